@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/command.hpp"
+
+namespace scalecast {
+
+/// Runs `calibrate`, `run`, `node` or `doctor`. Loading gRPC and oneDNN takes longer than a simulation, so the program
+/// is linked twice: `scalecast` hands these commands to `scalecast-runtime`, which holds those libraries.
+int runtime_command(const Arguments& arguments);
+
+}  // namespace scalecast

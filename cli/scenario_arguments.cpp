@@ -1,0 +1,30 @@
+#include "cli/scenario_arguments.hpp"
+
+#include "core/files.hpp"
+
+namespace scalecast {
+
+ScenarioFile scenario_argument(const Arguments& arguments) {
+  Settings settings;
+  for (const std::string& text : arguments.all("set")) settings.push_back(parse_setting(text));
+  return ScenarioFile::read(arguments.text("scenario"), settings);
+}
+
+std::optional<Profile> profile_argument(const Arguments& arguments, const ScenarioFile& file) {
+  const std::optional<std::string> path = arguments.has("profile") ? arguments.text("profile") : file.profile_path();
+  return path ? std::optional(read_profile(*path)) : std::nullopt;
+}
+
+std::uint64_t seed_argument(const Arguments& arguments) { return arguments.count("seed", 0, 0, 1'000'000'000'000'000); }
+
+void check_outputs(const Arguments& arguments, const ScenarioFile& file, const std::vector<std::string>& options) {
+  std::vector<std::string> taken = file.input_paths();
+  if (arguments.has("profile")) taken.push_back(arguments.text("profile"));
+  for (const std::string& option : options) {
+    if (!arguments.has(option)) continue;
+    check_output_path(arguments.text(option), taken);
+    taken.push_back(arguments.text(option));
+  }
+}
+
+}  // namespace scalecast

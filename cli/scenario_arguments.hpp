@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "cli/command.hpp"
+#include "model/profile.hpp"
+#include "model/scenario/scenario_file.hpp"
+
+namespace scalecast {
+
+/// The `scenario` argument with every --set applied.
+ScenarioFile scenario_argument(const Arguments& arguments);
+/// From --profile, or else the scenario's own `profile`.
+std::optional<Profile> profile_argument(const Arguments& arguments, const ScenarioFile& file);
+std::uint64_t seed_argument(const Arguments& arguments);
+/// Refuses, before any work, outputs that would overwrite an input or each other.
+void check_outputs(const Arguments& arguments, const ScenarioFile& file, const std::vector<std::string>& options);
+
+}  // namespace scalecast

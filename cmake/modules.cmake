@@ -1,0 +1,27 @@
+option(SCALECAST_WERROR "Treat compiler warnings as errors" ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+add_library(scalecast_options INTERFACE)
+target_include_directories(scalecast_options INTERFACE ${PROJECT_SOURCE_DIR})
+# Designated initialisers leave fields at their defaults on purpose, and indices are ints throughout.
+set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-sign-compare)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports these inside its own std::string and std::optional (bugs 105329 and 80635).
+  list(APPEND warnings -Wno-restrict -Wno-maybe-uninitialized)
+endif()
+if(SCALECAST_WERROR)
+  list(APPEND warnings -Werror)
+endif()
+target_compile_options(scalecast_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+
+# scalecast_module(NAME SOURCES globs... [PUBLIC libraries...] [PRIVATE libraries...]) makes scalecast_NAME.
+function(scalecast_module name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_library(scalecast_${name} STATIC ${sources})
+  target_link_libraries(scalecast_${name} PUBLIC scalecast_options ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()

@@ -1,0 +1,1 @@
+scalecast_module(core SOURCES *.cpp PUBLIC fmt::fmt PRIVATE yaml-cpp)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "core/units.hpp"
+
+namespace scalecast {
+
+/// The time on a clock that never steps back. It is the same clock in every process of one machine.
+Seconds steady_now();
+
+/// Reports long work on stderr: one line that rewrites itself on a terminal, a line every ten seconds elsewhere.
+/// Work that ends within a second prints nothing.
+class Progress {
+ public:
+  explicit Progress(std::string activity);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  void update(double done, double total);
+
+ private:
+  std::string activity_;
+  Seconds next_report_;
+  bool line_open_ = false;
+};
+
+}  // namespace scalecast

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/kernel.hpp"
+
+namespace scalecast {
+
+struct Variable {
+  std::string name;
+  Shape shape;
+  bool trainable = true;
+  /// Set by the graph. Positive when the gradient is sparse: the rows that one sample looks up.
+  Count sparse_lookups = 0;
+
+  Count elements() const { return element_count(shape); }
+  Count rows() const { return shape.empty() ? 1 : shape[0]; }
+};
+
+struct Operator {
+  std::string name;
+  Operation operation;
+  std::vector<int> inputs;     ///< Operators whose outputs it reads.
+  std::vector<int> variables;  ///< In the operation's order. Tied weights appear in several operators.
+  Shape output;                ///< For one sample.
+};
+
+/// A model: operators in an order in which they can run, and variables in the order of their creation.
+/// A runnable model ends in one CrossEntropy.
+class Graph {
+ public:
+  /// Throws an InputError if an operator reads one that comes after it, or past 200,000 operators or variables.
+  Graph(std::string name, std::vector<Operator> operators, std::vector<Variable> variables,
+        std::vector<std::string> notes = {});
+
+  const std::string& name() const { return name_; }
+  const std::vector<Operator>& operators() const { return operators_; }
+  const std::vector<Variable>& variables() const { return variables_; }
+  /// What was guessed or not understood, in sentences for the user.
+  const std::vector<std::string>& notes() const { return notes_; }
+
+  Count trainable_parameters() const;
+  Count all_parameters() const;
+  bool runnable() const;  ///< Every operator can be computed by a device.
+  bool timed() const;     ///< Some operator carries the user's own times.
+
+  /// Whether a trainable variable lies at or before this operator, so that a gradient must flow back into it.
+  bool learns(int index) const { return learns_[index]; }
+  /// The first operator that uses the variable: it is needed there, and its gradient is whole after that backward.
+  int first_use(int variable) const { return first_use_[variable]; }
+
+  /// Nothing when the pass has no work: inputs, reshapes, and backward where nothing learns.
+  std::optional<Kernel> kernel(int index, Pass pass, Count batch, Precision precision) const;
+
+ private:
+  void trace_gradients();
+  void mark_sparse_variables();
+
+  std::string name_;
+  std::vector<Operator> operators_;
+  std::vector<Variable> variables_;
+  std::vector<std::string> notes_;
+  std::vector<bool> learns_;
+  std::vector<int> first_use_;
+};
+
+}  // namespace scalecast

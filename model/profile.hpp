@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/kernel.hpp"
+
+namespace scalecast {
+
+struct Timing {
+  Seconds median;
+  double spread = 0;  ///< Relative standard deviation.
+  int runs = 0;
+};
+
+struct CurvePoint {
+  Bytes size;
+  Timing time;
+};
+/// Times for rising sizes.
+using Curve = std::vector<CurvePoint>;
+
+/// The model's kernels on one device.
+struct ComputeProfile {
+  std::string device;  ///< "cpu" or "cuda".
+  std::string name;    ///< As the processor or GPU calls itself.
+  std::string method;  ///< Libraries, versions and math modes.
+  int threads = 0;     ///< CPU only: those that the kernels used.
+  Count batch = 0;
+  Precision precision = Precision::fp32;
+  std::map<std::string, Timing> kernels;  ///< By Kernel::key().
+  Optimizer optimizer = Optimizer::sgd;
+  std::optional<Timing> update;            ///< The optimizer's step over the whole model.
+  std::optional<Seconds> launch;           ///< Host time for one kernel launch.
+  std::optional<Bandwidth> host_copy;      ///< Between pinned host memory and the device, one way.
+  std::map<int, Seconds> step_by_threads;  ///< CPU only: forward and backward with so many threads.
+};
+
+/// Transfers between two processes of the native runtime.
+struct TransferProfile {
+  /// Then the rates show what the software costs, and say nothing about any network.
+  bool loopback = true;
+  Seconds latency;                     ///< One way.
+  Curve curve;                         ///< One stream, from the send to the acknowledgement.
+  Bandwidth one_stream, many_streams;  ///< Payload.
+  Bandwidth both_ways;                 ///< In each direction while both are busy.
+  Seconds cpu_per_message;             ///< At one end.
+  Bandwidth bytes_per_cpu_second;      ///< At one end.
+};
+
+/// All-reduce among `ranks` GPUs on `machines` machines.
+struct CollectiveProfile {
+  int ranks = 0;
+  int machines = 1;
+  Curve curve;
+};
+
+/// What was measured. Every part is optional, and a simulation says which it used.
+struct Profile {
+  std::string hardware;  ///< The machine, in words.
+  std::string model;     ///< Graph::name().
+  std::optional<ComputeProfile> compute;
+  /// Bytes of weights that one server thread updates in a second, by optimizer name.
+  std::map<std::string, Bandwidth> server_update;
+  std::optional<TransferProfile> transfers;
+  std::optional<CollectiveProfile> collectives;
+  std::vector<std::pair<std::string, Bytes>> wire_sizes;  ///< Each variable's gradient as it is sent.
+};
+
+inline constexpr int profile_format_version = 1;
+
+std::string to_json(const Profile& profile);
+/// Throws an InputError for a damaged profile or one of a newer format.
+Profile parse_profile(const std::string& text, const std::string& file);
+Profile read_profile(const std::string& path);
+
+}  // namespace scalecast

@@ -1,0 +1,77 @@
+#include <filesystem>
+
+#include "core/csv.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "core/yaml.hpp"
+#include "tests/support/support.hpp"
+
+namespace scalecast::testing {
+
+static std::string yaml_error(const std::string& text) {
+  return input_error([&] { parse_yaml(text, "f.yaml"); });
+}
+
+TEST(Yaml, MergeKeysYieldToExplicitOnes) {
+  const Node node = parse_yaml("a: &base {x: 1, y: 2}\nb: {y: 3, <<: *base}\n", "f");
+  EXPECT_EQ(node.at("b.x").as_count(), 1);
+  EXPECT_EQ(node.at("b.y").as_count(), 3);
+}
+
+TEST(Yaml, MistakesNameTheirPlace) {
+  EXPECT_THAT(yaml_error("a: 1\nb: 2\na: 3\n"), HasSubstr("f.yaml:3:1: repeated key \"a\""));
+  EXPECT_THAT(yaml_error("a: \"open\nb: 2\n"), HasSubstr("quote is never closed"));
+  EXPECT_THAT(yaml_error("a: 1\n---\nb: 2\n"), HasSubstr("second document"));
+  EXPECT_THAT(yaml_error("a: &x [*x]\n"), HasSubstr("contains it"));
+  EXPECT_THAT(yaml_error(std::string(100000, '[')), HasSubstr("nested deeper"));
+}
+
+TEST(Yaml, AliasesCannotExpandWithoutBound) {
+  std::string text = "k0: &k0 [1, 1, 1, 1, 1, 1, 1, 1]\n";
+  for (int i = 1; i < 12; ++i) {
+    const std::string name = "k" + std::to_string(i);
+    text += name + ": &" + name + " [" + join(std::vector(8, "*k" + std::to_string(i - 1)), ", ") + "]\n";
+  }
+  EXPECT_THAT(yaml_error(text), HasSubstr("past the limit"));
+}
+
+TEST(Yaml, AwkwardTextSurvivesWritingAndReading) {
+  for (const char* text : {"a: b", "# c", "null", "[x", "line\nbreak", "*star", ""}) {
+    Node node = Node::map();
+    node.set("outer.name", Node::scalar(text));
+    EXPECT_EQ(parse_yaml(to_yaml(node), "f").at("outer.name").text(), text);
+  }
+}
+
+TEST(Document, NullRemovesAKeyAndIsHarmlessOtherwise) {
+  Node node = parse_yaml("a: {b: 1, c: 2}", "f");
+  node.set("a.b", {});
+  node.set("x.y", {});
+  EXPECT_EQ(to_flow_yaml(node), "{a: {c: 2}}");
+}
+
+TEST(Text, EncodingsAndLineEndsDecodeAlike) {
+  EXPECT_EQ(decode_text("\xEF\xBB\xBFx\r\n\xC3\xA9"), "x\n\xC3\xA9");
+  EXPECT_EQ(decode_text(std::string("\xFF\xFEx\0\r\0\n\0\xE9\0", 10)), "x\n\xC3\xA9");
+  EXPECT_EQ(decode_text("x\r\xE9"), "x\n\xC3\xA9");
+}
+
+TEST(Csv, ReadsQuotesSeparatorsAndComments) {
+  const std::vector<Node> rows = parse_csv("# note\nName;Price\n\"a;\"\"b\"\"\" ; 3\n\nc;\n", "f");
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_EQ(rows[0]["name"].text(), "a;\"b\"");
+  EXPECT_EQ(rows[0]["price"].position().line, 3);
+  EXPECT_TRUE(rows[1]["price"].is_null());
+}
+
+TEST(Csv, FormulasAreWrittenAsText) { EXPECT_EQ(csv_line({"=1+1", "-2.5", "a,b"}), "'=1+1,-2.5,\"a,b\"\n"); }
+
+TEST(Files, AnInputIsNeverAnOutputEvenThroughALink) {
+  const Scratch scratch;
+  const std::string input = scratch.write("in", "x");
+  std::filesystem::create_symlink(input, scratch.path("link"));
+  EXPECT_THAT(input_error([&] { check_output_path(scratch.path("link"), {input}); }), HasSubstr("already uses"));
+  EXPECT_THAT(input_error([&] { read_file(input, Bytes(0)); }), HasSubstr("limit"));
+}
+
+}  // namespace scalecast::testing
