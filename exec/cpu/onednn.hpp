@@ -1,0 +1,44 @@
+#pragma once
+
+// What the CPU device's files share. Nothing else includes oneDNN.
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "exec/device/device.hpp"
+
+namespace scalecast::onednn {
+
+using Layout = dnnl::memory::desc;
+using Type = dnnl::memory::data_type;
+using Tag = dnnl::memory::format_tag;
+
+inline Type type_of(Precision precision) { return precision == Precision::bf16 ? Type::bf16 : Type::f32; }
+
+const dnnl::engine& engine();
+/// With these, a primitive takes its working memory from us, so that any thread may run it.
+dnnl::primitive_attr attributes();
+
+/// A primitive that runs on plain pointers.
+class Primitive {
+ public:
+  Primitive() = default;
+  explicit Primitive(const dnnl::primitive_desc_base& description);
+  /// A change of layout or type.
+  Primitive(const Layout& from, const Layout& to);
+
+  explicit operator bool() const { return static_cast<bool>(primitive_); }
+  /// Takes pairs of a DNNL_ARG name and its data, skipping null ones.
+  void run(Device& device, std::initializer_list<std::pair<int, const void*>> arguments);
+
+ private:
+  dnnl::primitive_desc_base description_;
+  dnnl::primitive primitive_;
+  dnnl::stream stream_;
+  std::unordered_map<int, dnnl::memory> arguments_;
+};
+
+std::unique_ptr<Routine> convolution(Device& device, const op::Convolution& shape, Count batch, Precision precision);
+std::unique_ptr<Routine> pooling(Device& device, const op::Pooling& shape, Count batch, Precision precision);
+std::unique_ptr<Routine> batch_norm(Device& device, const op::BatchNorm& shape, Count batch, Precision precision);
+
+}  // namespace scalecast::onednn

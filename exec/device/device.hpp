@@ -1,0 +1,116 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "model/kernel.hpp"
+
+namespace scalecast {
+
+struct Loop;
+
+using Memory = std::shared_ptr<void>;
+inline float* floats(const Memory& memory) { return static_cast<float*>(memory.get()); }
+
+/// Where one operator finds its data on the device. Activations and their gradients have the precision's own type,
+/// ids are Counts, and variables and their gradients are fp32. Backward overwrites the gradients.
+struct Tensors {
+  std::vector<const void*> inputs;
+  std::vector<const float*> weights;
+  void* output = nullptr;  ///< Of a cross-entropy: the fp32 loss of each row.
+  const void* output_gradient = nullptr;
+  std::vector<void*> input_gradients;    ///< All of them, or none.
+  std::vector<float*> weight_gradients;  ///< All of them, or none.
+  const Count* labels = nullptr;         ///< One for each sample.
+  float loss_scale = 1;                  ///< The gradient of the mean loss is multiplied by it.
+  std::uint64_t random_stream = 0;
+  Count first_sample = 0;
+};
+
+/// Both kernels of one operator, with what its forward pass keeps for the backward pass that follows it.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+  virtual void forward(const Tensors& tensors) = 0;
+  virtual void backward(const Tensors& tensors) = 0;
+};
+
+/// result [m, n] = left [m, k] x right [k, n], row-major, for `count` sets of matrices that lie end to end.
+struct Product {
+  struct Factor {
+    const void* data = nullptr;
+    Count stride = 0;  ///< Between the rows as they are stored.
+    bool transposed = false;
+  };
+  Count m = 0, n = 0, k = 0;
+  Factor left, right;
+  void* result = nullptr;
+  Count result_stride = 0;
+  Count count = 1;
+  bool add = false;          ///< To what the result holds.
+  bool fp32_result = false;  ///< Whatever the factors' type.
+};
+
+/// A processor that trains. Work is queued in order, and is done once `synchronize` returns. Failures throw RunError.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+  /// Libraries, versions and math modes.
+  virtual std::string method(Precision precision) const = 0;
+  virtual bool supports(Precision precision) const = 0;
+  virtual bool is_host() const = 0;
+  virtual Bytes free_memory() const = 0;
+  /// A thread calls this before it uses the device, and again after it has used another.
+  virtual void activate() = 0;
+
+  virtual Memory allocate(size_t bytes) = 0;
+  /// Host memory that the device copies at full speed.
+  virtual Memory allocate_pinned(size_t bytes) = 0;
+  /// Copies run beside the queued work, not after it, and return when they are done.
+  virtual void upload(void* to, const void* from, size_t bytes) = 0;
+  virtual void download(void* to, const void* from, size_t bytes) = 0;
+  virtual void zero(void* memory, size_t bytes) = 0;
+  virtual void synchronize() = 0;
+  /// The time that the device spends on what `work` queues.
+  virtual Seconds time(const std::function<void()>& work) = 0;
+
+  virtual void run(const Loop& loop, Precision precision) = 0;
+  virtual void multiply(const Product& product, Precision precision) = 0;
+  /// What the vendor's library computes whole. `prepare` in routines.hpp covers every operation.
+  virtual std::unique_ptr<Routine> convolution(const op::Convolution& shape, Count batch, Precision precision) = 0;
+  virtual std::unique_ptr<Routine> pooling(const op::Pooling& shape, Count batch, Precision precision) = 0;
+  virtual std::unique_ptr<Routine> batch_norm(const op::BatchNorm& shape, Count batch, Precision precision) = 0;
+
+  /// Memory that all routines share, valid until the next call for the same slot.
+  void* scratch(size_t slot, size_t bytes) {
+    auto& [memory, size] = scratch_.at(slot);
+    if (bytes > size) {
+      memory.reset();
+      size = 0;
+      memory = allocate(bytes);
+      size = bytes;
+    }
+    return memory.get();
+  }
+
+ private:
+  std::array<std::pair<Memory, size_t>, 5> scratch_;
+};
+
+/// The devices of one worker: a CPU, or some GPUs of one machine.
+class DeviceGroup {
+ public:
+  virtual ~DeviceGroup() = default;
+  virtual int size() const = 0;
+  virtual Device& device(int index) = 0;
+  /// Leaves in each device's array the sum of all. It runs beside queued work, and returns when it is done.
+  virtual void all_reduce(const std::vector<float*>& arrays, Count elements) = 0;
+};
+
+}  // namespace scalecast

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+
+#include "exec/device/device.hpp"
+
+namespace scalecast {
+
+/// One variable on one device, with its optimizer's state. Updates are queued, and use memory of their own, so they
+/// may run beside other variables' kernels.
+class DeviceVariable {
+ public:
+  DeviceVariable(Device& device, Count rows, Count width, Optimizer optimizer, float rate);
+
+  float* weights() const { return floats(weights_); }
+  /// The dense gradient. Like the optimizer's state, it takes memory from its first use.
+  float* gradient();
+
+  void update(float scale);
+  /// `values` is on the device and holds one row for each id. Repeats add up, and other rows stay as they are.
+  void update(std::span<const Count> ids, const float* values, float scale);
+
+ private:
+  void step(Count rows, Count width, const float* gradient, const Count* ids, float scale);
+
+  Device& device_;
+  Count rows_, width_;
+  Optimizer optimizer_;
+  float rate_;
+  Count steps_ = 0;
+  Memory weights_, gradient_;
+  std::array<Memory, 2> state_;
+  Memory merged_ids_, merged_values_;
+  size_t merged_capacity_ = 0;
+};
+
+}  // namespace scalecast
