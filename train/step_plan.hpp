@@ -81,6 +81,8 @@ struct StepPlan {
   int servers = 0;
   Precision wire_precision = Precision::fp32;
   bool sharded_state = false;  ///< Each device keeps and updates only its share of the weights.
+  int passes = 1;              ///< Under sharded state, the tasks before the update run once for each micro-step.
+  Bytes fuse_up_to;            ///< If positive, all-reduces that are waiting may go as one of up to this size.
   std::vector<Piece> pieces;
   std::vector<Task> tasks;  ///< In an order in which they can run.
   int lanes = 1;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/document.hpp"
 #include "model/catalog/gpu.hpp"
 #include "model/graph.hpp"
 
@@ -51,13 +52,14 @@ struct Checkpoint {
 };
 
 struct Training {
-  Count batch_size = 1;  ///< For one device and micro-step.
+  Count batch_size = 1;        ///< For one device and micro-step.
+  Count timed_batch_size = 1;  ///< At which opaque layers were timed.
   Count sequence_length = 0;
   int accumulation = 1;
   Precision precision = Precision::fp32;
   Optimizer optimizer = Optimizer::sgd;
   std::optional<double> learning_rate;  ///< Real runs only.
-  std::string framework;                ///< A name in data/frameworks.yaml; "typical" when unset.
+  std::string framework;                ///< A name in data/constants.yaml; "typical" when unset.
   Strategy strategy = Strategy::single;
   bool overlap = true;
   std::optional<Bytes> bucket_size;  ///< Unset: the framework's own.
@@ -73,7 +75,8 @@ struct Training {
   bool fused_kernels = false;
   int threads = 0;                   ///< For each CPU worker; 0 for its share of the cores.
   std::optional<double> input_rate;  ///< Samples a second from one machine's input pipeline.
-  std::optional<double> jitter;      ///< Relative standard deviation of a step's compute.
+  std::optional<double> input_rate_per_cpu;
+  std::optional<double> jitter;  ///< Relative standard deviation of a step's compute.
   Stragglers stragglers;
   Checkpoint checkpoint;
 };
@@ -87,8 +90,9 @@ struct Machines {
   std::optional<double> price;  ///< USD an hour for one, as it will be paid.
   std::string price_date;       ///< Empty when the scenario states the price.
   bool spot = false;
-  Bandwidth bandwidth;                  ///< Nominal, each way.
-  std::optional<Bandwidth> flow_limit;  ///< For one TCP connection.
+  Origin bandwidth_origin = Origin::measured;  ///< `measured` here means that the scenario states it.
+  Bandwidth bandwidth;                         ///< Nominal, each way.
+  std::optional<Bandwidth> flow_limit;         ///< For one TCP connection.
 };
 
 /// Identical machines that train. A worker is a machine: its GPUs step together.
@@ -130,6 +134,7 @@ struct Scenario {
   std::shared_ptr<const Graph> model;
   Training training;
   Cluster cluster;
+  Node costs;  ///< The user's own values for some of model/constants.hpp.
   std::vector<Assumption> assumptions;
 
   /// Samples behind one weight update.

@@ -1,0 +1,16 @@
+find_package(CLI11 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "hand_over.cpp$")
+add_library(scalecast_cli OBJECT ${sources})
+target_link_libraries(scalecast_cli PUBLIC scalecast_train PRIVATE CLI11::CLI11)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS SCALECAST_VERSION="${PROJECT_VERSION}")
+
+add_executable(scalecast hand_over.cpp)
+target_link_libraries(scalecast PRIVATE scalecast_cli)
+set_target_properties(scalecast PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+add_executable(scalecast-runtime ${runtime_sources})
+target_link_libraries(scalecast-runtime PRIVATE scalecast_cli)
+set_target_properties(scalecast-runtime PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)

@@ -1,0 +1,43 @@
+#pragma once
+
+// A kernel as the library calls that a framework makes for it. FLOPs, bytes and estimated times all come from these.
+
+#include <vector>
+
+#include "model/kernel.hpp"
+
+namespace scalecast {
+
+struct Primitive {
+  enum class Kind {
+    product,      ///< `batch` products [m, k] x [k, n].
+    convolution,  ///< As the product that it amounts to.
+    stream,       ///< One pass over memory.
+    reduction,    ///< The same with a sum along rows, as in softmax and normalisation.
+    recurrence    ///< A small product that waits for the one before it.
+  };
+
+  Kind kind = Kind::stream;
+  Precision precision = Precision::fp32;
+  double bytes = 0;
+  double batch = 0, m = 0, n = 0, k = 0;
+  double taps = 1;  ///< Of a convolution's filter.
+  bool strided = false;
+  double repeats = 1;
+
+  double flops() const { return 2 * batch * m * n * k; }
+};
+
+Primitive product(double batch, double m, double n, double k, Precision precision);
+
+enum class ConvolutionPass { forward, input_gradient, weight_gradient };
+Primitive convolution_primitive(const op::Convolution& layer, Count batch, ConvolutionPass pass, Precision precision);
+
+/// Causal attention in half precision is taken to be one fused kernel that never stores its scores.
+bool is_fused(const op::Attention& attention, Precision precision);
+
+std::vector<Primitive> primitives(const Kernel& kernel);
+/// Of one optimizer step on so many weights.
+Bytes update_traffic(double elements, Optimizer optimizer);
+
+}  // namespace scalecast

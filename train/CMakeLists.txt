@@ -1,0 +1,1 @@
+scalecast_module(train SOURCES *.cpp strategies/*.cpp PUBLIC scalecast_model)
