@@ -12,5 +12,5 @@ set_target_properties(scalecast PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_executable(scalecast-runtime ${runtime_sources})
-target_link_libraries(scalecast-runtime PRIVATE scalecast_cli)
+target_link_libraries(scalecast-runtime PRIVATE scalecast_cli scalecast_calibrate nlohmann_json::nlohmann_json)
 set_target_properties(scalecast-runtime PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)

@@ -15,8 +15,18 @@ Command calibrate() {
   return {"calibrate",
           "Measure the model's kernels and transfers here",
           "scalecast calibrate job.yaml -o profile.json --device cuda",
-          {scenario, set, json, {"-o,--output", "FILE", "The profile to write", {}, false, true}},
+          {scenario,
+           set,
+           json,
+           {"-o,--output", "FILE", "The profile to write", {}, false, true},
+           {"--device", "DEVICE", "What to measure (default cpu)", {"cpu", "cuda"}},
+           {"--budget", "TIME", "The most time to take (default 2m)"}},
           runtime_command};
+}
+
+Command doctor() {
+  return {
+      "doctor", "Show what this machine can do, and check its devices", "scalecast doctor", {json}, runtime_command};
 }
 
 Command run() {
@@ -33,6 +43,7 @@ const std::vector<Command>& commands() {
   static const std::vector<Command> all = {
       calibrate(),
       run(),
+      doctor(),
   };
   return all;
 }

@@ -1,11 +1,15 @@
 #include <map>
 
 #include "cli/handlers.hpp"
+#include "cli/runtime/handlers.hpp"
 
 namespace scalecast {
 
 int runtime_command(const Arguments& arguments) {
-  static const std::map<std::string, int (*)(const Arguments&)> handlers = {};
+  static const std::map<std::string, int (*)(const Arguments&)> handlers = {
+      {"calibrate", calibrate_command},
+      {"doctor", doctor_command},
+  };
   return handlers.at(arguments.words.at(1))(arguments);
 }
 

@@ -1,0 +1,2 @@
+add_executable(cpu_step EXCLUDE_FROM_ALL cpu_step.cpp)
+target_link_libraries(cpu_step PRIVATE scalecast_calibrate)

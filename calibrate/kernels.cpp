@@ -1,0 +1,321 @@
+// Kernels are timed where they will run, inside real steps: there they meet the caches as a step leaves them, and
+// pay for adding up gradients, so their sum is the step. A model too large or slow for that has them timed one by one.
+
+#include "calibrate/kernels.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+#include <utility>
+
+#include "calibrate/kernels_sampling.hpp"
+#include "exec/device/device_model.hpp"
+#include "exec/device/kernel_rig.hpp"
+#include "exec/device/loops.hpp"
+#include "exec/device/open_devices.hpp"
+#include "exec/weights.hpp"
+
+namespace scalecast {
+namespace {
+
+/// A model that trains on a device, with a clock on every pass.
+class TimedSteps {
+ public:
+  TimedSteps(Device& device, const Graph& model, const Training& training)
+      : device_(device), model_(model), batch_(training.batch_size), copy_(device, model, training, 0, 1) {
+    std::vector<float> staged;
+    for (int v = 0; v < std::ssize(model.variables()); ++v) {
+      constexpr Count chunk = 1 << 20;
+      for (Count first = 0, end = model.variables()[v].elements(); first < end; first += chunk) {
+        staged.resize(std::min(chunk, end - first));
+        initial_weights(model, v, first, staged, 0);
+        device.upload(copy_.variable(v).weights() + first, staged.data(), staged.size() * sizeof(float));
+      }
+    }
+    const int count = static_cast<int>(model.operators().size());
+    for (int i = 0; i < 2 * count; ++i) {
+      const Pass pass = i < count ? Pass::forward : Pass::backward;
+      const int index = i < count ? i : 2 * count - 1 - i;
+      const std::optional<Kernel> kernel = model.kernel(index, pass, batch_, training.precision);
+      passes_.push_back({index, pass, kernel ? kernel->key() : ""});
+      if (kernel) ++uses_[kernel->key()];
+    }
+  }
+
+  /// Forward and backward, with no clock inside.
+  Seconds plain_step() {
+    return wall_time([&] {
+      copy_.load_batch(batch_ * steps_++, true);
+      for (const Place& place : passes_) run(place);
+      device_.synchronize();
+    });
+  }
+
+  /// Adds a sample for each kernel, the mean over its uses, and for the update. Returns their sum.
+  Seconds timed_step(std::map<std::string, Samples>& kernels, Samples& update) {
+    // Making the batch, and the rare sum of gradients behind a reshape, go to the kernel that comes next.
+    const Seconds loading = wall_time([&] { copy_.load_batch(batch_ * steps_++, true); });
+    Seconds carried = device_.is_host() ? loading : Seconds(), total;
+    std::map<std::string, Seconds> sums;
+    for (const Place& place : passes_) {
+      carried += device_.time([&] { run(place); });
+      if (!place.key.empty()) sums[place.key] += std::exchange(carried, Seconds());
+    }
+    for (const auto& [key, sum] : sums) {
+      kernels[key].add(sum / uses_.at(key));
+      total += sum;
+    }
+    const Seconds updating = device_.time([&] {
+      for (int v = 0; v < std::ssize(model_.variables()); ++v) {
+        if (model_.variables()[v].trainable) copy_.update(v, 1);
+      }
+    });
+    update.add(updating);
+    return total + updating;
+  }
+
+ private:
+  struct Place {
+    int index;
+    Pass pass;
+    std::string key;
+  };
+
+  void run(const Place& place) {
+    place.pass == Pass::forward ? copy_.forward(place.index) : copy_.backward(place.index);
+  }
+
+  Device& device_;
+  const Graph& model_;
+  Count batch_, steps_ = 0;
+  DeviceModel copy_;
+  std::vector<Place> passes_;
+  std::map<std::string, int> uses_;
+};
+
+class KernelTimer {
+ public:
+  KernelTimer(Device& device, const Graph& model, const Training& training, const ReplicaOptions& options,
+              Seconds budget)
+      : device_(device), model_(model), training_(training), start_(steady_now()), deadline_(start_ + budget) {
+    profile_ = {.device = options.device,
+                .name = device.name(),
+                .method = device.method(training.precision),
+                .batch = training.batch_size,
+                .precision = training.precision,
+                .optimizer = training.optimizer};
+    if (device.is_host()) profile_.threads = options.threads > 0 ? options.threads : available_cores();
+  }
+
+  KernelMeasurement run() && {
+    device_.activate();
+    time_alone(Seconds(), deadline_);  // A first look, which says what a step will take.
+    const Seconds step = profiled_step(model_, profile_);
+    result_.in_whole_steps = result_.unmeasured == 0 && can_train() && 5 * step < time_left();
+    if (result_.in_whole_steps) {
+      time_in_steps(steady_now() + time_left() * (device_.is_host() ? 0.6 : 1));
+      if (device_.is_host()) time_thread_counts();
+    } else {
+      time_update_alone();
+      if (step.value > 0) time_alone(Seconds(0.02), deadline_);
+    }
+    explain_gaps();
+    return std::move(result_);
+  }
+
+ private:
+  Seconds time_left() const { return deadline_ - steady_now(); }
+  void report() { progress_.update((steady_now() - start_).value, (deadline_ - start_).value); }
+
+  bool can_train() const {
+    try {
+      require_trainable(model_);
+    } catch (const InputError&) {
+      return false;
+    }
+    return device_model_bytes(model_, training_) < device_.free_memory() * 0.9;
+  }
+
+  /// With a `least` time of zero, each kernel runs just twice.
+  void time_alone(Seconds least, Seconds deadline) {
+    std::map<std::string, std::pair<Kernel, std::optional<Kernel>>> distinct;
+    for (int index = 0; index < std::ssize(model_.operators()); ++index) {
+      const auto forward = model_.kernel(index, Pass::forward, profile_.batch, profile_.precision);
+      const auto backward = model_.kernel(index, Pass::backward, profile_.batch, profile_.precision);
+      if (forward && !std::holds_alternative<op::Timed>(forward->operation))
+        distinct.try_emplace(backward.value_or(*forward).key(), *forward, backward);
+    }
+    double passes_left = 2.0 * static_cast<double>(distinct.size());
+    std::set<std::string> missing;
+    for (const auto& [key, kernels] : distinct) {
+      const auto& [forward, backward] = kernels;
+      std::optional<KernelRig> rig;
+      if (is_runnable(forward.operation) && steady_now() < deadline &&
+          KernelRig::bytes_needed(forward) < device_.free_memory() * 0.8) {
+        rig.emplace(device_, backward.value_or(forward));
+      }
+      for (const std::optional<Kernel>& kernel : {std::optional(forward), backward}) {
+        const Seconds share = (deadline - steady_now()) / passes_left--;
+        if (!kernel) continue;
+        if (rig) time_pass(*rig, *kernel, least, steady_now() + share);
+        if (!profile_.kernels.contains(kernel->key())) missing.insert(kernel->key());
+      }
+      report();
+    }
+    result_.unmeasured = static_cast<int>(missing.size());
+  }
+
+  void time_pass(KernelRig& rig, const Kernel& kernel, Seconds least, Seconds deadline) {
+    const auto once = [&] {
+      return device_.time([&] { kernel.pass == Pass::forward ? rig.forward() : rig.backward(); });
+    };
+    if (least.value == 0) {
+      once();  // It plans, compiles and touches its memory, so its time says little.
+      if (steady_now() < deadline_) profile_.kernels[kernel.key()] = {once(), 0, 1};
+    } else if (const Timing timing = repeat_until_steady(once, least, deadline); timing.runs > 1) {
+      profile_.kernels[kernel.key()] = timing;
+    }
+  }
+
+  void time_in_steps(Seconds deadline) {
+    TimedSteps steps(device_, model_, training_);
+    std::map<std::string, Samples> kernels, cold_kernels;
+    Samples update, cold_update, whole;
+    steps.timed_step(cold_kernels, cold_update);
+    for (Seconds last;
+         whole.count() == 0 || (!whole.enough(Seconds(1)) && whole.count() < 2000 && steady_now() + last < deadline);
+         report()) {
+      last = wall_time([&] { whole.add(steps.timed_step(kernels, update)); });
+    }
+    for (const auto& [key, samples] : kernels) profile_.kernels[key] = samples.timing();
+    profile_.update = update.timing();
+    if (whole.timing().spread > 0.1) {
+      result_.warnings.push_back(
+          fmt::format("steps varied by {:.0f}%, so something else is using this machine; the times may be too long",
+                      100 * whole.timing().spread));
+    }
+  }
+
+  /// Variables of one shape cost the same, and a very large one costs in proportion to a part of it.
+  void time_update_alone() {
+    constexpr Count largest = Count{1} << 25;
+    std::map<std::array<Count, 3>, double> shapes;
+    for (const Variable& variable : model_.variables()) {
+      if (!variable.trainable || variable.elements() == 0) continue;
+      const bool sparse = variable.sparse_lookups > 0;
+      const Count width = sparse ? variable.elements() / variable.rows() : 1;
+      const Count rows = std::min(variable.elements() / width, std::max<Count>(1, largest / width));
+      const Count lookups = std::min(variable.sparse_lookups * profile_.batch, std::max<Count>(1, largest / width));
+      shapes[{rows, width, lookups}] +=
+          sparse ? static_cast<double>(variable.sparse_lookups * profile_.batch) / static_cast<double>(lookups)
+                 : static_cast<double>(variable.elements()) / static_cast<double>(rows);
+    }
+    Timing total{.runs = 1};
+    for (const auto& [shape, copies] : shapes) {
+      if (time_left().value <= 0) return;
+      const Timing one = time_one_update(shape[0], shape[1], shape[2],
+                                         steady_now() + time_left() / (4.0 * static_cast<double>(shapes.size())));
+      total = {total.median + one.median * copies, std::max(total.spread, one.spread), std::max(total.runs, one.runs)};
+    }
+    profile_.update = total;
+  }
+
+  Timing time_one_update(Count rows, Count width, Count lookups, Seconds deadline) {
+    DeviceVariable variable(device_, rows, width, training_.optimizer, learning_rate(training_));
+    const Memory values = device_.allocate(lookups * width * sizeof(float));
+    device_.zero(values.get(), lookups * width * sizeof(float));
+    device_.zero(variable.weights(), rows * width * sizeof(float));
+    if (lookups == 0) device_.zero(variable.gradient(), rows * sizeof(float));
+    std::vector<Count> ids;
+    for (Count i = 0; i < lookups; ++i) ids.push_back(static_cast<Count>(substream(0, i) % rows));
+    const auto once = [&] {
+      return device_.time([&] { lookups > 0 ? variable.update(ids, floats(values), 1) : variable.update(1); });
+    };
+    once();
+    return repeat_until_steady(once, Seconds(0.005), deadline);
+  }
+
+  /// From many threads to few, since each point then bounds what the next will take.
+  void time_thread_counts() {
+    const int cores = available_cores();
+    Seconds expected = profiled_step(model_, profile_) - profile_.update->median;
+    profile_.step_by_threads[profile_.threads] = expected;
+    std::set<int, std::greater<>> counts{cores};
+    for (int threads = 1; threads < cores; threads *= 2) counts.insert(threads);
+    counts.erase(profile_.threads);
+    int previous = profile_.threads;
+    for (const int threads : counts) {
+      if (3 * expected * std::max(1.0, static_cast<double>(previous) / threads) > time_left()) {
+        result_.warnings.push_back(fmt::format("the budget left no time to try {}", counted(threads, "thread")));
+        break;
+      }
+      const auto cpu = open_devices({.threads = threads});
+      cpu->device(0).activate();
+      TimedSteps steps(cpu->device(0), model_, training_);
+      const auto once = [&] {
+        report();
+        return steps.plain_step();
+      };
+      const Seconds share =
+          time_left() / (std::log2(threads) + 1) - expected * std::max(1.0, static_cast<double>(previous) / threads);
+      expected = profile_.step_by_threads[threads] =
+          repeat_until_steady(once, Seconds(0.3), steady_now() + share).median;
+      previous = threads;
+    }
+  }
+
+  void explain_gaps() {
+    if (result_.unmeasured > 0) {
+      result_.warnings.push_back(fmt::format("{} not measured, and will be estimated: {}",
+                                             counted(result_.unmeasured, "kernel"),
+                                             time_left().value <= 0 ? "the budget ran out; raise --budget"
+                                             : model_.runnable()    ? "they do not fit in memory"
+                                                                    : "the model gives only their size"));
+    } else if (!result_.in_whole_steps && !model_.timed()) {
+      result_.warnings.emplace_back(
+          "whole steps did not fit the memory or the budget, so kernels were timed one by one; their sum may be "
+          "somewhat short");
+    }
+    if (const int cores = available_cores(); profile_.threads > cores) {
+      result_.warnings.push_back(
+          fmt::format("{} share {} and slow each other down; set training.threads to {} or fewer",
+                      counted(profile_.threads, "thread"), counted(cores, "core"), cores));
+    }
+  }
+
+  Device& device_;
+  const Graph& model_;
+  const Training& training_;
+  Seconds start_, deadline_;
+  KernelMeasurement result_;
+  ComputeProfile& profile_ = result_.profile;
+  Progress progress_{"Timing kernels"};
+};
+
+}  // namespace
+
+KernelMeasurement measure_kernels(Device& device, const Graph& model, const Training& training,
+                                  const ReplicaOptions& options, Seconds budget) {
+  return KernelTimer(device, model, training, options, budget).run();
+}
+
+Seconds profiled_step(const Graph& model, const ComputeProfile& profile) {
+  Seconds total = profile.update ? profile.update->median : Seconds();
+  for (int index = 0; index < std::ssize(model.operators()); ++index) {
+    for (const Pass pass : {Pass::forward, Pass::backward}) {
+      const std::optional<Kernel> kernel = model.kernel(index, pass, profile.batch, profile.precision);
+      const auto found = kernel ? profile.kernels.find(kernel->key()) : profile.kernels.end();
+      if (found != profile.kernels.end()) total += found->second.median;
+    }
+  }
+  return total;
+}
+
+int thread_knee(const std::map<int, Seconds>& step_by_threads) {
+  if (step_by_threads.empty()) return 0;
+  const Seconds best =
+      std::ranges::min_element(step_by_threads, {}, [](const auto& point) { return point.second; })->second;
+  return std::ranges::find_if(step_by_threads, [&](const auto& point) { return point.second <= 1.1 * best; })->first;
+}
+
+}  // namespace scalecast

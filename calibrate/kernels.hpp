@@ -1,0 +1,27 @@
+#pragma once
+
+#include "exec/device/device.hpp"
+#include "exec/replica.hpp"
+#include "model/profile.hpp"
+
+namespace scalecast {
+
+struct KernelMeasurement {
+  ComputeProfile profile;
+  bool in_whole_steps = false;  ///< Otherwise each kernel ran on its own.
+  int unmeasured = 0;           ///< Distinct kernels that the profile lacks.
+  std::vector<std::string> warnings;
+};
+
+/// Times each distinct kernel of the model and the optimizer's update, and on a CPU the step with other numbers of
+/// threads. It stops when the times are steady or the budget is spent; a kernel that has started always finishes.
+KernelMeasurement measure_kernels(Device& device, const Graph& model, const Training& training,
+                                  const ReplicaOptions& options, Seconds budget);
+
+/// The sum of the profile's times for the model's kernels, and its update.
+Seconds profiled_step(const Graph& model, const ComputeProfile& profile);
+
+/// The fewest threads that come within a tenth of the best time.
+int thread_knee(const std::map<int, Seconds>& step_by_threads);
+
+}  // namespace scalecast

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/command.hpp"
+
+namespace scalecast {
+
+int calibrate_command(const Arguments& arguments);
+int doctor_command(const Arguments& arguments);
+
+}  // namespace scalecast

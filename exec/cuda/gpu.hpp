@@ -1,0 +1,10 @@
+#pragma once
+
+#include "exec/device/device.hpp"
+
+namespace scalecast::cuda {
+
+/// By CUDA's own numbering.
+std::unique_ptr<Device> make_gpu(int ordinal);
+
+}  // namespace scalecast::cuda

@@ -1,0 +1,2 @@
+scalecast_test(calibrate scalecast_calibrate)
+add_dependencies(calibrate_test scalecast scalecast-runtime)
