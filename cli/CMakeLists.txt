@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "hand_over.cpp$")
 add_library(scalecast_cli OBJECT ${sources})
 target_link_libraries(scalecast_cli PUBLIC scalecast_train PRIVATE CLI11::CLI11)
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS SCALECAST_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(command_line.cpp manual.cpp PROPERTIES COMPILE_DEFINITIONS SCALECAST_VERSION="${PROJECT_VERSION}")
 
 add_executable(scalecast hand_over.cpp)
 target_link_libraries(scalecast PRIVATE scalecast_cli)

@@ -1,5 +1,6 @@
 #include "cli/command.hpp"
 #include "cli/handlers.hpp"
+#include "cli/manual.hpp"
 
 namespace scalecast {
 namespace {
@@ -11,16 +12,25 @@ const Option profile{"--profile", "FILE", "Measurements from calibrate or init"}
 const Option seed{"--seed", "N", "Of all that is random (default 0)"};
 const Option trace{"--trace", "FILE", "Write a timeline for Perfetto"};
 
+std::vector<Option> with_credentials(std::vector<Option> own) {
+  own.insert(own.end(), {{"--token-file", "FILE", "The shared secret; or set SCALECAST_TOKEN"},
+                         {"--tls-cert", "FILE", "This end's certificate, in PEM"},
+                         {"--tls-key", "FILE", "Its private key"},
+                         {"--tls-ca", "FILE", "Who signed the peers' (default --tls-cert)"},
+                         {"--tls-name", "NAME", "In the peers' certificates (default their host)"}});
+  return own;
+}
+
 Command calibrate() {
-  return {"calibrate",
-          "Measure the model's kernels and transfers here",
+  return {"calibrate", "Measure the model's kernels and transfers here",
           "scalecast calibrate job.yaml -o profile.json --device cuda",
-          {scenario,
-           set,
-           json,
-           {"-o,--output", "FILE", "The profile to write", {}, false, true},
-           {"--device", "DEVICE", "What to measure (default cpu)", {"cpu", "cuda"}},
-           {"--budget", "TIME", "The most time to take (default 2m)"}},
+          with_credentials({scenario,
+                            set,
+                            json,
+                            {"-o,--output", "FILE", "The profile to write", {}, false, true},
+                            {"--device", "DEVICE", "What to measure (default cpu)", {"cpu", "cuda"}},
+                            {"--budget", "TIME", "The most time to take (default 2m)"},
+                            {"--peer", "HOST:PORT", "Measure the link to a `scalecast node`"}}),
           runtime_command};
 }
 
@@ -29,11 +39,38 @@ Command doctor() {
       "doctor", "Show what this machine can do, and check its devices", "scalecast doctor", {json}, runtime_command};
 }
 
+/// `own`, then what both kinds of real run take.
+std::vector<Option> with_training(std::vector<Option> own) {
+  own.insert(own.end(), {set,
+                         json,
+                         profile,
+                         seed,
+                         trace,
+                         {"--device", "DEVICE", "Where workers compute (default cpu)", {"cpu", "cuda", "replay"}},
+                         {"--steps", "N", "Of each worker (default 30)"},
+                         {"--save-weights", "FILE", "Write the trained weights as raw fp32"}});
+  return own;
+}
+
 Command run() {
-  return {"run",
-          "Train for real, and compare with the prediction",
+  return {"run", "Train for real, and compare with the prediction",
           "scalecast run job.yaml --device replay --shape-links --steps 20",
-          {scenario, set, json, profile, seed, trace},
+          with_training({scenario, {"--shape-links", "", "Hold links to the scenario's bandwidth"}}), runtime_command};
+}
+
+Command node() {
+  return {"node", "Be one node of a run, or a calibration's far end",
+          "scalecast node job.yaml --role worker --index 0 --workers a:7070,b:7070",
+          with_credentials(with_training({{"scenario", "FILE", "Without one, answer calibrate --peer"},
+                                          {"--role", "ROLE", "Or use TF_CONFIG, srun or mpirun", {"worker", "server"}},
+                                          {"--index", "N", "Among the nodes of that role (default 0)"},
+                                          {"--workers", "LIST", "Every worker's HOST:PORT, with commas"},
+                                          {"--servers", "LIST", "Every server's"},
+                                          {"--hosts", "LIST", "Or the host of each rank, workers first"},
+                                          {"--port", "N", "Of rank 0 on such hosts (default 7070)"},
+                                          {"--listen", "HOST:PORT", "If not the node's own address"},
+                                          {"--startup-limit", "TIME", "To wait for the others (default 60s)"},
+                                          {"--first-gpu", "N", "Of this worker's GPUs (default 0)"}})),
           runtime_command};
 }
 
@@ -43,7 +80,10 @@ const std::vector<Command>& commands() {
   static const std::vector<Command> all = {
       calibrate(),
       run(),
+      node(),
       doctor(),
+      {"completion", "Print a completion script for bash", "source <(scalecast completion)", {}, completion_command},
+      {"manual", "Print the man page", "scalecast manual | man -l -", {}, manual_command},
   };
   return all;
 }

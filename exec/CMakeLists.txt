@@ -6,3 +6,7 @@ scalecast_module(exec SOURCES replica.cpp weights.cpp device/*.cpp cpu/*.cpp
                  PUBLIC scalecast_model PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 set_source_files_properties(cpu/host_loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffast-math")
 add_subdirectory(cuda)
+
+add_subdirectory(rpc)
+add_subdirectory(node)
+add_subdirectory(local)

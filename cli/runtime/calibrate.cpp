@@ -2,7 +2,9 @@
 
 #include "calibrate/kernels.hpp"
 #include "calibrate/kernels_support.hpp"
+#include "calibrate/links.hpp"
 #include "cli/runtime/handlers.hpp"
+#include "cli/runtime/network_arguments.hpp"
 #include "cli/scenario_arguments.hpp"
 #include "core/files.hpp"
 #include "core/progress.hpp"
@@ -64,6 +66,12 @@ Seconds parse_budget(std::string_view text) {
   return budget;
 }
 
+TransferProfile measure_transfers(const Arguments& arguments, Seconds budget) {
+  if (!arguments.has("peer")) return measure_loopback(std::min(budget * 0.2, Seconds(4)));
+  return measure_peer(arguments.parsed("peer", parse_address), credentials_argument(arguments),
+                      std::min(budget * 0.5, Seconds(30)));
+}
+
 }  // namespace
 
 int calibrate_command(const Arguments& arguments) {
@@ -83,6 +91,7 @@ int calibrate_command(const Arguments& arguments) {
   if (!device.is_host())
     profile.hardware = fmt::format("{} x {}; {}", devices->size(), device.name(), profile.hardware);
   profile.wire_sizes = wire_sizes(model, training);
+  profile.transfers = measure_transfers(arguments, budget);
   profile.server_update[name_of(training.optimizer)] = measure_server_update(model, training.optimizer, budget * 0.03);
   std::optional<Seconds> launch;
   std::optional<Bandwidth> host_copy;

@@ -5,6 +5,7 @@
 #include "cli/runtime/handlers.hpp"
 #include "exec/device/conformance.hpp"
 #include "exec/device/open_devices.hpp"
+#include "exec/local/shaped_links.hpp"
 
 namespace scalecast {
 namespace {
@@ -47,10 +48,16 @@ Finding examine_device(const std::string& kind) {
   return finding;
 }
 
+Finding examine_link_shaping() {
+  if (const auto problem = link_shaping_problem()) return {"shaped_links", "unavailable", {*problem}};
+  return {"shaped_links", "ok", {"run --shape-links works here"}};
+}
+
 }  // namespace
 
 int doctor_command(const Arguments& arguments) {
-  const std::vector<Finding> findings = {examine_device("cpu"), examine_device("cuda")};
+  const Finding shaping = examine_link_shaping();  // It forks, so it comes before the devices start threads.
+  const std::vector<Finding> findings = {examine_device("cpu"), examine_device("cuda"), shaping};
   nlohmann::ordered_json document;
   for (const Finding& finding : findings) {
     document[finding.subject] = {{"status", finding.status}, {"details", finding.details}};

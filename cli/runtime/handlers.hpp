@@ -6,5 +6,7 @@ namespace scalecast {
 
 int calibrate_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
+int node_command(const Arguments& arguments);
+int run_command(const Arguments& arguments);
 
 }  // namespace scalecast

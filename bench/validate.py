@@ -1,0 +1,160 @@
+#!/usr/bin/env python3
+"""Holds the simulator to real runs over links that the kernel shapes.
+
+One calibration serves all configurations. `run` makes each prediction before it starts any node, and nothing is fitted.
+"""
+
+import argparse
+import json
+import math
+import statistics
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from real_runs import Json, markdown_table, replay_scenario, scalecast, scenario_file, timed_layers
+
+COMPUTE_MS = 90
+TABLE = {"type": "embedding", "rows": 100_000, "width": 64, "lookups": 80, "gradient": "sparse"}
+MODELS = {  # Each sends about 1 MB a step.
+    "even": timed_layers([32_000] * 8, COMPUTE_MS),
+    "skewed": timed_layers([4_000, 8_000, 12_000, 16_000, 200_000, 16_000], COMPUTE_MS),
+    "sparse": [TABLE, *timed_layers([24_000] * 4, COMPUTE_MS)],
+}
+COLOURS = {"ps_async": "#0072b2", "ps_sync": "#d55e00", "allreduce": "#009e73"}
+
+
+@dataclass
+class Case:
+    model: str
+    strategy: str
+    workers: int
+    servers: int
+    mbps: int
+    training: Json = field(default_factory=dict)
+    colocated: bool = False
+
+    def scenario(self) -> Json:
+        made = replay_scenario(
+            MODELS[self.model], self.strategy, self.workers, self.servers, self.mbps, **self.training
+        )
+        if self.colocated:
+            made["cluster"]["servers"]["location"] = "colocated"
+        return made
+
+    def options(self) -> str:
+        return ", ".join([f"{key} {value}" for key, value in self.training.items()] + ["colocated"] * self.colocated)
+
+
+def cases() -> list[Case]:
+    grid = []
+    for model in MODELS:
+        for strategy in ("ps_async", "ps_sync"):
+            shapes = ((1, 1, 100), (2, 1, 600), (4, 1, 150), (4, 2, 300), (8, 4, 200))
+            grid += [Case(model, strategy, *shape) for shape in shapes]
+        grid += [Case(model, "allreduce", workers, 0, mbps) for workers, mbps in ((2, 600), (4, 150), (8, 200))]
+    return grid + [
+        Case("even", "ps_async", 8, 1, 300),
+        Case("even", "ps_async", 3, 2, 150, {"overlap": False}),
+        Case("even", "ps_async", 6, 3, 150, {"staleness": 1}),
+        Case("even", "ps_sync", 4, 4, 100, colocated=True),
+        Case("even", "ps_sync", 6, 2, 200, {"wire_precision": "fp16"}),
+        Case("skewed", "ps_sync", 6, 3, 150, {"placement": "sharded"}),
+        Case("sparse", "ps_async", 8, 4, 150, {"placement": "sharded"}),
+        Case("even", "allreduce", 6, 0, 120, {"bucket_size": "256KiB"}),
+        Case("skewed", "allreduce", 3, 0, 60, {"bucket_size": "0B"}),
+    ]
+
+
+def measure(case: Case, profile: Path, seconds: float, repeats: int) -> Json:
+    with scenario_file(case.scenario()) as path:
+        step = scalecast("simulate", path, "--profile", profile)["step_seconds"]
+        steps = max(10, round(seconds / step))
+        arguments = ("run", path, "--profile", profile, "--device", "replay", "--shape-links", "--steps", steps)
+        runs = [scalecast(*arguments) for _ in range(repeats)]
+    predicted = runs[0]["predicted"]["samples_per_second"]
+    measured = [run["measured"]["samples_per_second"] for run in runs]
+    return {
+        **vars(case),
+        "options": case.options(),
+        "scenario": case.scenario(),
+        "steps": steps,
+        "bottleneck": runs[0]["predicted"]["bottleneck"]["kind"],
+        "predicted": predicted,
+        "measured": measured,
+        "error": predicted / statistics.median(measured) - 1,
+        "run": runs[0]["measured"],
+    }
+
+
+def summary(results: list[Json]) -> str:
+    errors = sorted(abs(result["error"]) for result in results)
+    text = (
+        f"{len(errors)} configurations: mean error {statistics.mean(errors):.1%}, "
+        f"90th percentile {errors[math.ceil(0.9 * len(errors)) - 1]:.1%}, largest {errors[-1]:.1%}."
+    )
+    repeated = [result["measured"] for result in results if len(result["measured"]) > 1]
+    if spreads := [statistics.stdev(runs) / statistics.mean(runs) for runs in repeated]:
+        text += (
+            f" {len(spreads)} of them ran {len(repeated[0])} times: the standard deviation from run to run is "
+            f"{statistics.mean(spreads):.1%} on average and at most {max(spreads):.1%}."
+        )
+    return text
+
+
+def table(results: list[Json]) -> str:
+    keys = ("model", "strategy", "workers", "servers", "mbps", "options", "bottleneck")
+    header = ["Model", "Strategy", "Workers", "Servers", "Mbit/s", "Options", "Limit", "Predicted", "Measured", "Error"]
+    rows = [
+        [*(result[key] for key in keys), f"{result['predicted']:.0f}"]
+        + [" / ".join(f"{rate:.0f}" for rate in result["measured"]), f"{result['error']:+.1%}"]
+        for result in results
+    ]
+    return markdown_table(header, rows)
+
+
+def plot(results: list[Json], path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "scalecast"})
+    figure, axes = plt.subplots(figsize=(5.5, 5), layout="constrained")
+    ends = [0, 1.08 * max(max(result["predicted"], *result["measured"]) for result in results)]
+    axes.fill_between(
+        ends, [0.9 * end for end in ends], [1.1 * end for end in ends], color="#e8e8e8", label="within 10%"
+    )
+    axes.plot(ends, ends, color="#777777", linewidth=0.8)
+    for (strategy, colour), marker in zip(COLOURS.items(), "os^", strict=True):
+        own = [result for result in results if result["strategy"] == strategy]
+        measured = [statistics.median(result["measured"]) for result in own]
+        axes.scatter(measured, [result["predicted"] for result in own], 24, colour, marker=marker, label=strategy)
+    axes.set(xlim=ends, ylim=ends, xlabel="Measured samples/s", ylabel="Predicted samples/s")
+    axes.legend(frameon=False)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, help="save every scenario, prediction and measurement")
+    parser.add_argument("--plot", type=Path, help="write an SVG plot; needs matplotlib")
+    parser.add_argument("--seconds", type=float, default=3.5, help="the length of one run")
+    parser.add_argument("--only", type=int, nargs="+", help="the numbers of the configurations to run, once each")
+    arguments = parser.parse_args()
+    results = []
+    with tempfile.TemporaryDirectory() as folder, scenario_file(cases()[0].scenario()) as path:
+        profile = Path(folder) / "profile.json"
+        scalecast("calibrate", path, "-o", profile, "--budget", "5s")
+        for number, case in enumerate(cases()):
+            if arguments.only and number not in arguments.only:
+                continue
+            results.append(measure(case, profile, arguments.seconds, 1 if number % 6 or arguments.only else 3))
+            print(number, table(results[-1:]).splitlines()[-1], file=sys.stderr)
+    print(summary(results), table(results), sep="\n\n")
+    if arguments.json:
+        arguments.json.write_text(json.dumps(results, indent=1))
+    if arguments.plot:
+        plot(results, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()

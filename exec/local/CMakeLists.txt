@@ -1,0 +1,1 @@
+scalecast_module(local SOURCES *.cpp PUBLIC scalecast_node)

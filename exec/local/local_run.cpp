@@ -1,0 +1,101 @@
+#include "exec/local/local_run.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <atomic>
+
+#include "exec/local/children.hpp"
+#include "exec/local/loopback.hpp"
+#include "exec/local/shaped_links.hpp"
+#include "exec/node/node.hpp"
+
+namespace scalecast {
+namespace {
+
+constexpr int most_nodes = 128;
+constexpr int first_shaped_port = 7070;
+
+/// Servers that are not dedicated take turns over the workers' machines.
+int machine_of(const Job& job, int rank) {
+  return job.scenario.cluster.servers.location == ServerLocation::dedicated ? rank : rank % job.plan.workers;
+}
+
+std::vector<Bandwidth> link_rates(const Job& job) {
+  const Cluster& cluster = job.scenario.cluster;
+  std::vector<Bandwidth> rates;
+  for (int rank = 0; rank < job.nodes() && machine_of(job, rank) == rank; ++rank) {
+    rates.push_back(rank < job.plan.workers ? cluster.group_of(rank).bandwidth : cluster.servers.bandwidth);
+  }
+  return rates;
+}
+
+/// Zero at first, and the same memory in the children.
+std::shared_ptr<std::atomic<Count>> shared_counter() {
+  void* page = ::mmap(nullptr, sizeof(Count), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw std::bad_alloc();
+  return {new (page) std::atomic<Count>(0), [](void* mapped) { ::munmap(mapped, sizeof(Count)); }};
+}
+
+void allow_many_connections() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 16384));
+  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
+}  // namespace
+
+void check_fits_locally(const Job& job) {
+  const char* advice = "use fewer nodes or a smaller model, or start `scalecast node` on several hosts";
+  if (job.nodes() > most_nodes) {
+    throw InputError(fmt::format("the run needs {} processes, and one machine takes at most {}; {}", job.nodes(),
+                                 most_nodes, advice));
+  }
+  Bytes needed;
+  for (int rank = 0; rank < job.nodes(); ++rank) needed += host_memory(job, rank);
+  const Bytes installed(static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE)));
+  if (needed > 0.85 * installed) {
+    throw InputError(fmt::format("the run's weights and gradients need {} of this machine's {}; {}", show(needed),
+                                 show(installed), advice));
+  }
+}
+
+RunResult run_locally(const Job& job, bool shape_links) {
+  check_fits_locally(job);
+  allow_many_connections();
+  std::optional<ShapedNetwork> network;
+  if (shape_links) network.emplace(link_rates(job));
+  const std::vector<ReservedPort> ports(shape_links ? 0 : job.nodes());
+  Membership membership{.credentials = {random_token()}};
+  for (int rank = 0; rank < job.nodes(); ++rank) {
+    membership.nodes.push_back(network ? Address{ShapedNetwork::host(machine_of(job, rank)), first_shaped_port + rank}
+                                       : ports[rank].address());
+  }
+
+  const auto steps_done = shared_counter();
+  Children nodes;
+  for (int rank = 0; rank < job.nodes(); ++rank) {
+    const bool worker = rank < job.plan.workers;
+    const std::string label =
+        fmt::format("scalecast-{}{}", worker ? 'w' : 's', worker ? rank : rank - job.plan.workers);
+    membership.rank = rank;
+    nodes.start(job.name(rank), label, [&] {
+      if (network) network->enter(machine_of(job, rank));
+      const std::optional<RunResult> result = run_node(job, membership, [&](Count steps) {
+        if (rank == 0) *steps_done = steps;
+      });
+      return result ? pack(result->measured, result->tasks) : std::string();
+    });
+    if (worker && !job.shares_gpus) membership.first_gpu += job.devices(rank);
+  }
+  Progress progress("training");
+  const std::vector<std::string> results =
+      nodes.wait([&] { progress.update(static_cast<double>(*steps_done), static_cast<double>(job.steps)); });
+  RunResult result;
+  unpack(results[0], result.measured, result.tasks);
+  return result;
+}
+
+}  // namespace scalecast

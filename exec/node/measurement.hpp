@@ -1,0 +1,31 @@
+#pragma once
+
+#include "exec/node/job.hpp"
+#include "exec/node/record.hpp"
+#include "train/trace.hpp"
+
+namespace scalecast {
+
+/// A run in its steady state: after the warm-up steps, and before the first worker finishes.
+struct Measurement {
+  double samples_per_second = 0;
+  Seconds step;            ///< Of one worker.
+  double step_spread = 0;  ///< Relative standard deviation.
+  Count warm_up_steps = 0;
+  Seconds window;                        ///< The time that these figures cover.
+  Bytes payload_per_step;                ///< Counted on the connections, for one worker's step.
+  double first_loss = 0, last_loss = 0;  ///< NaN for a replay.
+  double busy_cores = 0;                 ///< CPU time of all nodes over the run's time.
+};
+
+struct RunResult {
+  Measurement measured;
+  std::vector<TaskRecord> tasks;
+};
+
+/// `records` are by rank.
+Measurement measure(const Job& job, const std::vector<NodeRecord>& records);
+
+Trace trace_of(const Job& job, const std::vector<TaskRecord>& tasks);
+
+}  // namespace scalecast

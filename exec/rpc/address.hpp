@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace scalecast {
+
+struct Address {
+  std::string host = "127.0.0.1";
+  int port = 0;
+
+  std::string text() const;
+  bool numeric() const;
+  /// By its spelling alone: a machine's own name may resolve to loopback there and to a network elsewhere.
+  bool loopback() const;
+};
+
+/// "host:port" or "[::1]:port". A bare port is on loopback. Throws an InputError without a place.
+Address parse_address(std::string_view text);
+
+}  // namespace scalecast
