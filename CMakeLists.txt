@@ -24,7 +24,7 @@ find_package(yaml-cpp REQUIRED)
 find_package(Boost REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-foreach(folder core model train sim exec calibrate advise reports cli bench)
+foreach(folder core model train sim exec calibrate calibrate/fit advise reports cli bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

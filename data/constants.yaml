@@ -15,13 +15,13 @@ rules:
   byteps: {placement: partitioned, synchronous_servers: true, bucket: 4MB, message_limit: 4MB}
   # MXNET_KVSTORE_BIGARRAY_BOUND
   mxnet: {placement: partitioned, synchronous_servers: true, bucket: 0B}
-  native: {placement: greedy, bucket: 25MiB, batch_below: 256KiB, message_limit: 1MiB}
-  ideal: {placement: round_robin, bucket: 25MiB}
+  native: {placement: greedy, bucket: 25MiB, batch_below: 256KiB, message_limit: 1MiB, ring_only: true}
+  ideal: {placement: round_robin, bucket: 25MiB, ring_only: true}
 
 defaults:
   step_overhead: 500 us
   launch: 20 us
-  sync_overhead: 5 ms  # fit 5ms
+  sync_overhead: 30 us  # fit 30us
   jitter: 0.015  # fit 0.015
   host_noise: 3 ms  # fit 3ms
   overlap_cost: 0.2  # fit 0.2
@@ -38,6 +38,7 @@ defaults:
   no_peer_share: 0.8  # fit 0.7
   cpu_flops: 2e10
   disk_rate: 1 GB/s
+  model_error: 0.3
 
 transports:
   tcp:
@@ -82,17 +83,17 @@ frameworks:
   typical: {}
   tensorflow:
     launch: 15 us
-    sync_overhead: 5 ms  # fit 5ms
+    sync_overhead: 30 us  # fit 30us
     host_noise: 3 ms  # fit 3ms
     overlap_cost: 0.1  # fit 0.2
     server_message: 100 us
     worker_message: 50 us
     server_rate: 250 MB/s  # fit 300MB/s
   pytorch:
-    sync_overhead: 3 ms  # fit 5ms
+    sync_overhead: 20 us  # fit 30us
     overlap_cost: 0.2  # fit 0.2
   horovod:
-    sync_overhead: 5 ms  # fit 5ms
+    sync_overhead: 30 us  # fit 30us
     host_noise: 5 ms  # fit 3ms
     overlap_cost: 0.3  # fit 0.2
     collective_overhead: 200 us  # fit 200us
@@ -119,6 +120,7 @@ frameworks:
     staged_rate: 2 GB/s
     collective_overhead: 50 us
     network_hop: 100 us
+    model_error: 0.08
   ideal:
     step_overhead: 0 s
     launch: 0 s
@@ -128,6 +130,7 @@ frameworks:
     overlap_cost: 0
     dispatch: 0 s
     drift: 1
+    model_error: 0
     link_efficiency: 1
     server_message: 0 s
     worker_message: 0 s
@@ -141,3 +144,22 @@ frameworks:
     staged_rate: *unlimited
     host_link_rate: *unlimited
     host_rate: *unlimited
+
+# Standard deviations of the logarithm of a speed, for the 80% range.
+ranges:
+  # Of a device, by where its times come from.
+  guessed_model: 1.0
+  assumed_cpu: 0.7
+  catalog: 0.25
+  carried_profile: 0.15
+  profile: 0.04
+  layer_times: 0.01
+  observed: 0.01
+  # Of carrying an observation to something else. other_batch is for a factor of e.
+  other_gpu: 0.12
+  other_precision: 0.2
+  other_model: 0.25
+  other_batch: 0.05
+  # Of communication: model_error times the step's lost share, and times this for a factor of e in devices.
+  scale: 0.06
+  half_distance: 0.7  # An observed cluster this far away, in factors of e, halves the doubt.

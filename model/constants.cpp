@@ -26,7 +26,8 @@ Framework read_framework(const Node& rules) {
           size("message_limit", {}),
           flag("unordered_pulls"),
           flag("local_servers_in_process"),
-          flag("dense_adam")};
+          flag("dense_adam"),
+          flag("ring_only")};
 }
 
 void apply(Costs& costs, const Node& section) {
@@ -81,7 +82,7 @@ const std::vector<CostDefinition>& cost_definitions() {
   static const std::vector<CostDefinition> all = {
       time("step_overhead", &Costs::step_overhead, "Host time in every step that no kernel hides"),
       time("launch", &Costs::launch, "Host time to launch one kernel"),
-      time("sync_overhead", &Costs::sync_overhead, "Host time that a step gains once it exchanges gradients"),
+      time("sync_overhead", &Costs::sync_overhead, "Host time for each variable whose gradient a collective exchanges"),
       {"jitter", &Costs::jitter, number, 0, 0.5, "The standard deviation of a device's compute, as a share of it"},
       time("host_noise", &Costs::host_noise, "The mean of a process's random stall in each step"),
       {"overlap_cost", &Costs::overlap_cost, number, 0, 0.9,
@@ -106,6 +107,7 @@ const std::vector<CostDefinition>& cost_definitions() {
       {"no_peer_share", &Costs::no_peer_share, number, 0.01, 1, "What is left of bus_rate without peer-to-peer"},
       {"cpu_flops", &Costs::cpu_flops, number, 1e6, 1e15, "FLOP/s of one core, when nothing was measured"},
       rate("disk_rate", &Costs::disk_rate, "At which a checkpoint is written"),
+{"model_error", &Costs::model_error, number, 0, 10, "How far off the time lost to communication may be, as a share of it"},
   };
   return all;
 }

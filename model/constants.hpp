@@ -26,6 +26,7 @@ struct Framework {
   bool unordered_pulls = false;
   bool local_servers_in_process = false;  ///< On a single machine, variables are shared without any messages.
   bool dense_adam = false;                ///< Adam passes over a whole table even for a sparse gradient.
+  bool ring_only = false;
 };
 
 Names framework_names();
@@ -38,7 +39,7 @@ struct Costs {
   double server_message, server_rate, server_threads, worker_message, worker_rate, update_rate;
   double collective_overhead, gpu_hop, network_hop, collective_rate, staged_rate;
   double bus_rate, host_link_rate, host_rate, no_peer_share;
-  double cpu_flops, disk_rate;
+  double cpu_flops, disk_rate, model_error;
 };
 
 struct CostDefinition {

@@ -85,6 +85,10 @@ bool Graph::runnable() const {
          std::holds_alternative<op::CrossEntropy>(operators_.back().operation);
 }
 
+bool Graph::guessed() const {
+  return std::ranges::all_of(operators_, [](const Operator& o) { return o.variables.empty() || std::holds_alternative<op::Estimated>(o.operation); });
+}
+
 bool Graph::timed() const {
   return std::ranges::any_of(operators_,
                              [](const Operator& o) { return std::holds_alternative<op::Timed>(o.operation); });

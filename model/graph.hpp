@@ -44,6 +44,7 @@ class Graph {
   Count trainable_parameters() const;
   Count all_parameters() const;
   bool runnable() const;  ///< Every operator can be computed by a device.
+  bool guessed() const;   ///< Its work is all estimates, as when only its size is known.
   bool timed() const;     ///< Some operator carries the user's own times.
 
   /// Whether a trainable variable lies at or before this operator, so that a gradient must flow back into it.

@@ -1,0 +1,188 @@
+#include "advise/diagnosis.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace scalecast {
+namespace {
+
+using enum BottleneckKind;
+
+std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+bool is_device(BottleneckKind kind) { return kind == compute || kind == launch; }
+
+bool is_communication(BottleneckKind kind) { return kind >= interconnect && kind <= server_cpu; }
+
+std::vector<ServerLoad> server_loads(const Prediction& prediction, const StepPlan& plan, const Costs& costs) {
+  const Cluster& cluster = prediction.scenario.cluster;
+  std::vector<ServerLoad> loads(plan.servers);
+  for (const Piece& piece : plan.pieces) {
+    if (piece.server < 0) continue;
+    ServerLoad& load = loads[piece.server];
+    const Bytes both_ways = 2 * (piece.values + piece.ids);
+    load.bytes_per_step += both_ways;
+    if (both_ways <= load.largest_variable_bytes) continue;
+    load.largest_variable = prediction.scenario.model->variables()[piece.variable].name;
+    load.largest_variable_bytes = both_ways;
+  }
+  for (const Task& task : plan.tasks) {
+    if (task.server >= 0) loads[task.server].messages_per_step += task.messages;
+  }
+  const int remote_workers = plan.workers - (cluster.servers.location == ServerLocation::dedicated ? 0 : 1);
+  for (size_t index = 0; index < loads.size(); ++index) {
+    loads[index].name = "server " + std::to_string(index);
+    const Bandwidth used = loads[index].bytes_per_step / 2 * remote_workers / prediction.step;
+    loads[index].link_utilisation = std::min(1.0, used / (cluster.servers.bandwidth * costs.link_efficiency));
+  }
+  return loads;
+}
+
+/// Embeddings that could be sparse, and are a good part of the model.
+std::vector<TableTraffic> table_traffic(const Scenario& scenario) {
+  const Graph& model = *scenario.model;
+  std::map<int, double> lookups;
+  for (const Operator& current : model.operators()) {
+    const auto* embedding = std::get_if<op::Embedding>(&current.operation);
+    if (embedding != nullptr && !current.variables.empty()) lookups[current.variables[0]] += static_cast<double>(embedding->lookups);
+  }
+  for (const Operator& current : model.operators()) {
+    for (const int variable : current.variables) {
+      if (!std::holds_alternative<op::Embedding>(current.operation)) lookups.erase(variable);
+    }
+  }
+  const Training& training = scenario.training;
+  const double samples = static_cast<double>(training.batch_size) * training.accumulation * scenario.cluster.workers[0].devices();
+  std::vector<TableTraffic> tables;
+  for (const auto& [index, count] : lookups) {
+    const Variable& variable = model.variables()[index];
+    if (!variable.trainable || variable.elements() < model.trainable_parameters() / 10) continue;
+    const Bytes dense(static_cast<double>(variable.elements()) * element_bytes(training.wire_precision));
+    const Bytes sparse = (dense / static_cast<double>(variable.rows()) + Bytes(sizeof(Count))) * count * samples;
+    // A gather sends (n - 1) x sparse, and a ring 2 (n - 1) / n x dense.
+    tables.push_back({variable.name, variable.sparse_lookups > 0, dense, sparse, static_cast<int>(std::clamp(2 * (dense / sparse) + 1, 2.0, 1e9))});
+  }
+  return tables;
+}
+
+/// The device, if it takes half the step or more; otherwise the largest of the other kinds.
+const Delay& worst_delay(const Prediction& prediction) {
+  const bool device_leads = share_of(prediction, compute) + share_of(prediction, launch) >= 0.5;
+  return *std::ranges::max_element(prediction.critical_path, {}, [&](const Delay& delay) {
+    return std::tuple(is_device(delay.cause.kind) == device_leads, share_of(prediction, delay.cause.kind), delay.time);
+  });
+}
+
+std::string server_detail(const Prediction& p, const Cause& cause, const Costs& costs) {
+  const ServerLoad& load = p.servers[cause.server];
+  const int workers = p.scenario.cluster.worker_count();
+  if (cause.kind == server_network) {
+    std::string text = fmt::format("It carries {} for each step of {}, {} of all traffic, and is {} full.", show(load.bytes_per_step),
+                                   workers > 1 ? "each of " + counted(workers, "worker") : "the worker",
+                                   percent(load.bytes_per_step / p.payload_per_step), percent(load.link_utilisation));
+    return text + fmt::format(" Its largest variable is {} ({} of that).", printable(load.largest_variable),
+                              percent(load.largest_variable_bytes / load.bytes_per_step));
+  }
+  const double passes = (3 + 2 * state_slots(p.scenario.training.optimizer)) / 3.0;
+  return fmt::format("For one worker's step it spends {} of a core on {} messages, {} on {} of payload and about {} on the update; "
+                     "its link is {} full.",
+                     show(Seconds(load.messages_per_step * costs.server_message)), show_number(load.messages_per_step),
+                     show(load.bytes_per_step / Bandwidth(costs.server_rate)), show(load.bytes_per_step),
+                     show(load.bytes_per_step / 2 * passes / Bandwidth(costs.update_rate)), percent(load.link_utilisation));
+}
+
+std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& times) {
+  const Training& training = p.scenario.training;
+  const WorkerGroup& group = p.scenario.cluster.workers[0];
+  switch (cause.kind) {
+    case compute: return fmt::format("Kernels run for {} of the step.", percent(p.device_utilisation));
+    case launch:
+      return fmt::format("The host needs {} to launch kernels that run for {}, so the device is {} busy and a faster one gains little.",
+                         show(times.compute.host_busy + Seconds(times.costs.step_overhead)), show(times.compute.device_busy),
+                         percent(p.device_utilisation));
+    case input: {
+      const double given = static_cast<double>(training.batch_size) * training.accumulation * group.devices() / input_period(training, group).value;
+      return fmt::format("It gives {} samples/s on each machine, and the devices could take {}: at the same rate for each core, that needs "
+                         "{:.0f} cores, not {}.", show_number(given), show_number(input_rate_needed(p)),
+                         std::ceil(group.cpus * input_rate_needed(p) / given), group.cpus);
+    }
+    case interconnect:
+      return fmt::format("Each GPU exchanges {} of gradients in a step.",
+                         show(Bytes(static_cast<double>(p.scenario.model->trainable_parameters()) * element_bytes(training.wire_precision))));
+    case worker_network: {
+      const Bandwidth used = p.payload_per_step / (p.servers.empty() ? 1 : 2) / p.step;
+      return fmt::format("Each worker moves {} in a step, which averages {} of its {} link.", show(p.payload_per_step), show(used), show(group.bandwidth));
+    }
+    case server_network:
+    case server_cpu: return server_detail(p, cause, times.costs);
+    case coordinator:
+      return fmt::format("It takes {} to hand out a call of {}, so it can start at most {} steps a second.", show(Seconds(times.costs.dispatch)),
+                         counted(training.steps_per_execution, "step"), show_number(training.steps_per_execution / times.costs.dispatch));
+    case stragglers: return fmt::format("A usual step takes {}, and the mean is {}.", show(p.step * (1 - share_of(p, stragglers))), show(p.step));
+    case checkpoint:
+      return fmt::format("Training stops for {} after each {}.", show(checkpoint_stall(p.scenario, times.costs)), show(*training.checkpoint.interval));
+  }
+  return {};
+}
+
+void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Profile>& profile) {
+  const Scenario& scenario = p.scenario;
+  const WorkerGroup& group = scenario.cluster.workers[0];
+  std::vector<std::string> found;
+  if (p.speedup() < 0.995) {
+    found.push_back(fmt::format("This cluster is slower than one device, which alone does {} samples/s.", show_number(p.one_device_samples_per_second)));
+  }
+  if (!p.memory.fits()) {
+    found.push_back(fmt::format("It does not fit: a GPU needs {} and has {}. Lower the batch size, or use fsdp.", show(p.memory.total()), show(*p.memory.capacity)));
+  }
+  if (p.bottleneck.kind == server_network && share_of(p, server_network) > 0.75) {
+    found.emplace_back("A server's link this saturated risks time-outs and session restarts, which would make it slower still.");
+  }
+  if (group.gpus == 0 && scenario.training.threads > group.cpus) {
+    found.push_back(fmt::format("{} threads exceed the {} cores; the extra ones only get in each other's way.", scenario.training.threads, group.cpus));
+  }
+  if (profile && profile->compute && times.compute.basis < ComputeBasis::carried) {
+    found.push_back(fmt::format("The profile's kernel times ({} on {}) are for another model or kind of device, and were not used.",
+                                printable(profile->model), printable(profile->compute->name)));
+  }
+  p.warnings.insert(p.warnings.begin(), found.begin(), found.end());
+  p.warnings.insert(p.warnings.end(), scenario.model->notes().begin(), scenario.model->notes().end());
+}
+
+}  // namespace
+
+double share_of(const Prediction& prediction, BottleneckKind kind) {
+  Seconds time;
+  for (const Delay& delay : prediction.critical_path) time += delay.cause.kind == kind ? delay.time : Seconds();
+  return time / prediction.step;
+}
+
+double input_rate_needed(const Prediction& prediction) {
+  return prediction.samples_per_second / prediction.scenario.cluster.worker_count() / std::max(1e-9, 1 - share_of(prediction, input));
+}
+
+void diagnose(Prediction& prediction, const StepPlan& plan, const GroupTimes& times, const std::optional<Profile>& profile) {
+  if (prediction.critical_path.empty()) throw InputError("a step takes no time at all; give the model some work");
+  prediction.servers = server_loads(prediction, plan, times.costs);
+  if (prediction.payload_per_step.value > 0) prediction.tables = table_traffic(prediction.scenario);
+  const Seconds updating = plan.servers == 0 && !plan.sharded_state && !times.compute.launch_bound() ? times.compute.update : Seconds();
+  prediction.device_utilisation = std::min(1.0, (times.compute.device_busy * prediction.scenario.training.accumulation + updating) / prediction.step);
+
+  // Compute counts in full, also where transfers run beside it; the critical path divides the rest.
+  StepSplit& split = prediction.split;
+  for (const Delay& delay : prediction.critical_path) {
+    (is_device(delay.cause.kind) ? split.compute : is_communication(delay.cause.kind) ? split.communication : split.waiting) += delay.time;
+  }
+  const Seconds hidden = std::clamp(times.compute.micro_step() * prediction.scenario.training.accumulation - split.compute, Seconds(), split.communication);
+  split = {split.compute + hidden, split.communication - hidden, split.waiting};
+
+  const Cause& cause = worst_delay(prediction).cause;
+  prediction.bottleneck = {cause.kind, cause.resource,
+                           fmt::format("{} of the critical path. {}", percent(share_of(prediction, cause.kind)), detail(prediction, cause, times))};
+  add_warnings(prediction, times, profile);
+}
+
+}  // namespace scalecast

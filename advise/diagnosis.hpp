@@ -1,0 +1,16 @@
+#pragma once
+
+#include "advise/prediction.hpp"
+
+namespace scalecast {
+
+/// From the prediction's speed and critical path, fills in its bottleneck, split, loads and warnings.
+void diagnose(Prediction& prediction, const StepPlan& plan, const GroupTimes& times, const std::optional<Profile>& profile);
+
+/// The share of the step that causes of this kind take.
+double share_of(const Prediction& prediction, BottleneckKind kind);
+
+/// The samples a second that one machine's input pipeline must give to keep up with its devices.
+double input_rate_needed(const Prediction& prediction);
+
+}  // namespace scalecast

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "advise/uncertainty.hpp"
+#include "train/memory.hpp"
+
+namespace scalecast {
+
+struct Bottleneck {
+  BottleneckKind kind = BottleneckKind::compute;
+  std::string resource;
+  std::string detail;  ///< In sentences.
+};
+
+/// One worker's step, split along its critical path.
+struct StepSplit {
+  Seconds compute, communication, waiting;
+};
+
+struct ServerLoad {
+  std::string name;
+  Bytes bytes_per_step;  ///< In plus out, for one worker's step.
+  double messages_per_step = 0;
+  double link_utilisation = 0;  ///< Of each direction.
+  std::string largest_variable;
+  Bytes largest_variable_bytes;  ///< Its part of `bytes_per_step`.
+};
+
+/// What an embedding's gradient costs one worker's step, one way.
+struct TableTraffic {
+  std::string variable;
+  bool sparse = false;
+  Bytes dense_bytes, sparse_bytes;
+  int dense_wins_from_workers = 0;  ///< Under all-reduce, where sparse rows go to every worker.
+};
+
+struct Advice {
+  std::string text;  ///< What to do, its name in the user's framework, and what it changes besides speed.
+  Settings set;      ///< Reproduces it.
+  double samples_per_second = 0;
+};
+
+/// The time and money to do the goal's work.
+struct Finish {
+  Seconds time;  ///< Start-up, checkpoints and pre-emptions included.
+  std::optional<double> usd;
+  std::optional<Seconds> checkpoint_interval;  ///< The best one, for spot machines.
+  double preemptions = 0;                      ///< Expected.
+  std::optional<double> chance_late;           ///< Of missing the deadline.
+};
+
+struct Prediction {
+  Scenario scenario;
+  double samples_per_second = 0;
+  double low = 0, high = 0;  ///< Meant to hold the truth 80% of the time.
+  Uncertainty uncertainty;
+  double steps_per_second = 0;  ///< Weight updates.
+  Seconds step;                 ///< One worker's.
+  double one_device_samples_per_second = 0;
+  double device_utilisation = 0;  ///< The share of a step in which kernels run.
+  Bottleneck bottleneck;
+  StepSplit split;
+  std::vector<Delay> critical_path;
+  Bytes payload_per_step;
+  std::vector<ServerLoad> servers;
+  std::vector<TableTraffic> tables;
+  DeviceMemory memory;
+  std::optional<Finish> finish;
+  std::vector<Advice> advice;   ///< The largest gain first.
+  std::vector<Advice> no_gain;  ///< What was tried too, and does not help.
+  std::vector<Assumption> assumptions;
+  std::vector<std::string> warnings;
+  std::vector<std::string> shortcuts;
+  Trace trace;
+
+  double speedup() const { return samples_per_second / one_device_samples_per_second; }
+};
+
+/// "4 x p3.2xlarge (1 V100-SXM2-16GB each), 2 servers, ps_async"
+std::string describe(const Scenario& scenario);
+
+}  // namespace scalecast

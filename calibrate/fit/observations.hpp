@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "calibrate/fit/prepared.hpp"
+#include "model/scenario/scenario_file.hpp"
+
+namespace scalecast {
+
+struct ObservationFit {
+  Corrections corrections;
+  std::vector<Assumption> fitted;     ///< The corrections that moved.
+  std::vector<std::string> warnings;  ///< Observations that contradict physics or each other.
+  std::vector<double> misfit;         ///< By observation: the logarithm of simulated over observed.
+};
+
+/// The most probable corrections: each is pulled toward no change, as firmly as its default is known.
+ObservationFit fit_observations(const std::vector<Observation>& observations, const Preparer& preparer, std::uint64_t seed);
+
+}  // namespace scalecast

@@ -1,0 +1,21 @@
+#include <fmt/core.h>
+
+#include "advise/predictor.hpp"
+#include "cli/handlers.hpp"
+#include "cli/scenario_arguments.hpp"
+#include "reports/prediction_json.hpp"
+#include "reports/prediction_text.hpp"
+
+namespace scalecast {
+
+int simulate_command(const Arguments& arguments) {
+  const ScenarioFile file = scenario_argument(arguments);
+  check_outputs(arguments, file, {"html", "trace"});
+  const Predictor predictor(file, profile_argument(arguments, file),
+                            {.exact = arguments.has("exact"), .trace = arguments.has("trace"), .progress = true, .seed = seed_argument(arguments)});
+  const Prediction prediction = predictor.predict();
+  fmt::print("{}", arguments.has("json") ? prediction_json_text(prediction) : prediction_text(prediction));
+  return 0;
+}
+
+}  // namespace scalecast

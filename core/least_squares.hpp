@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+namespace scalecast {
+
+using Vector = std::vector<double>;
+using Matrix = std::vector<Vector>;
+
+/// x with a x = b, for a symmetric positive definite matrix.
+Vector solve_symmetric(Matrix a, Vector b);
+
+struct FitOptions {
+  int iterations = 30;
+  double probe = 1e-4;      ///< The step of the finite differences.
+  double tolerance = 1e-5;  ///< Stop when the sum of squares falls by a smaller share.
+  double longest_step = 1;  ///< In any one parameter.
+};
+
+struct Fitted {
+  Vector parameters;
+  Vector residuals;
+  Matrix normal;  ///< J'J at the last linearisation: the inverse of the parameters' covariance.
+};
+
+/// Minimises the sum of squared residuals by Levenberg and Marquardt's method.
+Fitted least_squares(const std::function<Vector(const Vector&)>& residuals, Vector start, const FitOptions& options);
+
+/// A residual whose square grows like |error| beyond `scale`, so that outliers count for less.
+double softened(double error, double scale);
+
+}  // namespace scalecast

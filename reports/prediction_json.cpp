@@ -1,0 +1,110 @@
+#include "reports/prediction_json.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace scalecast {
+namespace {
+
+template <class Item, class Convert>
+Json array_of(const std::vector<Item>& items, Convert convert) {
+  Json array = Json::array();
+  for (const Item& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+
+Json advice_json(const Advice& advice) {
+  return {{"text", advice.text}, {"set", settings_json(advice.set)}, {"samples_per_second", advice.samples_per_second}};
+}
+
+Json server_json(const ServerLoad& load) {
+  return {{"name", load.name},
+          {"bytes_per_step", load.bytes_per_step.value},
+          {"messages_per_step", load.messages_per_step},
+          {"link_utilisation", load.link_utilisation},
+          {"largest_variable", load.largest_variable}};
+}
+
+Json table_json(const TableTraffic& table) {
+  return {{"variable", table.variable},
+          {"sparse", table.sparse},
+          {"dense_bytes", table.dense_bytes.value},
+          {"sparse_bytes", table.sparse_bytes.value},
+          {"dense_wins_from_workers", table.dense_wins_from_workers}};
+}
+
+Json memory_json(const DeviceMemory& memory) {
+  return {{"fits", memory.fits()},
+          {"device_bytes", memory.total().value},
+          {"capacity_bytes", memory.capacity ? Json(memory.capacity->value) : Json()},
+          {"weights_bytes", memory.weights.value},
+          {"gradients_bytes", memory.gradients.value},
+          {"optimizer_bytes", memory.optimizer.value},
+          {"activations_bytes", memory.activations.value},
+          {"workspace_bytes", memory.workspace.value}};
+}
+
+}  // namespace
+
+Json node_json(const Node& node) {
+  if (node.is_null()) return {};
+  if (node.is_list()) return array_of(node.items(), node_json);
+  if (node.is_map()) {
+    Json object = Json::object();
+    for (const Node::Entry& entry : node.entries()) object[entry.key] = node_json(entry.value);
+    return object;
+  }
+  const Json parsed = node.is_quoted() || node.text().size() > 30 ? Json() : Json::parse(node.text(), nullptr, false);
+  return parsed.is_number() || parsed.is_boolean() ? parsed : Json(node.text());
+}
+
+Json settings_json(const Settings& settings) {
+  Json object = Json::object();
+  for (const Setting& setting : settings) object[setting.key] = node_json(setting.value);
+  return object;
+}
+
+Json prediction_json(const Prediction& p) {
+  Json json = {
+      {"samples_per_second", p.samples_per_second},
+      {"samples_per_second_range", {p.low, p.high}},
+      {"steps_per_second", p.steps_per_second},
+      {"step_seconds", p.step.value},
+      {"speedup", p.speedup()},
+      {"global_batch", p.scenario.global_batch()},
+      {"cluster", describe(p.scenario)},
+      {"bottleneck", {{"kind", name_of(p.bottleneck.kind)}, {"resource", p.bottleneck.resource}, {"detail", p.bottleneck.detail}}},
+      {"step_split", {{"compute_seconds", p.split.compute.value}, {"communication_seconds", p.split.communication.value}, {"waiting_seconds", p.split.waiting.value}}},
+      {"critical_path", array_of(p.critical_path, [](const Delay& delay) {
+         return Json{{"kind", name_of(delay.cause.kind)}, {"resource", delay.cause.resource}, {"seconds", delay.time.value}};
+       })},
+      {"device_utilisation", p.device_utilisation},
+      {"payload_bytes_per_step", p.payload_per_step.value},
+      {"servers", array_of(p.servers, server_json)},
+      {"tables", array_of(p.tables, table_json)},
+      {"memory", memory_json(p.memory)},
+      {"usd_per_hour", or_null(p.scenario.cluster.usd_per_hour())},
+      {"advice", array_of(p.advice, advice_json)},
+      {"no_gain", array_of(p.no_gain, advice_json)},
+      {"assumptions", array_of(p.assumptions, [](const Assumption& assumption) {
+         return Json{{"key", assumption.key}, {"value", assumption.value}, {"origin", name_of(assumption.origin)}};
+       })},
+      {"warnings", p.warnings},
+      {"shortcuts", p.shortcuts}};
+  if (p.finish) {
+    json["hours"] = p.finish->time.value / 3600;
+    json["usd"] = or_null(p.finish->usd);
+    json["chance_late"] = or_null(p.finish->chance_late);
+    if (p.finish->checkpoint_interval) {
+      json["spot"] = {{"preemptions", p.finish->preemptions}, {"best_checkpoint_interval_seconds", p.finish->checkpoint_interval->value}};
+    }
+  }
+  return json;
+}
+
+std::string json_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+std::string prediction_json_text(const Prediction& prediction) { return json_text(prediction_json(prediction)); }
+
+}  // namespace scalecast

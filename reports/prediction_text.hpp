@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "advise/prediction.hpp"
+
+namespace scalecast {
+
+/// The whole report for a terminal, the answer first.
+std::string prediction_text(const Prediction& prediction);
+
+/// "1,200 samples/s (80% range 1,050 to 1,370)"
+std::string speed_text(const Prediction& prediction);
+/// "--set a=1 --set b=2", safe to paste into a shell.
+std::string settings_text(const Settings& settings);
+
+// Sections that other reports share. Each is empty, or begins with a blank line.
+std::string warnings_text(const std::vector<std::string>& warnings);
+std::string assumptions_text(const std::vector<Assumption>& assumptions);
+
+}  // namespace scalecast
