@@ -21,6 +21,14 @@ std::vector<Option> with_credentials(std::vector<Option> own) {
   return own;
 }
 
+Command simulate() {
+  return {"simulate",
+          "Predict one configuration, and say what limits it",
+          "scalecast simulate job.yaml --set cluster.workers.count=8",
+          {scenario, set, json, profile, seed, trace, {"--exact", "", "Turn every speed shortcut off"}},
+          simulate_command};
+}
+
 Command calibrate() {
   return {"calibrate", "Measure the model's kernels and transfers here",
           "scalecast calibrate job.yaml -o profile.json --device cuda",
@@ -78,6 +86,7 @@ Command node() {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all = {
+      simulate(),
       calibrate(),
       run(),
       node(),

@@ -4,6 +4,8 @@
 
 namespace scalecast {
 
+int simulate_command(const Arguments& arguments);
+
 /// Runs `calibrate`, `run`, `node` or `doctor`. Loading gRPC and oneDNN takes longer than a simulation, so the program
 /// is linked twice: `scalecast` hands these commands to `scalecast-runtime`, which holds those libraries.
 int runtime_command(const Arguments& arguments);
