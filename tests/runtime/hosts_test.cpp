@@ -107,7 +107,7 @@ TEST_F(Hosts, DoNotTrustAnotherCertificate) {
   ASSERT_TRUE(nodes[0].await_message("connecting"));
   const Finished stranger = start(1, certificate("theirs") + " --startup-limit 1s").wait();
   EXPECT_EQ(stranger.status, 1);
-  EXPECT_THAT(stranger.err, ::testing::AllOf(HasSubstr("cannot reach worker 0"), HasSubstr("handshake")));
+  EXPECT_THAT(stranger.err, ::testing::AllOf(HasSubstr("cannot reach worker 0"), HasSubstr("certificate")));
 }
 
 TEST_F(Hosts, RefuseAWrongTokenAndGoOn) {
