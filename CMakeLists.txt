@@ -29,6 +29,7 @@ foreach(folder core model train sim exec calibrate calibrate/fit advise reports 
     add_subdirectory(${folder})
   endif()
 endforeach()
+include(cmake/package.cmake)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

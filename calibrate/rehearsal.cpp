@@ -146,6 +146,7 @@ void use_links(Rehearsal& rehearsal, Links links) {
   std::optional<Profile>& profile = rehearsal.profile;
   if (links == Links::real || rehearsal.job.nodes() == 1) return;
   if (profile && profile->transfers && !profile->transfers->loopback) profile->transfers.reset();
+  if (profile && profile->collectives && profile->collectives->machines > 1) profile->collectives.reset();
   const bool profiled = profile && profile->transfers;
   if (links == Links::shaped) {
     rehearsal.notes.push_back(fmt::format(
@@ -170,6 +171,8 @@ void note_compute_basis(Rehearsal& rehearsal) {
       compute_times(scenario, scenario.cluster.workers[0], rehearsal.profile ? &*rehearsal.profile : nullptr);
   if (rehearsal.job.device == "replay") {
     rehearsal.notes.push_back("Compute was replayed, not measured: " + times.source + ".");
+  } else if (times.basis == ComputeBasis::none) {
+    throw InputError("the prediction needs to know the GPU: name one in cluster.workers.gpu, or give --profile");
   } else if (times.basis < ComputeBasis::carried) {
     rehearsal.notes.push_back("The predicted compute time is assumed (" + times.source +
                               "). Run calibrate, and give --profile to measure it.");

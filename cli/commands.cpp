@@ -10,6 +10,7 @@ const Option set{.flags = "--set", .value = "KEY=VALUE", .help = "Change one set
 const Option json{"--json", "", "Print one JSON document"};
 const Option profile{"--profile", "FILE", "Measurements from calibrate or init"};
 const Option seed{"--seed", "N", "Of all that is random (default 0)"};
+const Option html{"--html", "FILE", "Write a report to forward"};
 const Option trace{"--trace", "FILE", "Write a timeline for Perfetto"};
 
 std::vector<Option> with_credentials(std::vector<Option> own) {
@@ -25,7 +26,7 @@ Command simulate() {
   return {"simulate",
           "Predict one configuration, and say what limits it",
           "scalecast simulate job.yaml --set cluster.workers.count=8",
-          {scenario, set, json, profile, seed, trace, {"--exact", "", "Turn every speed shortcut off"}},
+          {scenario, set, json, profile, seed, html, trace, {"--exact", "", "Turn every speed shortcut off"}},
           simulate_command};
 }
 

@@ -3,8 +3,11 @@
 #include "advise/predictor.hpp"
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
+#include "core/files.hpp"
+#include "reports/html/report.hpp"
 #include "reports/prediction_json.hpp"
 #include "reports/prediction_text.hpp"
+#include "reports/timeline.hpp"
 
 namespace scalecast {
 
@@ -12,8 +15,16 @@ int simulate_command(const Arguments& arguments) {
   const ScenarioFile file = scenario_argument(arguments);
   check_outputs(arguments, file, {"html", "trace"});
   const Predictor predictor(file, profile_argument(arguments, file),
-                            {.exact = arguments.has("exact"), .trace = arguments.has("trace"), .progress = true, .seed = seed_argument(arguments)});
+                            {.exact = arguments.has("exact"),
+                             .trace = arguments.has("trace"),
+                             .progress = true,
+                             .seed = seed_argument(arguments)});
   const Prediction prediction = predictor.predict();
+  if (arguments.has("trace")) write_file(arguments.text("trace"), timeline_json(prediction.trace));
+  if (arguments.has("html")) {
+    write_file(arguments.text("html"),
+               prediction_html(prediction, scaling_around(predictor, prediction.scenario), {arguments.words, file}));
+  }
   fmt::print("{}", arguments.has("json") ? prediction_json_text(prediction) : prediction_text(prediction));
   return 0;
 }

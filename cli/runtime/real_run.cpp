@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "advise/predictor.hpp"
 #include "cli/scenario_arguments.hpp"
+#include "core/files.hpp"
+#include "reports/run_report.hpp"
+#include "reports/timeline.hpp"
 
 namespace scalecast {
 
@@ -20,10 +24,15 @@ Rehearsal rehearsal_argument(const Arguments& arguments, Links links) {
   return rehearsal;
 }
 
-void predict_and_run(const Arguments& /*arguments*/, Rehearsal& rehearsal, const std::function<RunResult()>& run) {
+void predict_and_run(const Arguments& arguments, Rehearsal& rehearsal, const std::function<RunResult()>& run) {
+  const Job& job = rehearsal.job;
+  // The user's observations and goal are about other machines than these, so a file without any stands in.
+  const ScenarioFile blank = ScenarioFile::parse("{}", "");
+  const Prediction predicted = Predictor(blank, rehearsal.profile, {.seed = job.seed}).assess(job.scenario);
   const RunResult result = run();
-  fmt::print("Measured {} samples/s.\n{}\n", show_number(result.measured.samples_per_second),
-             join(rehearsal.notes, "\n"));
+  if (job.traced) write_file(arguments.text("trace"), timeline_json(trace_of(job, result.tasks)));
+  const RunReport report{result.measured, predicted, rehearsal.notes};
+  fmt::print("{}", arguments.has("json") ? run_json_text(report) : run_text(report));
 }
 
 }  // namespace scalecast

@@ -1,0 +1,79 @@
+#include "reports/html/report.hpp"
+
+#include <fmt/core.h>
+
+#include "core/yaml.hpp"
+#include "reports/html/sections.hpp"
+#include "reports/prediction_text.hpp"
+
+namespace scalecast {
+
+namespace embedded {
+std::string_view chart_library();
+std::string_view chart_licence();
+std::string_view report_script();
+std::string_view report_style();
+}  // namespace embedded
+
+namespace {
+
+using namespace html;
+
+/// The policy lets the page load nothing from anywhere.
+constexpr std::string_view preamble = R"(<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,">
+)";
+
+Markup warnings(const std::vector<std::string>& sentences) {
+  Markup all;
+  for (const std::string& sentence : sentences) all += tag("p", sentence, {{"class", "warning"}});
+  return all;
+}
+
+Markup bottleneck(const Prediction& p) {
+  return tag("p", tag("b", "The limit is " + p.bottleneck.resource + ". ") + p.bottleneck.detail);
+}
+
+Markup details(const Prediction& p, const Scaling& scaling) {
+  return scaling_section(scaling, p.scenario) + grid_section(scaling, p.scenario) + step_section(p) +
+         servers_section(p) + advice_section(p) + assumptions_section(p);
+}
+
+std::string page(const std::string& subject, const std::string& verdict, const Markup& body, const Provenance& from) {
+  std::string command = "scalecast";
+  for (size_t i = 1; i < from.command_line.size(); ++i) command += " " + shell_word(from.command_line[i]);
+  const Markup reproduce =
+      tag("pre", command) + tag("details", tag("summary", "The scenario") + tag("pre", to_yaml(from.file.document())));
+  const Markup licence =
+      tag("details", tag("summary", "Licence of the chart library") + tag("pre", embedded::chart_licence()));
+  const Markup document = Markup::trusted(preamble) + tag("title", subject) + "\n" +
+                          tag("style", Markup::trusted(embedded::report_style())) + "\n" +
+                          tag("main", tag("p", subject, {{"class", "subject"}}) + tag("h1", verdict) + "\n" + body +
+                                          section("To reproduce this", reproduce)) +
+                          "\n" +
+                          tag("footer", "Predicted by scalecast " SCALECAST_VERSION
+                                        ". The figures are simulated unless marked as measured." +
+                                            licence) +
+                          "\n" + tag("script", Markup::trusted(embedded::chart_library())) + "\n" +
+                          tag("script", Markup::trusted(embedded::report_script()));
+  return document.source() + "\n</html>\n";
+}
+
+}  // namespace
+
+std::string prediction_html(const Prediction& p, const Scaling& scaling, const Provenance& provenance) {
+  const std::string verdict =
+      !p.memory.fits() ? "It does not fit in the device's memory"
+      : p.finish       ? fmt::format("The work takes about {}{}", show(p.finish->time),
+                               p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "")
+                       : fmt::format("It trains at about {} samples a second", show_number(p.samples_per_second));
+  return page(p.scenario.model->name() + " on " + describe(p.scenario), verdict,
+              bottleneck(p) + key_figures(p) + warnings(p.warnings) + details(p, scaling), provenance);
+}
+
+}  // namespace scalecast

@@ -1,0 +1,17 @@
+#pragma once
+
+// One self-contained page for the person who approves the spending.
+
+#include "advise/scaling.hpp"
+
+namespace scalecast {
+
+/// What a reader needs to get the same page again.
+struct Provenance {
+  const std::vector<std::string>& command_line;
+  const ScenarioFile& file;
+};
+
+std::string prediction_html(const Prediction& prediction, const Scaling& scaling, const Provenance& provenance);
+
+}  // namespace scalecast

@@ -1,0 +1,164 @@
+#include "reports/html/sections.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "reports/prediction_text.hpp"
+#include "reports/terminal.hpp"
+
+namespace scalecast::html {
+namespace {
+
+using terminal::percent;
+
+std::string exact(double value) { return fmt::format("{:.6g}", value); }
+
+Markup bar(double share) {
+  const std::string width = fmt::format("width: {:.1f}%", 100 * std::clamp(share, 0.0, 1.0));
+  return tag("div", tag("div", {}, {{"style", width}}), {{"class", "bar"}});
+}
+
+Markup figure(const std::string& label, const std::string& value, const std::string& detail) {
+  return tag("div", tag("dt", label) + tag("dd", tag("b", value) + tag("small", detail)));
+}
+
+/// One hue from light to dark, so that it reads the same to every eye and in grey.
+Markup heat_cell(double value, double greatest, bool chosen) {
+  const double share = value / greatest;
+  const std::string style =
+      fmt::format("background: hsl(205, 70%, {:.0f}%); color: {}", 96 - 68 * share, share > 0.8 ? "#fff" : "#000");
+  return tag("td", show_count(value), {{"class", chosen ? "number chosen" : "number"}, {"style", style}});
+}
+
+}  // namespace
+
+Markup chart(const std::string& name, const std::string& description, const Markup& data, Attributes settings) {
+  settings.emplace_back("data-chart", name);
+  const Markup canvas = tag("canvas", {}, {{"role", "img"}, {"aria-label", description}});
+  return tag("figure", tag("div", canvas, {{"class", "canvas"}}) + data, settings);
+}
+
+Markup key_figures(const Prediction& p) {
+  const std::optional<double> hourly = p.scenario.cluster.usd_per_hour();
+  Markup figures;
+  if (p.finish && p.finish->usd)
+    figures += figure("Cost", show_usd(*p.finish->usd), hourly ? show_usd(*hourly) + " an hour" : "");
+  if (!(p.finish && p.finish->usd) && hourly) figures += figure("Price", show_usd(*hourly), "an hour");
+  if (p.finish) {
+    figures += figure(
+        "Time", show(p.finish->time),
+        p.finish->chance_late ? percent(*p.finish->chance_late) + " chance of missing the deadline" : "with start-up");
+  }
+  figures += figure("Samples a second", show_number(p.samples_per_second),
+                    fmt::format("80% range {} to {}", show_number(p.low), show_number(p.high)));
+  figures +=
+      figure("Speed-up", show_number(p.speedup()) + "×", "on " + counted(p.scenario.cluster.device_count(), "device"));
+  return tag("dl", figures, {{"class", "figures"}});
+}
+
+Markup scaling_section(const Scaling& scaling, const Scenario& scenario) {
+  Markup rows;
+  for (const ScalingPoint& point : scaling.curve) {
+    rows += row(
+        {std::to_string(point.workers), show_number(point.samples_per_second),
+         show_number(point.low) + " to " + show_number(point.high), percent(point.samples_per_second / point.ideal)},
+        "rrrr",
+        {{"data-kind", point.workers == scenario.cluster.worker_count() ? "chosen" : "predicted"},
+         {"data-x", std::to_string(point.workers)},
+         {"data-y", exact(point.samples_per_second)},
+         {"data-low", exact(point.low)},
+         {"data-high", exact(point.high)},
+         {"data-ideal", exact(point.ideal)}});
+  }
+  for (const ObservedPoint& point : scaling.observed) {
+    rows += row({std::to_string(point.workers), show_number(point.samples_per_second), "measured", ""}, "rrrr",
+                {{"data-kind", "measured"},
+                 {"data-x", std::to_string(point.workers)},
+                 {"data-y", exact(point.samples_per_second)}});
+  }
+  const Markup data = table({"Workers", "Samples/s", "80% range", "Of ideal"}, "rrrr", rows);
+  return section("Throughput against workers",
+                 tag("p", "The same machines and batch for each device, with " + name_of(scaling.strategy) + ".") +
+                     chart("scaling", "Predicted samples a second against the number of workers", data));
+}
+
+Markup grid_section(const Scaling& scaling, const Scenario& scenario) {
+  if (scaling.grid.empty()) return {};
+  double greatest = 0;
+  for (const std::vector<double>& line : scaling.grid) greatest = std::max(greatest, std::ranges::max(line));
+  std::vector<Markup> header = {"Workers"};
+  for (const int servers : scaling.server_counts) header.emplace_back(counted(servers, "server"));
+  Markup rows;
+  for (size_t point = 0; point < scaling.curve.size(); ++point) {
+    const int workers = scaling.curve[point].workers;
+    Markup cells = tag("th", std::to_string(workers), {{"class", "number"}});
+    for (size_t line = 0; line < scaling.grid.size(); ++line) {
+      cells += heat_cell(
+          scaling.grid[line][point], greatest,
+          workers == scenario.cluster.worker_count() && scaling.server_counts[line] == scenario.cluster.servers.count);
+    }
+    rows += tag("tr", cells);
+  }
+  return section("Workers by servers",
+                 tag("p", "Samples a second; darker is faster, and this configuration is outlined.") +
+                     table(header, std::string(header.size(), 'r'), rows));
+}
+
+Markup step_section(const Prediction& p) {
+  Markup rows;
+  for (const Delay& delay : p.critical_path) {
+    const double share = delay.time / p.step;
+    if (share < 0.005) continue;
+    rows += row({delay.cause.resource, bar(share), percent(share), show(delay.time)}, "llrr");
+  }
+  return section(
+      "Where a step's time goes",
+      tag("p", fmt::format("One worker's step takes {}: {} of compute, {} of communication that compute does "
+                           "not hide, and {} of waiting.",
+                           show(p.step), show(p.split.compute), show(p.split.communication), show(p.split.waiting))) +
+          table({"Held up by", "", "Share", "Time"}, "llrr", rows));
+}
+
+Markup servers_section(const Prediction& p) {
+  constexpr size_t most_servers = 16;
+  if (p.servers.empty()) return {};
+  std::vector<ServerLoad> busiest = p.servers;
+  std::ranges::stable_sort(busiest, std::greater(), &ServerLoad::bytes_per_step);
+  busiest.resize(std::min(busiest.size(), most_servers));
+  Markup rows;
+  for (const ServerLoad& load : busiest) {
+    rows += row({load.name, bar(load.link_utilisation), percent(load.link_utilisation), show(load.bytes_per_step),
+                 load.largest_variable},
+                "llrrl");
+  }
+  const std::string shown =
+      busiest.size() < p.servers.size() ? fmt::format("The busiest {} of {}. ", most_servers, p.servers.size()) : "";
+  return section("Load on each server",
+                 tag("p", shown + "Traffic is in plus out, for one worker's step.") +
+                     table({"Server", "Link in use", "", "Traffic", "Largest variable"}, "llrrl", rows));
+}
+
+Markup advice_section(const Prediction& p) {
+  const auto list = [&](const std::vector<Advice>& ideas) {
+    Markup rows;
+    for (const Advice& idea : ideas) {
+      rows += row({show_number(idea.samples_per_second / p.samples_per_second) + "×",
+                   idea.text + tag("code", settings_text(idea.set))},
+                  "rl");
+    }
+    return ideas.empty() ? Markup() : table({"Speed", "Change"}, "rl", rows);
+  };
+  const Markup lead = tag("p", p.advice.empty() ? "No change that was tried makes it faster."
+                                                : "Each change was simulated alone. Convergence is not predicted.");
+  return section("What would help", lead + list(p.advice)) + section("What would not", list(p.no_gain));
+}
+
+Markup assumptions_section(const Prediction& p) {
+  Markup rows;
+  for (const Assumption& assumption : p.assumptions)
+    rows += row({name_of(assumption.origin), assumption.key, assumption.value}, "lll");
+  return section("What this rests on", table({"Origin", "Input", "Value"}, "lll", rows));
+}
+
+}  // namespace scalecast::html
