@@ -7,6 +7,7 @@
 #include <future>
 #include <thread>
 
+#include "core/forked.hpp"
 #include "core/progress.hpp"
 #include "core/statistics.hpp"
 #include "exec/local/children.hpp"
@@ -158,7 +159,7 @@ std::string measure_link(const Address& peer, const Credentials& credentials, Se
   rates.per_cpu_second = moved / ((first.cpu_used() - cpu) / 2);
   rates.many_streams = total_rate(probes, std::vector(parallel_streams, true), size, duration);
   rates.both_ways = total_rate(probes, {true, false}, size, duration) / 2;
-  return pack(rates, curve);
+  return Packer().put(rates).put(curve).bytes();
 }
 
 }  // namespace
@@ -174,11 +175,17 @@ TransferProfile measure_peer(const Address& peer, const Credentials& credentials
   });
   Progress progress("measuring transfers");
   const Seconds start = steady_now();
-  Rates rates;
-  Curve curve;
-  unpack(prober.wait([&] { progress.update((steady_now() - start).value, budget.value); })[0], rates, curve);
-  return {peer.loopback(),       rates.latency,       curve, rates.one_stream, rates.many_streams, rates.both_ways,
-          rates.cpu_per_message, rates.per_cpu_second};
+  const std::string packed = prober.wait([&] { progress.update((steady_now() - start).value, budget.value); })[0];
+  Unpacker result(packed);
+  const auto rates = result.get<Rates>();
+  return {.loopback = peer.loopback(),
+          .latency = rates.latency,
+          .curve = result.list<CurvePoint>(),
+          .one_stream = rates.one_stream,
+          .many_streams = rates.many_streams,
+          .both_ways = rates.both_ways,
+          .cpu_per_message = rates.cpu_per_message,
+          .bytes_per_cpu_second = rates.per_cpu_second};
 }
 
 TransferProfile measure_loopback(Seconds budget) {

@@ -105,13 +105,12 @@ int use_gpus(Scenario& scenario, Notes& notes) {
   Children child;
   child.start("the search for GPUs", "scalecast-gpus", [] {
     const std::unique_ptr<DeviceGroup> devices = open_devices({.device = "cuda", .gpus = 0});
-    const std::string name = devices->device(0).name();
-    return pack(devices->size(), std::vector(name.begin(), name.end()));
+    return Packer().put(devices->size()).put(devices->device(0).name()).bytes();
   });
-  int count = 0;
-  std::vector<char> letters;
-  unpack(child.wait()[0], count, letters);
-  const std::string name(letters.begin(), letters.end());
+  const std::string packed = child.wait()[0];
+  Unpacker found(packed);
+  const int count = found.get<int>();
+  const std::string name = found.text();
   const Gpu* known = Catalog::built_in().find_gpu(name);
   for (WorkerGroup& group : scenario.cluster.workers) {
     if (known != nullptr) group.gpu = *known;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <list>
 
 #include "core/descriptor.hpp"
@@ -128,7 +129,12 @@ std::vector<ForkedResult> map_forked(size_t count, const std::function<std::stri
 
 int available_cores() {
   cpu_set_t allowed;
-  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? std::max(1, CPU_COUNT(&allowed)) : 1;
+  int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  double quota = 0, period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    cores = std::clamp(static_cast<int>(quota / period), 1, cores);
+  }
+  return cores;
 }
 
 }  // namespace scalecast

@@ -24,6 +24,7 @@ struct ForkedResult {
 std::vector<ForkedResult> map_forked(size_t count, const std::function<std::string(size_t)>& work,
                                      const std::function<void(size_t done)>& progress = {});
 
+/// The cores that this process may use, within its affinity mask and its container's quota.
 int available_cores();
 
 /// Carries values to the parent, which is the same program and so has the same layouts.
@@ -37,6 +38,12 @@ class Packer {
   }
   Packer& put(const std::string& text) {
     put(text.size()).bytes_.append(text);
+    return *this;
+  }
+  template <class Plain>
+  Packer& put(const std::vector<Plain>& list) {
+    put(list.size());
+    for (const Plain& item : list) put(item);
     return *this;
   }
   const std::string& bytes() const { return bytes_; }
@@ -54,6 +61,12 @@ class Unpacker {
     Plain value;
     std::memcpy(&value, take(sizeof value).data(), sizeof value);
     return value;
+  }
+  template <class Plain>
+  std::vector<Plain> list() {
+    std::vector<Plain> items(get<size_t>());
+    for (Plain& item : items) item = get<Plain>();
+    return items;
   }
   std::string text() { return std::string(take(get<size_t>())); }
 

@@ -2,11 +2,9 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 
 #include "core/files.hpp"
 #include "exec/cpu/cpu_device.hpp"
@@ -58,16 +56,6 @@ void require_precision(const Device& device, Precision precision) {
   }
   throw InputError(fmt::format("{} cannot train in {}; set training.precision to {}", device.name(), name_of(precision),
                                join(available, " or ")));
-}
-
-int available_cores() {
-  cpu_set_t allowed;
-  int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  double quota = 0, period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::clamp(static_cast<int>(quota / period), 1, cores);
-  }
-  return cores;
 }
 
 }  // namespace scalecast

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "core/forked.hpp"
 #include "exec/device/device.hpp"
 #include "exec/replica.hpp"
 
@@ -13,8 +14,5 @@ std::unique_ptr<DeviceGroup> open_devices(const ReplicaOptions& options);
 
 /// Throws an InputError that lists the precisions the device has.
 void require_precision(const Device& device, Precision precision);
-
-/// The cores that this process may use, within its affinity mask and its container's quota.
-int available_cores();
 
 }  // namespace scalecast

@@ -44,18 +44,4 @@ class Children {
   sigset_t awaited_, previous_mask_;
 };
 
-/// A plain value and a list of plain values, as the result of a child.
-template <class Head, class Item>
-std::string pack(const Head& head, const std::vector<Item>& items) {
-  return std::string(reinterpret_cast<const char*>(&head), sizeof head)
-      .append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item));
-}
-
-template <class Head, class Item>
-void unpack(const std::string& packed, Head& head, std::vector<Item>& items) {
-  items.resize(packed.substr(sizeof head).size() / sizeof(Item));
-  packed.copy(reinterpret_cast<char*>(&head), sizeof head);
-  packed.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(Item), sizeof head);
-}
-
 }  // namespace scalecast

@@ -6,6 +6,7 @@
 
 #include <atomic>
 
+#include "core/forked.hpp"
 #include "exec/local/children.hpp"
 #include "exec/local/loopback.hpp"
 #include "exec/local/shaped_links.hpp"
@@ -86,16 +87,15 @@ RunResult run_locally(const Job& job, bool shape_links) {
       const std::optional<RunResult> result = run_node(job, membership, [&](Count steps) {
         if (rank == 0) *steps_done = steps;
       });
-      return result ? pack(result->measured, result->tasks) : std::string();
+      return result ? Packer().put(result->measured).put(result->tasks).bytes() : std::string();
     });
     if (worker && !job.shares_gpus) membership.first_gpu += job.devices(rank);
   }
   Progress progress("training");
   const std::vector<std::string> results =
       nodes.wait([&] { progress.update(static_cast<double>(*steps_done), static_cast<double>(job.steps)); });
-  RunResult result;
-  unpack(results[0], result.measured, result.tasks);
-  return result;
+  Unpacker chiefs(results[0]);
+  return {chiefs.get<Measurement>(), chiefs.list<TaskRecord>()};
 }
 
 }  // namespace scalecast
