@@ -21,7 +21,7 @@ struct RunRequest {
 };
 
 struct Rehearsal {
-  Job job;  ///< Its scenario is the one to predict, with `profile`.
+  RunJob job;  ///< Its scenario is the one to predict, with `profile`.
   std::optional<Profile> profile;
   std::vector<std::string> notes;  ///< Where it differs from the user's scenario, in sentences.
 };

@@ -52,7 +52,7 @@ int node_command(const Arguments& arguments) {
     answer_link_probes(arguments.parsed("listen", parse_address, "7070"), credentials_argument(arguments));
   }
   Rehearsal rehearsal = rehearsal_argument(arguments, Links::real);
-  const Job& job = rehearsal.job;
+  const RunJob& job = rehearsal.job;
   const Membership membership = membership_argument(arguments, job.plan);
   const auto run = [&] {
     const std::string name = job.name(membership.rank);

@@ -25,7 +25,7 @@ Rehearsal rehearsal_argument(const Arguments& arguments, Links links) {
 }
 
 void predict_and_run(const Arguments& arguments, Rehearsal& rehearsal, const std::function<RunResult()>& run) {
-  const Job& job = rehearsal.job;
+  const RunJob& job = rehearsal.job;
   // The user's observations and goal are about other machines than these, so a file without any stands in.
   const ScenarioFile blank = ScenarioFile::parse("{}", "");
   const Prediction predicted = Predictor(blank, rehearsal.profile, {.seed = job.seed}).assess(job.scenario);

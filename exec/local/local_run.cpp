@@ -19,11 +19,11 @@ constexpr int most_nodes = 128;
 constexpr int first_shaped_port = 7070;
 
 /// Servers that are not dedicated take turns over the workers' machines.
-int machine_of(const Job& job, int rank) {
+int machine_of(const RunJob& job, int rank) {
   return job.scenario.cluster.servers.location == ServerLocation::dedicated ? rank : rank % job.plan.workers;
 }
 
-std::vector<Bandwidth> link_rates(const Job& job) {
+std::vector<Bandwidth> link_rates(const RunJob& job) {
   const Cluster& cluster = job.scenario.cluster;
   std::vector<Bandwidth> rates;
   for (int rank = 0; rank < job.nodes() && machine_of(job, rank) == rank; ++rank) {
@@ -48,7 +48,7 @@ void allow_many_connections() {
 
 }  // namespace
 
-void check_fits_locally(const Job& job) {
+void check_fits_locally(const RunJob& job) {
   const char* advice = "use fewer nodes or a smaller model, or start `scalecast node` on several hosts";
   if (job.nodes() > most_nodes) {
     throw InputError(fmt::format("the run needs {} processes, and one machine takes at most {}; {}", job.nodes(),
@@ -63,7 +63,7 @@ void check_fits_locally(const Job& job) {
   }
 }
 
-RunResult run_locally(const Job& job, bool shape_links) {
+RunResult run_locally(const RunJob& job, bool shape_links) {
   check_fits_locally(job);
   allow_many_connections();
   std::optional<ShapedNetwork> network;

@@ -25,7 +25,7 @@ struct Connections::Route {
   std::string purpose() const { return fmt::format("{} to {} on {}", from, to, lane); }
 };
 
-Connections::Connections(const Job& job, const Membership& membership)
+Connections::Connections(const RunJob& job, const Membership& membership)
     : job_(job),
       membership_(membership),
       fingerprint_(job.fingerprint()),

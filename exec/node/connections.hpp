@@ -18,7 +18,7 @@ class Connections {
   using Wires = std::map<std::pair<int, int>, Wire>;  ///< By the peer's rank and the lane.
 
   /// Starts to listen.
-  Connections(const Job& job, const Membership& membership);
+  Connections(const RunJob& job, const Membership& membership);
 
   /// Returns when all are made, whichever node started first. Fails the run at the start-up limit.
   void open();
@@ -36,7 +36,7 @@ class Connections {
   void accept_all(Seconds deadline);
   void keep(Wires& wires, int rank, int lane, std::unique_ptr<Stream> stream);
 
-  const Job& job_;
+  const RunJob& job_;
   const Membership& membership_;
   std::string fingerprint_;
   Listener listener_;

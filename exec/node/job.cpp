@@ -29,24 +29,24 @@ std::string describe(const StepPlan& plan) {
 
 }  // namespace
 
-std::string Job::name(int rank) const {
+std::string RunJob::name(int rank) const {
   return rank < plan.workers ? fmt::format("worker {}", rank) : fmt::format("server {}", rank - plan.workers);
 }
 
-Count Job::samples_per_step(int worker) const {
+Count RunJob::samples_per_step(int worker) const {
   return scenario.training.batch_size * scenario.training.accumulation * devices(worker);
 }
 
-Count Job::most_rows(int worker, int variable) const {
+Count RunJob::most_rows(int worker, int variable) const {
   return samples_per_step(worker) * model().variables()[variable].sparse_lookups;
 }
 
-Count Job::row_width(int variable) const {
+Count RunJob::row_width(int variable) const {
   const Variable& table = model().variables()[variable];
   return table.elements() / table.rows();
 }
 
-std::string Job::fingerprint() const {
+std::string RunJob::fingerprint() const {
   const Training& training = scenario.training;
   std::string text =
       describe(plan) + fmt::format(";{} {} {} {} {} {}", steps, seed, device == "replay", name_of(training.optimizer),
@@ -56,7 +56,7 @@ std::string Job::fingerprint() const {
   return fmt::format("{:016x}", digest(text));
 }
 
-Job make_job(Scenario scenario, const std::string& device, Count steps, std::uint64_t seed, const Profile* profile) {
+RunJob make_job(Scenario scenario, const std::string& device, Count steps, std::uint64_t seed, const Profile* profile) {
   StepPlan plan = plan_step(scenario);
   if (plan.sharded_state) {
     throw InputError(
@@ -78,7 +78,7 @@ Job make_job(Scenario scenario, const std::string& device, Count steps, std::uin
   return {std::move(scenario), std::move(plan), device, std::move(replay), steps, seed};
 }
 
-Bytes host_memory(const Job& job, int rank) {
+Bytes host_memory(const RunJob& job, int rank) {
   const int server = rank - job.plan.workers;
   const int slots = state_slots(job.scenario.training.optimizer);
   double values = 0;

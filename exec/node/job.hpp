@@ -10,7 +10,7 @@
 namespace scalecast {
 
 /// One real run, as every node knows it. Nodes are ranked: the workers, then the servers. Rank 0 is the chief.
-struct Job {
+struct RunJob {
   Scenario scenario;
   StepPlan plan;
   std::string device = "cpu";        ///< "cpu", "cuda" or "replay".
@@ -38,9 +38,9 @@ struct Job {
 
 /// Plans the scenario's step. Throws an InputError if the runtime cannot execute it on that device.
 /// `profile` is for a replay, and may be null.
-Job make_job(Scenario scenario, const std::string& device, Count steps, std::uint64_t seed, const Profile* profile);
+RunJob make_job(Scenario scenario, const std::string& device, Count steps, std::uint64_t seed, const Profile* profile);
 
 /// Host memory that the node needs for weights, gradients and optimizer state.
-Bytes host_memory(const Job& job, int rank);
+Bytes host_memory(const RunJob& job, int rank);
 
 }  // namespace scalecast

@@ -19,7 +19,7 @@ double steps_done(const std::vector<StepRecord>& steps, Seconds time) {
   return whole + (time - began) / (next->end - began);
 }
 
-void measure_asynchronous(const Job& job, Workers workers, Measurement& measured) {
+void measure_asynchronous(const RunJob& job, Workers workers, Measurement& measured) {
   Seconds from, to = workers[0].steps.back().end;
   for (const NodeRecord& worker : workers) {
     if (measured.warm_up_steps > 0) from = std::max(from, worker.steps[measured.warm_up_steps - 1].end);
@@ -38,7 +38,7 @@ void measure_asynchronous(const Job& job, Workers workers, Measurement& measured
 }
 
 /// When enough workers had finished the step for its update.
-Seconds update_time(const Job& job, Workers workers, Count step) {
+Seconds update_time(const RunJob& job, Workers workers, Count step) {
   std::vector<Seconds> ends;
   for (const NodeRecord& worker : workers) {
     const auto found = std::ranges::lower_bound(worker.steps, step, {}, &StepRecord::step);
@@ -48,14 +48,14 @@ Seconds update_time(const Job& job, Workers workers, Count step) {
   return ends.at((job.plan.servers > 0 ? job.plan.server.quorum : job.plan.workers) - 1);
 }
 
-void measure_synchronous(const Job& job, Workers workers, Measurement& measured) {
+void measure_synchronous(const RunJob& job, Workers workers, Measurement& measured) {
   const Seconds from = measured.warm_up_steps > 0 ? update_time(job, workers, measured.warm_up_steps - 1) : Seconds();
   measured.window = update_time(job, workers, job.steps - 1) - from;
   measured.step = measured.window / static_cast<double>(job.steps - measured.warm_up_steps);
   measured.samples_per_second = static_cast<double>(job.scenario.global_batch()) / measured.step.value;
 }
 
-std::string task_name(const Job& job, const Task& task) {
+std::string task_name(const RunJob& job, const Task& task) {
   const std::string kind = name_of(task.kind);
   if (task.end_operator > task.first_operator && task.kind != TaskKind::accumulate) {
     const int more = task.end_operator - task.first_operator - 1;
@@ -66,7 +66,7 @@ std::string task_name(const Job& job, const Task& task) {
 
 }  // namespace
 
-Measurement measure(const Job& job, const std::vector<NodeRecord>& records) {
+Measurement measure(const RunJob& job, const std::vector<NodeRecord>& records) {
   const Workers workers = Workers(records).first(job.plan.workers);
   Measurement measured{.warm_up_steps = job.steps < 2 ? 0 : std::max<Count>(1, job.steps / 5)};
   if (job.plan.synchronous()) {
@@ -95,7 +95,7 @@ Measurement measure(const Job& job, const std::vector<NodeRecord>& records) {
   return measured;
 }
 
-Trace trace_of(const Job& job, const std::vector<TaskRecord>& tasks) {
+Trace trace_of(const RunJob& job, const std::vector<TaskRecord>& tasks) {
   Trace trace;
   for (const TaskRecord& record : tasks) {
     const Task& task = job.plan.tasks.at(record.task);

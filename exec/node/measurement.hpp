@@ -24,8 +24,8 @@ struct RunResult {
 };
 
 /// `records` are by rank.
-Measurement measure(const Job& job, const std::vector<NodeRecord>& records);
+Measurement measure(const RunJob& job, const std::vector<NodeRecord>& records);
 
-Trace trace_of(const Job& job, const std::vector<TaskRecord>& tasks);
+Trace trace_of(const RunJob& job, const std::vector<TaskRecord>& tasks);
 
 }  // namespace scalecast

@@ -19,7 +19,7 @@ Seconds cpu_time() { return Seconds(static_cast<double>(std::clock()) / CLOCKS_P
 
 class Participant {
  public:
-  Participant(const Job& job, const Membership& membership, Connections& connections)
+  Participant(const RunJob& job, const Membership& membership, Connections& connections)
       : job_(job), rank_(membership.rank), connections_(connections) {
     if (rank_ < job.plan.workers) {
       worker_.emplace(job, membership, connections);
@@ -108,16 +108,16 @@ class Participant {
     write_file(job_.weights_path, bytes);
   }
 
-  const Job& job_;
+  const RunJob& job_;
   int rank_;
   Connections& connections_;
-  std::optional<Worker> worker_;
-  std::optional<Server> server_;
+  std::optional<WorkerNode> worker_;
+  std::optional<ServerNode> server_;
 };
 
 }  // namespace
 
-std::optional<RunResult> run_node(const Job& job, const Membership& membership,
+std::optional<RunResult> run_node(const RunJob& job, const Membership& membership,
                                   const std::function<void(Count)>& stepped) {
   Connections connections(job, membership);
   connections.open();

@@ -9,7 +9,7 @@ namespace scalecast {
 /// 0 when training starts, and then how many steps a worker has done.
 ///
 /// Throws if the node cannot listen. Any later failure, here or of a peer, prints its reason and ends the process.
-std::optional<RunResult> run_node(const Job& job, const Membership& membership,
+std::optional<RunResult> run_node(const RunJob& job, const Membership& membership,
                                   const std::function<void(Count)>& stepped);
 
 }  // namespace scalecast

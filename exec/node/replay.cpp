@@ -17,7 +17,7 @@ constexpr Seconds longest_debt(0.01);
 
 class Replay final : public Replica {
  public:
-  Replay(const Job& job, int worker)
+  Replay(const RunJob& job, int worker)
       : job_(job),
         times_(job.replay.at(worker)),
         devices_(job.devices(worker)),
@@ -102,7 +102,7 @@ class Replay final : public Replica {
     debt_ = std::min(steady_now() - due, longest_debt);
   }
 
-  const Job& job_;
+  const RunJob& job_;
   const ComputeTimes& times_;
   int devices_;
   Count batch_;
@@ -116,6 +116,6 @@ class Replay final : public Replica {
 
 }  // namespace
 
-std::unique_ptr<Replica> make_replay(const Job& job, int worker) { return std::make_unique<Replay>(job, worker); }
+std::unique_ptr<Replica> make_replay(const RunJob& job, int worker) { return std::make_unique<Replay>(job, worker); }
 
 }  // namespace scalecast

@@ -7,6 +7,6 @@ namespace scalecast {
 
 /// A device that sleeps for the job's replay times, with the scenario's jitter, stragglers and input rate. Its tensors
 /// are real memory full of zeros, it looks up uniformly random rows, and its loss is NaN.
-std::unique_ptr<Replica> make_replay(const Job& job, int worker);
+std::unique_ptr<Replica> make_replay(const RunJob& job, int worker);
 
 }  // namespace scalecast

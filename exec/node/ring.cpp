@@ -41,7 +41,7 @@ class Bucket {
 
 }  // namespace
 
-Ring::Ring(const Job& job, int rank, int lane, Connections& connections)
+Ring::Ring(const RunJob& job, int rank, int lane, Connections& connections)
     : job_(job),
       rank_(rank),
       size_(job.plan.workers),

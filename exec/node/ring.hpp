@@ -16,7 +16,7 @@ struct OwnedRows {
 /// worker ends with the same bits, also when the wire narrows them.
 class Ring {
  public:
-  Ring(const Job& job, int rank, int lane, Connections& connections);
+  Ring(const RunJob& job, int rank, int lane, Connections& connections);
 
   /// Sums the tensors over all workers as one buffer: a reduce-scatter, then an all-gather (Patarasuk and Yuan, 2009).
   void sum(const std::vector<std::span<float>>& tensors);
@@ -32,7 +32,7 @@ class Ring {
   void announce(Count received);
   void await(Count received);
 
-  const Job& job_;
+  const RunJob& job_;
   int rank_, size_;
   Wire &next_, &previous_;
   Watch& watch_;

@@ -11,10 +11,10 @@ constexpr size_t block_elements = 32 * 1024;
 
 }  // namespace
 
-Server::Block::Block(std::span<float> part, const Training& training)
+ServerNode::Block::Block(std::span<float> part, const Training& training)
     : weights(part), optimizer(training.optimizer, learning_rate(training), static_cast<Count>(part.size())) {}
 
-Server::Server(const Job& job, int index, Connections& connections)
+ServerNode::ServerNode(const RunJob& job, int index, Connections& connections)
     : job_(job), index_(index), connections_(connections), held_(job.plan.pieces.size()), pushes_(job.plan.workers) {
   for (size_t i = 0; i < held_.size(); ++i) {
     const Piece& piece = job.plan.pieces[i];
@@ -30,7 +30,7 @@ Server::Server(const Job& job, int index, Connections& connections)
   for (const Task& task : job.plan.tasks) pushes_per_step_ += task.kind == TaskKind::push && task.server == index;
 }
 
-void Server::serve(TaskLog& log) {
+void ServerNode::serve(TaskLog& log) {
   std::vector<std::jthread> lanes;
   connections_.watch().guard([&] {
     for (auto& entry : connections_.accepted()) {
@@ -41,7 +41,7 @@ void Server::serve(TaskLog& log) {
   });
 }
 
-void Server::serve_lane(int worker, int lane, Wire& wire, TaskLog& log) {
+void ServerNode::serve_lane(int worker, int lane, Wire& wire, TaskLog& log) {
   const std::vector<Task>& tasks = job_.plan.tasks;
   std::vector<float> scratch;
   for (auto request = wire.get<Request>(); request.task != Request::finished; request = wire.get<Request>()) {
@@ -66,14 +66,14 @@ void Server::serve_lane(int worker, int lane, Wire& wire, TaskLog& log) {
   }
 }
 
-std::vector<Count> Server::get_rows(int worker, const Piece& piece, Wire& wire) const {
+std::vector<Count> ServerNode::get_rows(int worker, const Piece& piece, Wire& wire) const {
   if (piece.sparse_rows == 0) return {};
   const Count width = job_.row_width(piece.variable);
   return wire.get_ids(job_.most_rows(worker, piece.variable), piece.first_element / width,
                       (piece.first_element + piece.elements) / width);
 }
 
-Count Server::hold_pull(const Task& task, Count step) {
+Count ServerNode::hold_pull(const Task& task, Count step) {
   const std::optional<Wait>& wait = job_.plan.server.before_pull;
   if (!wait) return step;
   const Count threshold = wait->threshold(step);
@@ -92,7 +92,7 @@ Count Server::hold_pull(const Task& task, Count step) {
   return step;
 }
 
-void Server::send_weights(const Task& task, const std::vector<std::vector<Count>>& rows, Wire& wire) const {
+void ServerNode::send_weights(const Task& task, const std::vector<std::vector<Count>>& rows, Wire& wire) const {
   for (size_t i = 0; i < task.pieces.size(); ++i) {
     const Piece& piece = job_.plan.pieces[task.pieces[i]];
     const std::span<const float> all = weights(task.pieces[i]);
@@ -102,7 +102,7 @@ void Server::send_weights(const Task& task, const std::vector<std::vector<Count>
   }
 }
 
-void Server::receive_gradients(int worker, const Task& task, Count step, Wire& wire, std::vector<float>& scratch) {
+void ServerNode::receive_gradients(int worker, const Task& task, Count step, Wire& wire, std::vector<float>& scratch) {
   for (const int index : task.pieces) {
     const Piece& piece = job_.plan.pieces[index];
     const std::vector<Count> ids = get_rows(worker, piece, wire);
@@ -117,7 +117,7 @@ void Server::receive_gradients(int worker, const Task& task, Count step, Wire& w
   if (++pushes_[worker] % pushes_per_step_ == 0) pushed_.notify_all();
 }
 
-void Server::add(const Piece& piece, Block& block, Count step, SparseRows gradient) {
+void ServerNode::add(const Piece& piece, Block& block, Count step, SparseRows gradient) {
   const ServerRole& role = job_.plan.server;
   std::unique_lock lock(block.mutex);
   if (role.fresh_only) {

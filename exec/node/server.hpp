@@ -11,9 +11,9 @@ namespace scalecast {
 
 /// Holds one server's pieces and answers the workers as the plan's ServerRole says, with a thread for each lane.
 /// As in TensorFlow, updates exclude each other but not pulls, so an asynchronous pull may see half of one.
-class Server {
+class ServerNode {
  public:
-  Server(const Job& job, int index, Connections& connections);
+  ServerNode(const RunJob& job, int index, Connections& connections);
 
   /// Returns when every worker has finished.
   void serve(TaskLog& log);
@@ -47,7 +47,7 @@ class Server {
   void add(const Piece& piece, Block& block, Count step, SparseRows gradient);
   std::vector<Count> get_rows(int worker, const Piece& piece, Wire& wire) const;
 
-  const Job& job_;
+  const RunJob& job_;
   int index_;
   Connections& connections_;
   std::vector<Held> held_;  ///< By piece; empty for those of other servers.

@@ -9,7 +9,7 @@
 
 namespace scalecast {
 
-Worker::Worker(const Job& job, const Membership& membership, Connections& connections)
+WorkerNode::WorkerNode(const RunJob& job, const Membership& membership, Connections& connections)
     : job_(job), rank_(membership.rank), connections_(connections), variables_(job.model().variables().size()) {
   const Training& training = job.scenario.training;
   replica_ = job.device == "replay"
@@ -31,7 +31,7 @@ Worker::Worker(const Job& job, const Membership& membership, Connections& connec
   }
 }
 
-NodeRecord Worker::train(TaskLog& log, const std::function<void(Count)>& stepped) {
+NodeRecord WorkerNode::train(TaskLog& log, const std::function<void(Count)>& stepped) {
   NodeRecord record;
   Lanes lanes(job_.plan, connections_.watch(), [&](int index) {
     const Seconds start = log.now();
@@ -50,7 +50,7 @@ NodeRecord Worker::train(TaskLog& log, const std::function<void(Count)>& stepped
   return record;
 }
 
-void Worker::begin_step() {
+void WorkerNode::begin_step() {
   data_step_ = step_;
   micro_step_ = 0;
   for (Exchange& variable : variables_) {
@@ -71,7 +71,7 @@ void Worker::begin_step() {
   }
 }
 
-void Worker::perform(const Task& task, int index) {
+void WorkerNode::perform(const Task& task, int index) {
   const int operators = static_cast<int>(job_.model().operators().size());
   switch (task.kind) {
     case TaskKind::dispatch: return;  // Workers of this runtime pace themselves.
@@ -94,23 +94,23 @@ void Worker::perform(const Task& task, int index) {
   }
 }
 
-void Worker::load_batch(int micro_step) {
+void WorkerNode::load_batch(int micro_step) {
   const Training& training = job_.scenario.training;
   const Count batches_before = (data_step_ * training.accumulation + micro_step) * all_devices_ + devices_before_;
   replica_->load_batch(batches_before * training.batch_size, micro_step == 0);
 }
 
-void Worker::next_batch() {
+void WorkerNode::next_batch() {
   if (micro_step_ > 0 || !first_batch_loaded_) load_batch(micro_step_);
   ++micro_step_;
 }
 
-bool Worker::holds_row(const Piece& piece, Count row) const {
+bool WorkerNode::holds_row(const Piece& piece, Count row) const {
   const Count element = row * job_.row_width(piece.variable);
   return element >= piece.first_element && element < piece.first_element + piece.elements;
 }
 
-void Worker::pull(const Task& task, int index) {
+void WorkerNode::pull(const Task& task, int index) {
   Wire& wire = *to_servers_.at(task.lane);
   wire.put(Request{index, step_});
   std::vector<std::vector<Count>> rows(task.pieces.size());
@@ -141,7 +141,7 @@ void Worker::pull(const Task& task, int index) {
 }
 
 /// Rows that lie close together go in one copy, since starting a copy costs as much as moving the gap.
-void Worker::upload_rows(int variable, std::vector<Count> rows) {
+void WorkerNode::upload_rows(int variable, std::vector<Count> rows) {
   constexpr Count widest_gap = 16 * 1024;
   const Count width = job_.row_width(variable);
   std::ranges::sort(rows);
@@ -151,7 +151,7 @@ void Worker::upload_rows(int variable, std::vector<Count> rows) {
   }
 }
 
-void Worker::push(const Task& task, int index) {
+void WorkerNode::push(const Task& task, int index) {
   Wire& wire = *to_servers_.at(task.lane);
   wire.put(Request{index, step_});
   std::vector<std::vector<Count>> rows(task.pieces.size());
@@ -173,7 +173,7 @@ void Worker::push(const Task& task, int index) {
   wire.get<Count>();
 }
 
-void Worker::all_reduce(const Task& task) {
+void WorkerNode::all_reduce(const Task& task) {
   if (rings_.empty()) return;
   std::vector<std::span<float>> tensors;
   for (const int index : task.pieces) {
@@ -183,7 +183,7 @@ void Worker::all_reduce(const Task& task) {
   rings_.at(task.lane).sum(tensors);
 }
 
-void Worker::all_gather(const Task& task) {
+void WorkerNode::all_gather(const Task& task) {
   if (rings_.empty()) return;
   for (const int index : task.pieces) {
     const int table = job_.plan.pieces[index].variable;
@@ -192,7 +192,7 @@ void Worker::all_gather(const Task& task) {
   }
 }
 
-void Worker::update(const Task& task) {
+void WorkerNode::update(const Task& task) {
   for (const int index : task.pieces) {
     const int variable = job_.plan.pieces[index].variable;
     Exchange& state = variables_[variable];
@@ -206,21 +206,21 @@ void Worker::update(const Task& task) {
   }
 }
 
-std::span<float> Worker::dense_gradient(const Piece& piece) {
+std::span<float> WorkerNode::dense_gradient(const Piece& piece) {
   Exchange& state = variables_[piece.variable];
   const std::lock_guard lock(state.mutex);
   if (!state.dense) state.dense = replica_->gradient(piece.variable);
   return state.dense->subspan(piece.first_element, piece.elements);
 }
 
-SparseRows Worker::sparse_gradient(int variable) {
+SparseRows WorkerNode::sparse_gradient(int variable) {
   Exchange& state = variables_[variable];
   const std::lock_guard lock(state.mutex);
   if (!state.sparse) state.sparse = replica_->sparse_gradient(variable);
   return *state.sparse;
 }
 
-Bytes Worker::finish_lanes() {
+Bytes WorkerNode::finish_lanes() {
   Bytes payload;
   for (const auto& [lane, wire] : to_servers_) {
     wire->put(Request{});

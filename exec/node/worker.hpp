@@ -10,9 +10,9 @@
 namespace scalecast {
 
 /// Gives each kind of task its meaning on one worker's replica.
-class Worker {
+class WorkerNode {
  public:
-  Worker(const Job& job, const Membership& membership, Connections& connections);
+  WorkerNode(const RunJob& job, const Membership& membership, Connections& connections);
 
   /// Runs the job's steps. `stepped` hears how many are done.
   NodeRecord train(TaskLog& log, const std::function<void(Count)>& stepped);
@@ -45,7 +45,7 @@ class Worker {
   bool holds_row(const Piece& piece, Count row) const;
   Bytes finish_lanes();
 
-  const Job& job_;
+  const RunJob& job_;
   int rank_;
   Connections& connections_;
   std::unique_ptr<Replica> replica_;

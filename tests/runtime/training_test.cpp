@@ -21,7 +21,7 @@ training: {batch_size: 4, framework: native, optimizer: momentum, threads: 1}
 cluster: {workers: {count: 3, gpus: 0}, servers: {count: 2}}
 )";
 
-Job job_of(const std::string& text, const std::string& settings, const std::string& device, Count steps) {
+RunJob job_of(const std::string& text, const std::string& settings, const std::string& device, Count steps) {
   Settings changes;
   for (const std::string& setting : split(settings, ' ')) changes.push_back(parse_setting(setting));
   return make_job(ScenarioFile::parse(text, "test.yaml", changes).resolve(), device, steps, 1, nullptr);
@@ -35,7 +35,7 @@ struct Trained {
 
 Trained train(const std::string& settings, Count steps = 6, const std::string& device = "cpu") {
   const Scratch scratch;
-  Job job = job_of(small_model, settings, device, steps);
+  RunJob job = job_of(small_model, settings, device, steps);
   job.weights_path = scratch.path("weights");
   Trained trained{std::vector<float>(job.model().trainable_parameters()), run_locally(job, false).measured,
                   job.plan.payload_per_step()};
@@ -103,7 +103,7 @@ TEST(AsynchronousTraining, LowersTheLossAndMovesThePlannedBytes) {
 
 /// The tasks of a replay in which worker 2 is five times slower than the other two.
 std::vector<TaskRecord> with_slow_worker(const std::string& strategy, const std::string& settings) {
-  Job job = job_of(replay_scenario(strategy, 3, 2), settings, "replay", 12);
+  RunJob job = job_of(replay_scenario(strategy, 3, 2), settings, "replay", 12);
   job.traced = true;
   for (Seconds& time : job.replay[2].backward) time *= 7;
   std::vector<TaskRecord> forwards = run_locally(job, false).tasks;
