@@ -22,6 +22,43 @@ std::vector<Option> with_credentials(std::vector<Option> own) {
   return own;
 }
 
+const Option sequence_length{"--sequence-length", "N", "Tokens in a sample"};
+
+Command init() {
+  return {"init",
+          "Write a scenario from the files and figures that you have",
+          "scalecast init model.onnx config.yaml --gpu V100 --samples-per-second 360 -o job.yaml",
+          {{.flags = "files", .value = "FILE", .help = "Models, clusters and measurements", .repeatable = true},
+           {"-o,--output", "FILE", "The scenario to write (default scenario.yaml)"},
+           {"--force", "", "Replace it if it exists"},
+           {"--model", "NAME", "A built-in model, or a parameter count such as 25M"},
+           {"--batch-size", "N", "Samples in one device's step"},
+           sequence_length,
+           {"--precision", "NAME", "fp32, tf32, fp16 or bf16"},
+           {"--samples-per-second", "N", "The speed that you measured on one device"},
+           {"--gpu", "NAME", "From `list gpus`"},
+           {"--gpus", "N", "In each machine; 0 trains on its CPUs"},
+           {"--instance", "NAME", "From `list instances`"},
+           {"--workers", "N", "Machines that train"},
+           {"--servers", "N", "Parameter servers"},
+           {"--bandwidth", "RATE", "Of each machine's link, such as 10Gbps"},
+           set},
+          init_command};
+}
+
+Command inspect() {
+  return {"inspect",
+          "Show what is understood from a file or built-in model",
+          "scalecast inspect model.onnx",
+          {{.flags = "subject",
+            .value = "FILE",
+            .help = "A model, cluster or measurement, or a model's name",
+            .required = true},
+           sequence_length,
+           json},
+          inspect_command};
+}
+
 Command simulate() {
   return {"simulate",
           "Predict one configuration, and say what limits it",
@@ -87,6 +124,8 @@ Command node() {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all = {
+      init(),
+      inspect(),
       simulate(),
       calibrate(),
       run(),

@@ -4,6 +4,8 @@
 
 namespace scalecast {
 
+int init_command(const Arguments& arguments);
+int inspect_command(const Arguments& arguments);
 int simulate_command(const Arguments& arguments);
 
 /// Runs `calibrate`, `run`, `node` or `doctor`. Loading gRPC and oneDNN takes longer than a simulation, so the program

@@ -115,6 +115,12 @@ void Node::append(Node item) {
   items_.push_back(std::move(item));
 }
 
+void Node::append(std::string key, Node value) {
+  kind_ = Kind::map;
+  entries_.push_back({std::move(key), std::move(value), {}});
+  entries_.back().key_position = entries_.back().value.position();
+}
+
 Node* Node::child(std::string_view key) {
   if (is_list()) return list_index(key) < items_.size() ? &items_[list_index(key)] : nullptr;
   for (Entry& entry : entries_) {

@@ -49,6 +49,8 @@ class Node {
   const Node& at(std::string_view dotted_key) const;
 
   void append(Node item);
+  /// Adds an entry without looking for one of the same key.
+  void append(std::string key, Node value);
   /// Adds or replaces one entry.
   void put(const std::string& key, Node value, Position key_position = {});
   /// Sets a dotted key, making the maps on the way. A null value removes the key.

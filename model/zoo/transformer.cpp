@@ -28,7 +28,7 @@ class TransformerBuilder {
 
   Graph gpt2() && {
     const int words = table("wte", c_.vocabulary);
-    int x = b_.dropout(b_.add(words, positions("wpe")), dropout_rate);
+    int x = b_.dropout(c_.positions > 0 ? b_.add(words, positions("wpe")) : words, dropout_rate);
     for (Count layer = 0; layer < c_.layers; ++layer) {
       const std::string name = fmt::format("h.{}.", layer);
       const int packed = b_.dense(name + "qkv", b_.layer_norm(name + "ln_1", x), 3 * c_.width);

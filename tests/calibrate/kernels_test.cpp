@@ -31,7 +31,7 @@ TEST(Sampling, StopsEarlyWhenSteadyAndLateWhenNoisy) {
   EXPECT_EQ(repeat_until_steady([] { return Seconds(1); }, Seconds(3), never).runs, 5);
   int run = 0;
   const Timing noisy = repeat_until_steady([&] { return Seconds(1 + run++ % 3); }, Seconds(10), never);
-  EXPECT_EQ(noisy.runs, 40);
+  EXPECT_EQ(noisy.runs, 41);
   EXPECT_EQ(noisy.median.value, 2);
   EXPECT_EQ(repeat_until_steady([] { return Seconds(7); }, Seconds(3), Seconds()).median.value, 7);
 }

@@ -1,0 +1,98 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/handlers.hpp"
+#include "core/files.hpp"
+#include "model/formats/draft.hpp"
+#include "model/scenario/keys.hpp"
+#include "model/zoo/zoo.hpp"
+#include "reports/terminal.hpp"
+
+namespace scalecast {
+namespace {
+
+/// Checks each where it was typed, so that an error names the option and not a file that does not exist yet.
+Settings settings_from_options(const Arguments& arguments) {
+  static const std::pair<std::string, const char*> keys[] = {{"batch-size", "training.batch_size"},
+                                                             {"sequence-length", "training.sequence_length"},
+                                                             {"precision", "training.precision"},
+                                                             {"workers", "cluster.workers.count"},
+                                                             {"instance", "cluster.workers.instance"},
+                                                             {"gpus", "cluster.workers.gpus"},
+                                                             {"gpu", "cluster.workers.gpu"},
+                                                             {"servers", "cluster.servers.count"},
+                                                             {"bandwidth", "cluster.network.bandwidth"}};
+  Settings settings;
+  for (const auto& [option, key] : keys) {
+    if (arguments.has(option)) settings.push_back({key, Node::scalar(arguments.text(option), {"--" + option})});
+  }
+  for (const std::string& text : arguments.all("set")) settings.push_back(parse_setting(text));
+  for (const Setting& setting : settings) check_setting(setting.key, setting.value, setting.value.position());
+  if (std::ranges::count(settings, "catalogs", &Setting::key) > 0) return settings;
+  if (arguments.has("gpu"))
+    arguments.parsed("gpu", [](const std::string& name) { return Catalog::built_in().gpu(name); });
+  if (arguments.has("instance"))
+    arguments.parsed("instance", [](const std::string& name) { return Catalog::built_in().instance(name); });
+  return settings;
+}
+
+Setting model_setting(const std::string& text) {
+  if (text.empty() || std::isdigit(static_cast<unsigned char>(text[0])) == 0)
+    return {"model.name", Node::scalar(built_in_model(text).name())};
+  parse_count(text);
+  return {"model.parameters", Node::scalar(text)};
+}
+
+double parse_speed(const std::string& text) {
+  const double speed = parse_number(text);
+  if (speed <= 0) throw InputError("must be positive");
+  return speed;
+}
+
+void check_new_file(const Arguments& arguments, const std::string& path, const std::vector<std::string>& inputs) {
+  check_output_path(path, inputs);
+  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored) && !arguments.has("force")) {
+    throw InputError({path}, "already exists; add --force to replace it");
+  }
+}
+
+}  // namespace
+
+int init_command(const Arguments& arguments) {
+  const std::string output = arguments.text("output", "scenario.yaml"), model = arguments.text("model");
+  std::vector<std::string> files = arguments.all("files");
+  std::error_code ignored;
+  const bool model_is_file = find_built_in_model(model) == nullptr && std::filesystem::exists(model, ignored);
+  if (model_is_file) files.push_back(model);
+  if (files.empty() && !arguments.has("model"))
+    throw InputError("give the files that you have, or at least --model; `scalecast init --help` shows more");
+  check_new_file(arguments, output, files);
+
+  Draft draft(output);
+  const Settings settings = settings_from_options(arguments);
+  for (const std::string& file : files) {
+    Imported imported = import_file(file, arguments.count("sequence-length", 0, 1, 10'000'000));
+    if (imported.model && arguments.has("model") && !model_is_file)
+      throw InputError({file}, "this is a model, and --model names another; give only one");
+    draft.add_file(file, std::move(imported));
+  }
+  if (arguments.has("model") && !model_is_file) draft.add_setting(arguments.parsed("model", model_setting));
+  for (const Setting& setting : settings) draft.add_setting(setting);
+  if (arguments.has("samples-per-second"))
+    draft.add_speed_of_one_device(arguments.parsed("samples-per-second", parse_speed));
+  const Draft::Result result = std::move(draft).finish();
+
+  if (!result.profile.empty()) {
+    check_new_file(arguments, result.profile_path, files);
+    write_file(result.profile_path, result.profile);
+  }
+  write_file(output, result.scenario);
+  for (const std::string& note : result.notes) fmt::print(stderr, "{}", terminal::paragraph(note, "note: "));
+  fmt::print("Wrote {}{}. Check the lines marked \"assumed\", then run:\n  scalecast simulate {}\n", output,
+             result.profile.empty() ? "" : " and " + result.profile_path, shell_word(output));
+  return 0;
+}
+
+}  // namespace scalecast
