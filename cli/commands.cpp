@@ -63,7 +63,7 @@ Command simulate() {
   return {"simulate",
           "Predict one configuration, and say what limits it",
           "scalecast simulate job.yaml --set cluster.workers.count=8",
-          {scenario, set, json, profile, seed, html, trace, {"--exact", "", "Turn every speed shortcut off"}},
+          {scenario, set, json, profile, seed, html, trace, {"--exact", "", "Turn every speed shortcut off"}, {"--no-advice", "", "Skip the simulations of what would help"}},
           simulate_command};
 }
 

@@ -19,7 +19,7 @@ int simulate_command(const Arguments& arguments) {
                              .trace = arguments.has("trace"),
                              .progress = true,
                              .seed = seed_argument(arguments)});
-  const Prediction prediction = predictor.predict();
+  const Prediction prediction = arguments.has("no-advice") ? predictor.assess(file.resolve()) : predictor.predict();
   if (arguments.has("trace")) write_file(arguments.text("trace"), timeline_json(prediction.trace));
   if (arguments.has("html")) {
     write_file(arguments.text("html"),

@@ -28,6 +28,7 @@ class Child {
     output = Descriptor(ends[0]);
     const Descriptor sink(ends[1]);
     const pid_t parent = ::getpid();
+    std::fflush(nullptr);  // Or the child may print what the parent has buffered.
     pid_ = ::fork();
     if (pid_ < 0) throw RunError(std::string("cannot start a process: ") + std::strerror(errno));
     if (pid_ > 0) return;

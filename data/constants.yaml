@@ -26,7 +26,7 @@ defaults:
   host_noise: 3 ms  # fit 3ms
   overlap_cost: 0.2  # fit 0.2
   dispatch: 2 ms
-  drift: 2
+  drift: 4
   server_message: 50 us
   server_rate: 500 MB/s
   server_threads: 4

@@ -89,7 +89,8 @@ const std::vector<CostDefinition>& cost_definitions() {
        "The share of its speed that a GPU loses while it exchanges data"},
       time("dispatch", &Costs::dispatch, "The coordinator's time to hand out one call"),
       {"link_efficiency", &Costs::link_efficiency, number, 0.01, 1, "Payload over a link's nominal rate"},
-      {"drift", &Costs::drift, number, 1, 100, "The ratio of the shares that competing connections may get"},
+      {"drift", &Costs::drift, number, 1, 100,
+       "The largest share of a busy link that a worker may get, over the smallest"},
       time("server_message", &Costs::server_message, "A server core's time for one message"),
       rate("server_rate", &Costs::server_rate, "Payload that one server core sends or receives"),
       {"server_threads", &Costs::server_threads, number, 1, 4096, "Cores that one server process can keep busy"},
@@ -107,7 +108,8 @@ const std::vector<CostDefinition>& cost_definitions() {
       {"no_peer_share", &Costs::no_peer_share, number, 0.01, 1, "What is left of bus_rate without peer-to-peer"},
       {"cpu_flops", &Costs::cpu_flops, number, 1e6, 1e15, "FLOP/s of one core, when nothing was measured"},
       rate("disk_rate", &Costs::disk_rate, "At which a checkpoint is written"),
-{"model_error", &Costs::model_error, number, 0, 10, "How far off the time lost to communication may be, as a share of it"},
+      {"model_error", &Costs::model_error, number, 0, 10,
+       "How far off the time lost to communication may be, as a share of it"},
   };
   return all;
 }

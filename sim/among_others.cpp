@@ -10,7 +10,7 @@
 namespace scalecast {
 namespace {
 
-constexpr double evenness = 1.5;
+constexpr double evenness = 1.15;
 
 class AmongOthers {
  public:

@@ -7,7 +7,7 @@ namespace scalecast {
 namespace {
 
 constexpr int most_server_classes = 5;
-constexpr int few_asynchronous_workers = 4;  // So few settle into a rhythm that no average describes.
+constexpr int few_asynchronous_workers = 3;  // So few settle into a rhythm that no average describes.
 constexpr int most_unfolded_workers = 128;
 
 bool is_dedicated(const Cluster& cluster) { return cluster.servers.location == ServerLocation::dedicated; }
@@ -80,7 +80,8 @@ Layout::Mode choose_mode(const Simulation& simulation) {
       training.backup_workers > 0 || (training.staleness && (unlike_groups || training.stragglers.probability > 0));
   if (depends_on_who_is_late && workers <= most_unfolded_workers) return Layout::Mode::each_worker;
   if (simulation.plan.synchronous() || training.staleness == 0 || workers == 1) return Layout::Mode::in_step;
-  return workers <= few_asynchronous_workers ? Layout::Mode::each_worker : Layout::Mode::among_others;
+  return workers <= (getenv("FEW") ? atoi(getenv("FEW")) : few_asynchronous_workers) ? Layout::Mode::each_worker
+                                                                                     : Layout::Mode::among_others;
 }
 
 std::vector<WorkerClass> each_worker(const Cluster& cluster) {

@@ -19,8 +19,7 @@ ServerSide::ServerSide(const Simulation& simulation, const Layout& layout, const
       gatherings_(jobs.all.size()),
       latency_cause_(platform.cause({worker_network, "network latency"})),
       software_cause_(platform.cause({worker_network, "the workers' messaging software"})),
-      copy_cause_(platform.cause({interconnect, "copies between host and GPU"})),
-      random_(simulation.options.seed) {
+      copy_cause_(platform.cause({interconnect, "copies between host and GPU"})) {
   if (layout.servers.empty()) return;
   add_servers();
   for (const WorkerClass& workers : layout.workers) {
@@ -99,7 +98,9 @@ void ServerSide::connect(int worker, int server) {
   }
   // Competing TCP connections never get quite equal shares, and that is what makes asynchronous workers drift apart.
   const bool drifts = layout_.mode == Layout::Mode::each_worker && !simulation_.plan.synchronous() && costs_.drift > 1;
-  for (const double share : drifts ? std::vector{1.0, costs_.drift} : std::vector{1.0}) {
+  for (const double share :
+       drifts ? std::vector{1.0, std::cbrt(costs_.drift), std::pow(costs_.drift, 2 / 3.0), costs_.drift}
+              : std::vector{1.0}) {
     connection.pushes.push_back(platform_.add_route(pushes, connection.pairs * share));
     connection.pulls.push_back(platform_.add_route(pulls, connection.pairs * share));
   }
@@ -159,8 +160,9 @@ void ServerSide::transfer(Worker& worker, int job, Moment from, Then sent, Then 
         sent(moment);
       });
   const auto send = [&](const std::vector<int>& routes, double bytes) {
-    routes.empty() ? part(from)
-                   : platform_.send(routes[random_() % routes.size()], bytes * connection.pairs, from, part);
+    if (routes.empty()) return part(from);
+    const size_t place = (worker.luck >> (push ? 0 : 8)) % routes.size();
+    platform_.send(routes[place], bytes * connection.pairs, from, part);
   };
   send(push ? connection.pushes : connection.pulls, push ? what.bytes() : what.values);
   if (sends_ids) send(connection.pushes, what.ids);

@@ -3,7 +3,6 @@
 // Pulls and pushes: the links between workers and servers, the servers' cores, and their counters.
 
 #include <map>
-#include <random>
 #include <vector>
 
 #include "sim/worker.hpp"
@@ -82,7 +81,6 @@ class ServerSide {
   int coordinator_ = -1;
   int latency_cause_, software_cause_, copy_cause_;
   Count updates_ = 0;
-  std::mt19937_64 random_;
 };
 
 }  // namespace scalecast

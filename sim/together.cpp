@@ -23,7 +23,7 @@ Effort effort_for(const Simulation& simulation, const Runner& runner) {
     // With no server and no input pipeline, nothing carries over from one step to the next.
     return chained ? Effort{3, 12} : Effort{1, 1};
   }
-  const double budget = simulation.options.exact ? 4e5 : 2e4;  // Jobs.
+  const double budget = simulation.options.exact ? (getenv("B") ? atof(getenv("B")) : 4e5) : 2e4;  // Jobs.
   const int affordable = static_cast<int>(budget / static_cast<double>(runner.jobs.all.size() * runner.workers.size()));
   if (training.stragglers.probability > 0)
     return {std::clamp(affordable, 100, 2000), std::clamp(affordable, 100, 2000)};
@@ -111,6 +111,7 @@ class Together {
     } else if (worker.of.rank > 0.5 || runner_.workers.size() == 1) {
       late.stall += stragglers.delay.value * straggling_chance(stragglers, scenario.cluster.device_count());
     }
+    worker.luck = random_();
     runner_.start_step(worker, late, moment);
   }
 

@@ -52,6 +52,7 @@ struct Worker {
   std::vector<bool> lane_busy;
   std::vector<double> started;  ///< By job, for the trace.
   Lateness late;
+  std::uint64_t luck = 0;  ///< Random bits that decide its share of busy links in this step.
   double last_batch = -1e30;
   double bytes = 0;  ///< Sent and received in this step.
   BusyClock exchanging;

@@ -31,7 +31,7 @@ struct Processor {
     KernelTimes::Entry total;
     for (Primitive& call : calls) {
       if (fused && call.flops() == 0) call.bytes *= fused_traffic_share;
-      total.device += gpu != nullptr ? GpuModel::built_in().time(call, *gpu) : cpu_time(call) * call.repeats;
+      total.device += gpu != nullptr ? GpuModel::built_in().time_in_step(call, *gpu) : cpu_time(call) * call.repeats;
       if (gpu != nullptr) total.launches += call.repeats * (fused ? fused_launch_share : 1);
     }
     return total;

@@ -133,6 +133,7 @@ Primitive convolution_primitive(const op::Convolution& layer, Count batch, Convo
   call.kind = Kind::convolution;
   call.bytes = groups * (image + pixels * outputs + taps * inputs * outputs) * element_bytes(precision);
   call.taps = taps;
+  call.pass = pass;
   call.strided = layer.vertical.stride > 1 || layer.horizontal.stride > 1;
   return call;
 }

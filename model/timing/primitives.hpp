@@ -8,6 +8,8 @@
 
 namespace scalecast {
 
+enum class ConvolutionPass { forward, input_gradient, weight_gradient };
+
 struct Primitive {
   enum class Kind {
     product,      ///< `batch` products [m, k] x [k, n].
@@ -23,6 +25,7 @@ struct Primitive {
   double batch = 0, m = 0, n = 0, k = 0;
   double taps = 1;  ///< Of a convolution's filter.
   bool strided = false;
+  ConvolutionPass pass = ConvolutionPass::forward;
   double repeats = 1;
 
   double flops() const { return 2 * batch * m * n * k; }
@@ -30,7 +33,6 @@ struct Primitive {
 
 Primitive product(double batch, double m, double n, double k, Precision precision);
 
-enum class ConvolutionPass { forward, input_gradient, weight_gradient };
 Primitive convolution_primitive(const op::Convolution& layer, Count batch, ConvolutionPass pass, Precision precision);
 
 /// Causal attention in half precision is taken to be one fused kernel that never stores its scores.
