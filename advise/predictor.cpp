@@ -1,5 +1,7 @@
 #include "advise/predictor.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "advise/diagnosis.hpp"
@@ -9,17 +11,23 @@ namespace scalecast {
 namespace {
 
 Origin origin_of(ComputeBasis basis) {
-  return basis >= ComputeBasis::carried ? Origin::measured : basis == ComputeBasis::catalog ? Origin::catalog : Origin::assumed;
+  return basis >= ComputeBasis::carried   ? Origin::measured
+         : basis == ComputeBasis::catalog ? Origin::catalog
+                                          : Origin::assumed;
 }
 
 std::vector<Assumption> assumptions_of(const Prepared& prepared, const ObservationFit& fit) {
   std::vector<Assumption> all;
   const auto add = [&](const Assumption& assumption) {
-    const auto same = [&](const Assumption& other) { return other.key == assumption.key && other.value == assumption.value; };
+    const auto same = [&](const Assumption& other) {
+      return other.key == assumption.key && other.value == assumption.value;
+    };
     if (std::ranges::none_of(all, same)) all.push_back(assumption);
   };
   for (const auto& kernels : prepared.kernels) {
-    add({"compute", kernels->source + (fit.misfit.empty() ? "" : ", corrected by " + counted(std::ssize(fit.misfit), "observation")),
+    add({"compute",
+         kernels->source +
+             (fit.misfit.empty() ? "" : ", corrected by " + counted(std::ssize(fit.misfit), "observation")),
          fit.misfit.empty() ? origin_of(kernels->basis) : Origin::fitted});
   }
   std::ranges::for_each(fit.fitted, add);
@@ -27,7 +35,10 @@ std::vector<Assumption> assumptions_of(const Prepared& prepared, const Observati
   const Cluster& cluster = prepared.scenario.cluster;
   const auto add_price = [&](const Machines& machines, const std::string& key) {
     if (machines.price && !machines.price_date.empty()) {
-      add({key, show_usd(*machines.price) + " an hour" + (machines.spot ? ", a rough spot price" : "") + ", as of " + machines.price_date, Origin::catalog});
+      add({key,
+           show_usd(*machines.price) + " an hour" + (machines.spot ? ", a rough spot price" : "") + ", as of " +
+               machines.price_date,
+           Origin::catalog});
     }
   };
   for (const WorkerGroup& group : cluster.workers) add_price(group, "cluster.workers.price");
@@ -39,8 +50,12 @@ std::vector<Assumption> assumptions_of(const Prepared& prepared, const Observati
 }  // namespace
 
 Predictor::Predictor(const ScenarioFile& file, std::optional<Profile> profile, SimulationOptions options)
-    : file_(file), preparer_(std::move(profile)), options_(options), goal_(read_goal(file.document()["goal"])),
-      observations_(file.observations()), fit_(fit_observations(observations_, preparer_, options.seed)) {}
+    : file_(file),
+      preparer_(std::move(profile)),
+      options_(options),
+      goal_(read_goal(file.document()["goal"])),
+      observations_(file.observations()),
+      fit_(fit_observations(observations_, preparer_, options.seed)) {}
 
 Prepared Predictor::prepare(Scenario scenario) const {
   Prepared prepared = preparer_.prepare(std::move(scenario));
@@ -68,7 +83,24 @@ double Predictor::speed_bound(const Scenario& scenario) const {
     const double fastest = times[index].compute.micro_step().value * std::max(0.1, 1 - 3 * times[index].costs.jitter);
     speed += static_cast<double>(scenario.training.batch_size) * group.count * group.devices() / fastest;
   }
-  return speed;
+  // Links bound it too: every worker must send its dense gradients, and dedicated servers must take them all.
+  double dense = 0;
+  for (const Variable& variable : scenario.model->variables()) {
+    if (variable.trainable && variable.sparse_lookups == 0) dense += static_cast<double>(variable.elements());
+  }
+  const Cluster& cluster = scenario.cluster;
+  const bool dedicated = cluster.servers.count > 0 && cluster.servers.location == ServerLocation::dedicated;
+  if (cluster.workers.size() > 1 || dense == 0 ||
+      (!dedicated && (cluster.servers.count > 0 || cluster.worker_count() == 1)))
+    return speed;
+  const Cluster& measured = prepared.scenario.cluster;
+  const Bandwidth carried = std::min(measured.workers[0].bandwidth * cluster.worker_count(),
+                                     dedicated ? measured.servers.bandwidth * cluster.servers.count : Bandwidth(1e300));
+  const double samples =
+      static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation * cluster.workers[0].devices();
+  constexpr double sampling_margin = 1.05;  // A run's measured window may catch a little more than its share.
+  return std::min(
+      speed, sampling_margin * samples * carried.value / (dense * element_bytes(scenario.training.wire_precision)));
 }
 
 double Predictor::one_device_speed(const Scenario& scenario) const {
@@ -81,7 +113,17 @@ double Predictor::one_device_speed(const Scenario& scenario) const {
     group.count = 1;
     group.gpus = std::min(group.gpus, 1);
     alone.cluster.workers = {group};
-    fastest = std::max(fastest, samples_per_second(alone));
+    const Prepared prepared = prepare(alone);
+    const Training& t = alone.training;
+    // A search asks for the same device again and again.
+    const std::string key =
+        fmt::format("{} {} {} {} {} {} {} {}", static_cast<const void*>(prepared.kernels[0].get()), t.framework,
+                    t.accumulation, input_period(t, group).value, t.stragglers.probability * t.stragglers.delay.value,
+                    t.checkpoint.interval ? checkpoint_stall(alone, prepared.costs[0]) / *t.checkpoint.interval : 0,
+                    prepared.costs[0].launch, prepared.costs[0].step_overhead);
+    const auto [known, fresh] = one_device_speeds_.try_emplace(key);
+    if (fresh) known->second = simulate(prepared).samples_per_second;
+    fastest = std::max(fastest, known->second);
   }
   return fastest;
 }

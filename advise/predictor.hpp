@@ -22,9 +22,14 @@ class Predictor {
   /// Throws an InputError if nothing says how fast the scenario's devices are.
   Prepared prepare(Scenario scenario) const;
   SimulationResult simulate(const Prepared& prepared) const;
-  double samples_per_second(Scenario scenario) const { return simulate(prepare(std::move(scenario))).samples_per_second; }
+  double samples_per_second(Scenario scenario) const {
+    return simulate(prepare(std::move(scenario))).samples_per_second;
+  }
   /// A speed that no simulation of it can beat. It needs no plan, and so is much cheaper.
   double speed_bound(const Scenario& scenario) const;
+
+  /// Without the plan.
+  ComputeBasis basis(const Scenario& scenario) const { return preparer_.prepare_times(scenario).basis(); }
 
   const ScenarioFile& file() const { return file_; }
   const Goal& goal() const { return goal_; }
@@ -39,6 +44,7 @@ class Predictor {
   Goal goal_;
   std::vector<Observation> observations_;
   ObservationFit fit_;
+  mutable std::map<std::string, double> one_device_speeds_;
 };
 
 }  // namespace scalecast

@@ -1,6 +1,7 @@
 #include "cli/command.hpp"
 #include "cli/handlers.hpp"
 #include "cli/manual.hpp"
+#include "reports/cluster_export.hpp"
 
 namespace scalecast {
 namespace {
@@ -63,8 +64,48 @@ Command simulate() {
   return {"simulate",
           "Predict one configuration, and say what limits it",
           "scalecast simulate job.yaml --set cluster.workers.count=8",
-          {scenario, set, json, profile, seed, html, trace, {"--exact", "", "Turn every speed shortcut off"}, {"--no-advice", "", "Skip the simulations of what would help"}},
+          {scenario,
+           set,
+           json,
+           profile,
+           seed,
+           html,
+           trace,
+           {"--exact", "", "Turn every speed shortcut off"},
+           {"--no-advice", "", "Skip the simulations of what would help"}},
           simulate_command};
+}
+
+Command choose() {
+  return {"choose",
+          "Search configurations, and say what to rent",
+          "scalecast choose job.yaml --set goal.deadline=24h --html report.html",
+          {scenario,
+           set,
+           json,
+           profile,
+           seed,
+           html,
+           {"--exhaustive", "", "Simulate every candidate"},
+           {"--csv", "FILE", "Write the candidates as a table"},
+           {"--export", "FORMAT", "Print the winner as a launcher's file", export_formats()},
+           {"-o,--output", "FILE", "Write that file here, and print the report"},
+           {"--shard", "I/N", "Search one part, and print it for --merge"},
+           {"shards", "FILE", "With --merge: what each --shard printed", {}, true},
+           {"--merge", "", "Conclude from the shards' results"}},
+          choose_command};
+}
+
+Command list() {
+  return {"list",
+          "Show the catalog",
+          "scalecast list instances --cloud aws --gpu A100",
+          {{"what", "WHAT", "", {"gpus", "instances", "models"}, false, true},
+           json,
+           {"--cloud", "NAME", "Only this cloud's instances"},
+           {"--gpu", "NAME", "Only this GPU, in all its variants"},
+           {"--catalog", "FILE", "Add a CSV catalog; repeatable", {}, true}},
+          list_command};
 }
 
 Command calibrate() {
@@ -127,10 +168,17 @@ const std::vector<Command>& commands() {
       init(),
       inspect(),
       simulate(),
+      choose(),
+      list(),
       calibrate(),
       run(),
       node(),
       doctor(),
+      {"schema",
+       "Print the scenario's JSON Schema, for editors",
+       "scalecast schema > scenario.schema.json",
+       {{"--markdown", "", "Print the keys as a table instead"}},
+       schema_command},
       {"completion", "Print a completion script for bash", "source <(scalecast completion)", {}, completion_command},
       {"manual", "Print the man page", "scalecast manual | man -l -", {}, manual_command},
   };

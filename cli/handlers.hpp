@@ -7,6 +7,9 @@ namespace scalecast {
 int init_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);
 int simulate_command(const Arguments& arguments);
+int choose_command(const Arguments& arguments);
+int list_command(const Arguments& arguments);
+int schema_command(const Arguments& arguments);
 
 /// Runs `calibrate`, `run`, `node` or `doctor`. Loading gRPC and oneDNN takes longer than a simulation, so the program
 /// is linked twice: `scalecast` hands these commands to `scalecast-runtime`, which holds those libraries.

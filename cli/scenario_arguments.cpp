@@ -19,7 +19,9 @@ std::uint64_t seed_argument(const Arguments& arguments) { return arguments.count
 
 void check_outputs(const Arguments& arguments, const ScenarioFile& file, const std::vector<std::string>& options) {
   std::vector<std::string> taken = file.input_paths();
-  if (arguments.has("profile")) taken.push_back(arguments.text("profile"));
+  for (const char* input : {"profile", "shards"}) {
+    for (const std::string& path : arguments.all(input)) taken.push_back(path);
+  }
   for (const std::string& option : options) {
     if (!arguments.has(option)) continue;
     check_output_path(arguments.text(option), taken);

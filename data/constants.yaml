@@ -21,10 +21,10 @@ rules:
 defaults:
   step_overhead: 500 us
   launch: 20 us
-  sync_overhead: 30 us  # fit 30us
-  jitter: 0.015  # fit 0.015
-  host_noise: 3 ms  # fit 3ms
-  overlap_cost: 0.2  # fit 0.2
+  sync_overhead: 41.2 us  # fit 30us
+  jitter: 0.0179  # fit 0.015
+  host_noise: 9.72 ms  # fit 3ms
+  overlap_cost: 0.543  # fit 0.2
   dispatch: 2 ms
   drift: 4
   server_message: 50 us
@@ -35,7 +35,7 @@ defaults:
   update_rate: 4 GB/s
   collective_overhead: 30 us
   staged_rate: 1000000 TB/s
-  no_peer_share: 0.8  # fit 0.7
+  no_peer_share: 0.7  # fit 0.7
   cpu_flops: 2e10
   disk_rate: 1 GB/s
   model_error: 0.3
@@ -44,26 +44,26 @@ transports:
   tcp:
     link_efficiency: 0.956  # 1,448 bytes of payload in a frame of 1,514
     network_hop: 30 us
-    collective_rate: 2.2 GB/s  # fit 2.5GB/s
+    collective_rate: 2.34 GB/s  # fit 2.5GB/s
   rdma:
-    link_efficiency: 0.9  # fit 0.9
+    link_efficiency: 1  # fit 0.9
     network_hop: 9 us  # With 5 us of latency, the 14 us of NCCL's src/graph/tuning.cc
     collective_rate: 1000000 TB/s
 
 # Hops are NCCL's own (src/graph/tuning.cc). NVLink rates are those of published nccl-tests curves at 25 to 100 MB.
 interconnects:
   pcie3:
-    bus_rate: 5 GB/s  # fit 6GB/s
+    bus_rate: 5.18 GB/s  # fit 6GB/s
     host_link_rate: 12 GB/s
-    host_rate: 24 GB/s  # fit 24GB/s
+    host_rate: 50.4 GB/s  # fit 24GB/s
     gpu_hop: 5.7 us
   pcie4: {bus_rate: 14 GB/s, host_link_rate: 24 GB/s, host_rate: 48 GB/s, gpu_hop: 5.7 us}
   pcie5: {bus_rate: 28 GB/s, host_link_rate: 48 GB/s, host_rate: 96 GB/s, gpu_hop: 5.7 us}
   nvlink1:
-    bus_rate: 30 GB/s  # fit 40GB/s
+    bus_rate: 13.5 GB/s  # fit 40GB/s
     gpu_hop: 3.4 us
   nvlink2:
-    bus_rate: 80 GB/s  # fit 100GB/s
+    bus_rate: 220 GB/s  # fit 100GB/s
     gpu_hop: 3.4 us
   nvlink3: {bus_rate: 200 GB/s, gpu_hop: 3.4 us}
   nvlink4: {bus_rate: 330 GB/s, gpu_hop: 3.4 us}
@@ -72,36 +72,36 @@ interconnects:
 collectives:
   nccl: {}
   mpi:
-    staged_rate: 0.8 GB/s  # fit 1GB/s
+    staged_rate: 727 MB/s  # fit 1GB/s
     collective_overhead: 100 us
   gloo:
     staged_rate: 1.5 GB/s
     collective_overhead: 300 us
-    network_hop: 1 ms  # fit 200us
+    network_hop: 1.12 ms  # fit 200us
 
 frameworks:
   typical: {}
   tensorflow:
     launch: 15 us
-    sync_overhead: 30 us  # fit 30us
-    host_noise: 3 ms  # fit 3ms
-    overlap_cost: 0.1  # fit 0.2
+    sync_overhead: 24.3 us  # fit 30us
+    host_noise: 2.93 ms  # fit 3ms
+    overlap_cost: 0.354  # fit 0.2
     server_message: 100 us
     worker_message: 50 us
-    server_rate: 250 MB/s  # fit 300MB/s
+    server_rate: 188 MB/s  # fit 300MB/s
   pytorch:
-    sync_overhead: 20 us  # fit 30us
-    overlap_cost: 0.2  # fit 0.2
+    sync_overhead: 14.2 us  # fit 30us
+    overlap_cost: 0.15  # fit 0.2
   horovod:
-    sync_overhead: 30 us  # fit 30us
-    host_noise: 5 ms  # fit 3ms
-    overlap_cost: 0.3  # fit 0.2
-    collective_overhead: 200 us  # fit 200us
+    sync_overhead: 10.5 us  # fit 30us
+    host_noise: 14.5 ms  # fit 3ms
+    overlap_cost: 0.283  # fit 0.2
+    collective_overhead: 216 us  # fit 200us
   byteps:
-    overlap_cost: 0.3  # fit 0.2
+    overlap_cost: 0.446  # fit 0.2
     server_rate: 2 GB/s
     tcp:
-      worker_rate: 3 GB/s  # fit 3GB/s
+      worker_rate: 3.73 GB/s  # fit 3GB/s
     rdma:
       worker_rate: 20 GB/s
       server_rate: 5 GB/s

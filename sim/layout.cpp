@@ -76,8 +76,7 @@ Layout::Mode choose_mode(const Simulation& simulation) {
   if (simulation.plan.servers == 0) return Layout::Mode::in_step;
   const bool unlike_groups = cluster.workers.size() > 1;
   if (racks_matter(cluster) || (unlike_groups && !is_dedicated(cluster))) return Layout::Mode::each_worker;
-  const bool depends_on_who_is_late =
-      training.backup_workers > 0 || (training.staleness && (unlike_groups || training.stragglers.probability > 0));
+  const bool depends_on_who_is_late = training.backup_workers > 0 || training.staleness.value_or(0) > 0;
   if (depends_on_who_is_late && workers <= most_unfolded_workers) return Layout::Mode::each_worker;
   if (simulation.plan.synchronous() || training.staleness == 0 || workers == 1) return Layout::Mode::in_step;
   return workers <= (getenv("FEW") ? atoi(getenv("FEW")) : few_asynchronous_workers) ? Layout::Mode::each_worker

@@ -62,6 +62,8 @@ SimulationResult simulate_here(const Simulation& simulation, Runner& runner) {
   return result;
 }
 
+}  // namespace
+
 std::string pack(const SimulationResult& result) {
   Packer out;
   out.put(result.samples_per_second).put(result.updates_per_second).put(result.step).put(result.payload_per_step);
@@ -89,12 +91,12 @@ SimulationResult unpack(const std::string& bytes) {
   return result;
 }
 
-}  // namespace
-
 Seconds checkpoint_stall(const Scenario& scenario, const Costs& costs) {
-  const double state = 4 * static_cast<double>(scenario.model->all_parameters()) * (1 + state_slots(scenario.training.optimizer));
+  const double state =
+      4 * static_cast<double>(scenario.model->all_parameters()) * (1 + state_slots(scenario.training.optimizer));
   const Cluster& cluster = scenario.cluster;
-  const int writers = scenario.training.strategy == Strategy::fsdp ? cluster.worker_count() : std::max(1, cluster.servers.count);
+  const int writers =
+      scenario.training.strategy == Strategy::fsdp ? cluster.worker_count() : std::max(1, cluster.servers.count);
   return scenario.training.checkpoint.stall.value_or(Seconds(state / writers / costs.disk_rate));
 }
 

@@ -76,6 +76,10 @@ struct SimulationResult {
 /// Runs the plan on SimGrid until its throughput has settled. It forks, so the caller must have no other threads.
 SimulationResult simulate(const Simulation& simulation);
 
+/// For the way from a child process to its parent.
+std::string pack(const SimulationResult& result);
+SimulationResult unpack(const std::string& bytes);
+
 /// As stated, or the time to write the weights and the optimizer's state.
 Seconds checkpoint_stall(const Scenario& scenario, const Costs& costs);
 

@@ -9,6 +9,7 @@
 namespace scalecast {
 namespace {
 
+constexpr double usual_core_price = 0.048;  // USD an hour: m5 on AWS and n1-standard on GCP, in 2026.
 constexpr Bandwidth usual_bandwidth = gbps(10);
 constexpr Bandwidth virtual_machine_flow_limit = gbps(5);  // AWS's, outside a placement group.
 
@@ -243,6 +244,10 @@ class Resolver {
     if (block["count"].is_null()) assume("cluster.servers.count", "1");
     if (block["cpus"].is_null() && servers.instance.empty())
       assume("cluster.servers.cpus", std::to_string(servers.cpus));
+    if (dedicated && !servers.price && workers.price) {
+      servers.price = usual_core_price * servers.cpus;
+      assume("cluster.servers.price", show_usd(*servers.price) + " an hour");
+    }
     if (dedicated) {
       read_link(servers, block, "cluster.servers", &workers);
     } else {

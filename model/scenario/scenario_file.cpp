@@ -142,7 +142,11 @@ Scenario ScenarioFile::resolve_document(const Node& document) const {
   }
   const Node& length = document.at("training.sequence_length");
   const Node& sparse = document.at("training.sparse_gradients");
-  std::shared_ptr<const Graph>& graph = models_[to_flow_yaml(model) + to_flow_yaml(length) + to_flow_yaml(sparse)];
+  const auto spelt = [](const Node& node) { return node.is_null() ? std::string("-") : node.text(); };
+  const bool named_only =
+      model.entries().size() == 1 && !model["name"].is_null();  // The usual case, and writing YAML is slow.
+  std::shared_ptr<const Graph>& graph =
+      models_[(named_only ? model["name"].text() : to_flow_yaml(model)) + spelt(length) + " " + spelt(sparse)];
   if (!graph) {
     Graph built = build_model(model, length.is_null() ? 0 : length.as_count(), path_);
     graph =

@@ -1,0 +1,128 @@
+#include <algorithm>
+
+#include "advise/search_space.hpp"
+
+namespace scalecast {
+namespace {
+
+constexpr int most_machines = 64;
+constexpr int most_machines_with_servers = 16;
+constexpr Count usual_batch = 64;
+
+Setting set(const std::string& key, const std::string& value) { return {key, Node::scalar(value)}; }
+Setting set(const std::string& key, Count value) { return set(key, std::to_string(value)); }
+
+Settings operator+(Settings first, const Settings& more) {
+  first.insert(first.end(), more.begin(), more.end());
+  return first;
+}
+
+class DefaultSpace {
+ public:
+  explicit DefaultSpace(const Predictor& predictor)
+      : predictor_(predictor), file_(predictor.file()), document_(file_.document()) {
+    const bool has_batch = !document_.at("training.batch_size").is_null();
+    base_ = file_.resolve(has_batch ? Settings() : Settings{set("training.batch_size", 1)});
+    cloud_ = predictor.goal().cloud.empty() ? base_.cluster.workers[0].cloud : predictor.goal().cloud;
+    // The catalog machine brings its own values for these.
+    if (document_.at("cluster.workers").is_list()) cleared_.push_back({"cluster.workers", {}});
+    for (const char* key : {"workers.gpus", "workers.gpu", "workers.interconnect", "workers.peer_to_peer",
+                            "workers.cpus", "workers.price", "workers.bandwidth", "servers.cpus", "servers.price",
+                            "servers.bandwidth", "network.bandwidth", "network.transport", "network.flow_limit"}) {
+      if (!document_["cluster"].at(key).is_null()) cleared_.push_back({std::string("cluster.") + key, {}});
+    }
+  }
+
+  std::vector<Settings> list() && {
+    for (const Instance& instance : file_.catalog().instances()) {
+      if (!offered(instance) || !speed_is_known(instance)) continue;
+      add_instance(instance, {});
+      if (predictor_.goal().spot && instance.spot_price) add_instance(instance, {set("cluster.workers.spot", "true")});
+    }
+    if (space_.empty()) {
+      document_.fail(
+          "no machine of the catalog can be compared: check goal.cloud, and name the GPU on which your layer times or "
+          "observed speeds were measured (cluster.workers.gpu), or give a `search`");
+    }
+    return std::move(space_);
+  }
+
+ private:
+  bool offered(const Instance& instance) const {
+    // ML Engine's machines are all retired, and are offered only to those who ask for them.
+    return instance.price && (cloud_.empty() || canonical_name(instance.cloud) == cloud_) &&
+           (!instance.retired || cloud_ == "mlengine");
+  }
+
+  /// Times that the user took on one device say nothing about another, unless a model of the work carries them over.
+  bool speed_is_known(const Instance& instance) const {
+    const auto same_device = [&](const WorkerGroup& group) {
+      return group.gpus == 0 ? instance.gpus == 0 : group.gpu && group.gpu->name == instance.gpu;
+    };
+    if (base_.model->timed()) return same_device(base_.cluster.workers[0]);
+    return std::ranges::none_of(predictor_.observations(), [](const Observation& seen) {
+      return seen.scenario.cluster.workers[0].gpus > 0 && !seen.scenario.cluster.workers[0].gpu;
+    });
+  }
+
+  /// The cloud's CPU machine that gives the most bandwidth for the money.
+  const Instance* server_for(const Instance& worker) const {
+    const Instance* best = nullptr;
+    const auto value = [](const Instance& instance) {
+      return instance.bandwidth.value_or(Bandwidth()).value / std::max(*instance.price, 1e-6);
+    };
+    for (const Instance& instance : file_.catalog().instances()) {
+      const bool suits = offered(instance) && instance.cloud == worker.cloud && instance.gpus == 0;
+      if (suits && (best == nullptr || value(instance) > value(*best))) best = &instance;
+    }
+    return best;
+  }
+
+  /// With the user's batch, or else the largest usual one that fits. Returns whether it fits.
+  bool add(const Settings& settings, bool even_if_too_large) {
+    const bool has_batch = !document_.at("training.batch_size").is_null();
+    for (Count batch = usual_batch;; batch /= 2) {
+      const Settings sized = has_batch ? settings : settings + Settings{set("training.batch_size", batch)};
+      const bool fits = device_memory(file_.resolve(sized)).fits();
+      if (!fits && !has_batch && batch > 1) continue;
+      if (fits || even_if_too_large) space_.push_back(sized);
+      return fits;
+    }
+  }
+
+  void add_instance(const Instance& instance, const Settings& market) {
+    if (instance.gpus > 0 && !file_.catalog().gpu(instance.gpu).supports(base_.training.precision)) return;
+    const Strategy own = base_.training.strategy;
+    const Instance* server = uses_servers(own) ? server_for(instance) : nullptr;
+    for (int count = 1; count <= most_machines; count *= 2) {
+      const Settings machines =
+          cleared_ + Settings{set("cluster.workers.instance", instance.name), set("cluster.workers.count", count)} +
+          market;
+      const bool alone = count == 1 && instance.gpus <= 1;
+      const std::string strategy = alone ? "single" : own == Strategy::fsdp ? "fsdp" : "allreduce";
+      const bool fits = add(machines + Settings{set("training.strategy", strategy)}, count == 1);
+      if (!fits && !alone) add(machines + Settings{set("training.strategy", "fsdp")}, false);
+      if (server == nullptr || alone || count > most_machines_with_servers || count <= base_.training.backup_workers)
+        continue;
+      for (int servers = 1; servers <= count; servers *= 2) {
+        add(machines + Settings{set("training.strategy", name_of(own)), set("cluster.servers.instance", server->name),
+                                set("cluster.servers.count", servers)},
+            false);
+      }
+    }
+  }
+
+  const Predictor& predictor_;
+  const ScenarioFile& file_;
+  const Node& document_;
+  Scenario base_;
+  std::string cloud_;
+  Settings cleared_;
+  std::vector<Settings> space_;
+};
+
+}  // namespace
+
+std::vector<Settings> default_space(const Predictor& predictor) { return DefaultSpace(predictor).list(); }
+
+}  // namespace scalecast

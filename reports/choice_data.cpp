@@ -1,0 +1,78 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/csv.hpp"
+#include "core/yaml.hpp"
+#include "reports/choice_report.hpp"
+#include "reports/prediction_json.hpp"
+
+namespace scalecast {
+namespace {
+
+Json candidate_json(const Candidate& candidate) {
+  Json json = {{"set", settings_json(candidate.set)},
+               {"meets_goal", candidate.obstacle.empty()},
+               {"obstacle", candidate.obstacle},
+               {"on_frontier", candidate.on_frontier}};
+  json.update(prediction_json(candidate.prediction));
+  return json;
+}
+
+}  // namespace
+
+std::string choice_json_text(const Choice& choice, const std::string& exported) {
+  Json candidates = Json::array();
+  for (const Candidate& candidate : choice.candidates) candidates.push_back(candidate_json(candidate));
+  const auto place = [](const std::optional<size_t>& value) { return value ? Json(*value) : Json(); };
+  Json json = {{"verdict", choice.verdict},
+               {"best", choice.goal_met ? candidates[0] : Json()},
+               {"nearest_miss", choice.goal_met ? Json() : candidates[0]},
+               {"considered", choice.considered},
+               {"simulated", choice.simulated},
+               {"failures", choice.failures},
+               {"cheapest", place(choice.cheapest)},
+               {"fastest", place(choice.fastest)},
+               {"frontier", choice.frontier},
+               {"indistinguishable", choice.indistinguishable},
+               {"deciding_measurement", choice.deciding_measurement},
+               {"useful_workers", choice.useful_workers ? Json(*choice.useful_workers) : Json()},
+               {"warnings", choice.warnings}};
+  if (!exported.empty()) json["export"] = exported;
+  json["candidates"] = std::move(candidates);
+  return json_text(json);
+}
+
+std::string choice_csv(const Choice& choice) {
+  Names keys;
+  for (const Candidate& candidate : choice.candidates) {
+    for (const Setting& setting : candidate.set) {
+      if (!setting.value.is_null() && std::ranges::count(keys, setting.key) == 0) keys.push_back(setting.key);
+    }
+  }
+  Names header = keys;
+  header.insert(header.end(), {"cluster", "samples_per_second", "low", "high", "hours", "usd", "usd_per_hour",
+                               "global_batch", "bottleneck", "on_frontier", "meets_goal", "obstacle"});
+  std::string text = csv_line(header);
+  const auto number = [](std::optional<double> value) { return value ? fmt::format("{:.6g}", *value) : ""; };
+  for (const Candidate& c : choice.candidates) {
+    const Prediction& p = c.prediction;
+    Names cells;
+    for (const std::string& key : keys) {
+      const auto found = std::ranges::find(c.set, key, &Setting::key);
+      cells.push_back(found == c.set.end()       ? ""
+                      : found->value.is_scalar() ? found->value.text()
+                                                 : to_flow_yaml(found->value));
+    }
+    cells.insert(cells.end(),
+                 {describe(p.scenario), number(p.samples_per_second), number(p.low), number(p.high),
+                  number(c.time().value / 3600), number(p.finish->usd), number(p.scenario.cluster.usd_per_hour()),
+                  std::to_string(p.scenario.global_batch()), name_of(p.bottleneck.kind),
+                  c.on_frontier ? "true" : "false", c.obstacle.empty() ? "true" : "false", c.obstacle});
+    text += csv_line(cells);
+  }
+  return text;
+}
+
+}  // namespace scalecast

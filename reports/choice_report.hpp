@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "advise/choice.hpp"
+
+namespace scalecast {
+
+std::string choice_text(const Choice& choice);
+/// `exported` is the content of --export, or empty.
+std::string choice_json_text(const Choice& choice, const std::string& exported);
+/// A row for each simulated candidate, the best first.
+std::string choice_csv(const Choice& choice);
+
+}  // namespace scalecast
