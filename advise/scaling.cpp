@@ -54,8 +54,9 @@ std::vector<ObservedPoint> observed_like(const Predictor& predictor, const Scena
       alike.training.strategy = Strategy::single;
       alike.cluster.servers.count = 0;
     }
-    if (signature(alike) == signature(seen.scenario))
-      points.push_back({cluster.worker_count(), seen.samples_per_second});
+    if (signature(alike) != signature(seen.scenario)) continue;
+    points.push_back({cluster.worker_count(), seen.samples_per_second,
+                      cluster.servers.count == 0 && scenario.cluster.servers.count > 0});
   }
   return points;
 }

@@ -15,6 +15,7 @@ struct ScalingPoint {
 struct ObservedPoint {
   int workers = 0;
   double samples_per_second = 0;
+  bool without_servers = false;  ///< One device alone, beside a curve that has servers.
 };
 
 struct Scaling {

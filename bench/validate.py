@@ -70,7 +70,9 @@ def cases() -> list[Case]:
 def measure(case: Case, profile: Path, seconds: float, repeats: int) -> Json:
     with scenario_file(case.scenario()) as path:
         step = scalecast("simulate", path, "--profile", profile)["step_seconds"]
-        steps = max(10, round(seconds / step))
+        # Asynchronous workers drift against each other, so their average takes longer to show.
+        drifts = case.strategy == "ps_async" and case.workers > 2
+        steps = max(6, round(seconds * (3 if drifts else 1) / step))
         arguments = ("run", path, "--profile", profile, "--device", "replay", "--shape-links", "--steps", steps)
         runs = [scalecast(*arguments) for _ in range(repeats)]
     predicted = runs[0]["predicted"]["samples_per_second"]
@@ -89,18 +91,17 @@ def measure(case: Case, profile: Path, seconds: float, repeats: int) -> Json:
 
 
 def summary(results: list[Json]) -> str:
-    errors = sorted(abs(result["error"]) for result in results)
-    text = (
-        f"{len(errors)} configurations: mean error {statistics.mean(errors):.1%}, "
-        f"90th percentile {errors[math.ceil(0.9 * len(errors)) - 1]:.1%}, largest {errors[-1]:.1%}."
-    )
-    repeated = [result["measured"] for result in results if len(result["measured"]) > 1]
-    if spreads := [statistics.stdev(runs) / statistics.mean(runs) for runs in repeated]:
-        text += (
-            f" {len(spreads)} of them ran {len(repeated[0])} times: the standard deviation from run to run is "
-            f"{statistics.mean(spreads):.1%} on average and at most {max(spreads):.1%}."
-        )
-    return text
+    rows = []
+    for name in ("all", *COLOURS):
+        own = [result for result in results if name in ("all", result["strategy"])]
+        if errors := sorted(abs(result["error"]) for result in own):
+            figures = (statistics.mean(errors), errors[math.ceil(0.9 * len(errors)) - 1], errors[-1])
+            repeated = [result["measured"] for result in own if len(result["measured"]) > 1]
+            spreads = [statistics.stdev(runs) / statistics.mean(runs) for runs in repeated]
+            spread = f"{statistics.mean(spreads):.1%} over {len(spreads)}" if spreads else ""
+            rows.append([name, len(errors), *(f"{figure:.1%}" for figure in figures), spread])
+    header = ["Strategy", "Configurations", "Mean error", "90th percentile", "Largest", "Run-to-run deviation"]
+    return markdown_table(header, rows)
 
 
 def table(results: list[Json]) -> str:
@@ -137,7 +138,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, help="save every scenario, prediction and measurement")
     parser.add_argument("--plot", type=Path, help="write an SVG plot; needs matplotlib")
-    parser.add_argument("--seconds", type=float, default=3.5, help="the length of one run")
+    parser.add_argument(
+        "--seconds", type=float, default=2.2, help="the length of one run; three times this if it drifts"
+    )
     parser.add_argument("--only", type=int, nargs="+", help="the numbers of the configurations to run, once each")
     arguments = parser.parse_args()
     results = []
@@ -147,7 +150,9 @@ def main() -> None:
         for number, case in enumerate(cases()):
             if arguments.only and number not in arguments.only:
                 continue
-            results.append(measure(case, profile, arguments.seconds, 1 if number % 6 or arguments.only else 3))
+            results.append(
+                measure(case, profile, arguments.seconds, 3 if number % 7 == 2 and not arguments.only else 1)
+            )
             print(number, table(results[-1:]).splitlines()[-1], file=sys.stderr)
     print(summary(results), table(results), sep="\n\n")
     if arguments.json:

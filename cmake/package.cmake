@@ -9,6 +9,7 @@ add_custom_command(
   DEPENDS scalecast)
 add_custom_target(manual ALL DEPENDS ${generated}/scalecast.1 ${generated}/scalecast.bash)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 # find_helper in core/files.cpp looks for the helpers from the program's folder, so these two are fixed.
 install(TARGETS scalecast DESTINATION bin)
 install(TARGETS scalecast-runtime DESTINATION libexec/scalecast)
@@ -28,6 +29,11 @@ set(CPACK_PACKAGE_DESCRIPTION
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS iproute2)
+# The CUDA module is a package of its own, because NVIDIA's libraries are optional and often not installed by dpkg.
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME scalecast)
+set(CPACK_DEBIAN_PROGRAM_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS iproute2)
+set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "scalecast (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "This module measures and trains on NVIDIA GPUs. It needs CUDA, cuDNN and NCCL.")
 include(CPack)

@@ -16,10 +16,18 @@ double prediction_error(const RunReport& report) {
   return report.predicted.samples_per_second / report.measured.samples_per_second - 1;
 }
 
-std::vector<std::string> run_warnings(const Measurement& measured) {
+std::vector<std::string> run_warnings(const RunReport& report) {
+  const Measurement& measured = report.measured;
+  const Prediction& predicted = report.predicted;
   std::vector<std::string> warnings;
   if (measured.window < Seconds(0.25) || measured.warm_up_steps == 0) {
     warnings.push_back("Only " + show(measured.window) + " were measured; give more --steps for a steadier figure.");
+  }
+  if (predicted.scenario.training.strategy == Strategy::ps_async && predicted.scenario.cluster.worker_count() > 1 &&
+      predicted.split.communication > 0.25 * predicted.step) {
+    warnings.emplace_back(
+        "Asynchronous workers that share a link fall in and out of step with each other, so short "
+        "runs of this scenario can differ widely.");
   }
   if (std::isfinite(measured.first_loss) && !std::isfinite(measured.last_loss)) {
     warnings.emplace_back("Training diverged; lower training.learning_rate.");
@@ -52,7 +60,7 @@ std::string run_text(const RunReport& report) {
       "\n" +
       paragraph(fmt::format("{}, at {}", name_of(predicted.bottleneck.kind), predicted.bottleneck.resource),
                 "Predicted bottleneck: ") +
-      warnings_text(run_warnings(measured)) + "\n";
+      warnings_text(run_warnings(report)) + "\n";
   for (const std::string& note : report.notes) text += paragraph(note, "- ");
   return text;
 }
@@ -72,7 +80,7 @@ std::string run_json_text(const RunReport& report) {
                     {"predicted", prediction_json(report.predicted)},
                     {"prediction_error", prediction_error(report)},
                     {"notes", report.notes},
-                    {"warnings", run_warnings(measured)}});
+                    {"warnings", run_warnings(report)}});
 }
 
 }  // namespace scalecast

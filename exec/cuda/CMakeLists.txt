@@ -47,4 +47,4 @@ target_link_libraries(scalecast_cuda PRIVATE scalecast_cuda_host CUDA::cudart CU
 target_link_options(scalecast_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(scalecast_cuda PROPERTIES PREFIX "" OUTPUT_NAME scalecast-cuda LINKER_LANGUAGE CXX
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS scalecast_cuda DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/scalecast)
+install(TARGETS scalecast_cuda DESTINATION libexec/scalecast COMPONENT cuda)

@@ -44,10 +44,18 @@ NodeRecord WorkerNode::train(TaskLog& log, const std::function<void(Count)>& ste
       lanes.run_step();
       record.steps.push_back({step_, log.now(), replica_->loss()});
       stepped(step_ + 1);
+      if (step_ == 0) spread_out(record.steps[0].end);
     }
   });
   record.payload = finish_lanes();
   return record;
+}
+
+/// Asynchronous workers that start together pull and push together, which those of a long job have no reason to. So
+/// they are spread over a step during the warm-up, as the simulator spreads them.
+void WorkerNode::spread_out(Seconds step) const {
+  if (job_.plan.synchronous() || job_.steps < 5) return;
+  std::this_thread::sleep_for(std::chrono::duration<double>(step.value * rank_ / job_.plan.workers));
 }
 
 void WorkerNode::begin_step() {

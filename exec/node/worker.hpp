@@ -30,6 +30,7 @@ class WorkerNode {
     bool summed = false, updated = false;
   };
 
+  void spread_out(Seconds step) const;
   void begin_step();
   void perform(const Task& task, int index);
   void load_batch(int micro_step);

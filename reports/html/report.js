@@ -22,7 +22,7 @@ function guide(label, data, borderDash) {
 
 const charts = {
   scaling(rows) {
-    const curve = rows.filter(row => row.kind !== "measured");
+    const curve = rows.filter(row => row.ideal);
     const along = key => curve.map(row => ({x: row.x, y: Number(row[key])}));
     const band = {showLine: true, pointRadius: 0, borderWidth: 0, pointStyle: "rect"};
     const top = 1.25 * Math.max(...rows.map(row => Number(row.high ?? row.y)));
@@ -34,6 +34,8 @@ const charts = {
         guide("Ideal", along("ideal"), [6, 4]),
         series("Measured", rows.filter(row => row.kind === "measured"), vermilion,
                {pointStyle: "triangle", pointRadius: 7, order: -2}),
+        series("Measured without servers", rows.filter(row => row.kind === "alone"), vermilion,
+               {pointStyle: "rect", pointRadius: 6, order: -2}),
         chosen("This configuration", rows.filter(row => row.kind === "chosen")),
       ],
       // The ideal line may leave the chart, or a saturated curve would lie flat on the axis.

@@ -27,7 +27,7 @@ Markup figure(const std::string& label, const std::string& value, const std::str
 Markup heat_cell(double value, double greatest, bool chosen) {
   const double share = value / greatest;
   const std::string style =
-      fmt::format("background: hsl(205, 70%, {:.0f}%); color: {}", 96 - 68 * share, share > 0.8 ? "#fff" : "#000");
+      fmt::format("background: hsl(205, 70%, {:.0f}%); color: {}", 96 - 68 * share, share > 0.76 ? "#fff" : "#000");
   return tag("td", show_count(value), {{"class", chosen ? "number chosen" : "number"}, {"style", style}});
 }
 
@@ -72,8 +72,10 @@ Markup scaling_section(const Scaling& scaling, const Scenario& scenario) {
          {"data-ideal", exact(point.ideal)}});
   }
   for (const ObservedPoint& point : scaling.observed) {
-    rows += row({std::to_string(point.workers), show_number(point.samples_per_second), "measured", ""}, "rrrr",
-                {{"data-kind", "measured"},
+    rows += row({std::to_string(point.workers), show_number(point.samples_per_second),
+                 point.without_servers ? "measured, no servers" : "measured", ""},
+                "rrrr",
+                {{"data-kind", point.without_servers ? "alone" : "measured"},
                  {"data-x", std::to_string(point.workers)},
                  {"data-y", exact(point.samples_per_second)}});
   }

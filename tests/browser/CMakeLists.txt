@@ -1,0 +1,2 @@
+scalecast_test(browser)
+add_dependencies(browser_test scalecast)
