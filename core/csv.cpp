@@ -25,8 +25,9 @@ class RecordReader {
         advance(std::min(line.size() + 1, rest_.size()));
         continue;
       }
+      static constexpr char separators[] = {',', ';', '\t'};
       if (separator_ == 0)
-        separator_ = std::ranges::max({',', ';', '\t'}, {}, [&](char c) { return std::ranges::count(line, c); });
+        separator_ = *std::ranges::max_element(separators, {}, [&](char c) { return std::ranges::count(line, c); });
       std::vector<Node> cells;
       for (bool more = true; more;) {
         if (cells.size() == most_columns) throw InputError(place_, "more than the limit of 200 columns");
