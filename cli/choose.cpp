@@ -6,6 +6,7 @@
 #include "core/yaml.hpp"
 #include "reports/choice_report.hpp"
 #include "reports/cluster_export.hpp"
+#include "reports/html/report.hpp"
 #include "reports/shards.hpp"
 
 namespace scalecast {
@@ -60,6 +61,10 @@ int choose_command(const Arguments& arguments) {
     if (arguments.has("output")) write_file(arguments.text("output"), exported);
   }
   if (arguments.has("csv")) write_file(arguments.text("csv"), choice_csv(choice));
+  if (arguments.has("html")) {
+    const Scaling scaling = scaling_around(predictor, choice.candidates[0].prediction.scenario);
+    write_file(arguments.text("html"), choice_html(choice, scaling, {arguments.words, file}));
+  }
   if (arguments.has("json")) {
     fmt::print("{}", choice_json_text(choice, exported));
   } else if (arguments.has("export") && !arguments.has("output")) {

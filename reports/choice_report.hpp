@@ -6,6 +6,9 @@
 
 namespace scalecast {
 
+/// The cluster, and the searched settings that its description leaves out.
+std::string candidate_label(const Candidate& candidate);
+
 std::string choice_text(const Choice& choice);
 /// `exported` is the content of --export, or empty.
 std::string choice_json_text(const Choice& choice, const std::string& exported);

@@ -14,18 +14,6 @@ using namespace terminal;
 
 constexpr size_t most_rows = 8;
 
-/// The cluster, and the searched settings that its description leaves out.
-std::string label(const Candidate& candidate) {
-  std::string text = describe(candidate.prediction.scenario);
-  for (const Setting& setting : candidate.set) {
-    const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
-    const Names described = {"count", "instance", "gpu", "gpus", "bandwidth", "strategy", "spot"};
-    if (!setting.value.is_null() && std::ranges::count(described, name) == 0)
-      text += ", " + name + " " + to_flow_yaml(setting.value);
-  }
-  return text;
-}
-
 std::string candidate_table(const Choice& choice, const std::string& title, const std::vector<size_t>& places) {
   if (places.empty()) return "";
   std::vector<Names> rows = {{"", "", "time", choice.priced ? "cost" : "", "limit"}};
@@ -34,7 +22,7 @@ std::string candidate_table(const Choice& choice, const std::string& title, cons
     rows.push_back({!c.obstacle.empty() ? "x"
                     : place == 0        ? "*"
                                         : "",
-                    label(c), show(c.time()), choice.priced ? show_usd(c.usd()) : "",
+                    candidate_label(c), show(c.time()), choice.priced ? show_usd(c.usd()) : "",
                     name_of(c.prediction.bottleneck.kind)});
   }
   return "\n" + bold(title) + "\n" + table(rows, "llrrl");
@@ -51,6 +39,17 @@ std::vector<size_t> thinned(const std::vector<size_t>& frontier) {
 }
 
 }  // namespace
+
+std::string candidate_label(const Candidate& candidate) {
+  std::string text = describe(candidate.prediction.scenario);
+  for (const Setting& setting : candidate.set) {
+    const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
+    const Names described = {"count", "instance", "gpu", "gpus", "bandwidth", "strategy", "spot"};
+    if (!setting.value.is_null() && std::ranges::count(described, name) == 0)
+      text += ", " + name + " " + to_flow_yaml(setting.value);
+  }
+  return text;
+}
 
 std::string choice_text(const Choice& choice) {
   const Candidate& first = choice.candidates[0];

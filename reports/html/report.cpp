@@ -76,4 +76,16 @@ std::string prediction_html(const Prediction& p, const Scaling& scaling, const P
               bottleneck(p) + key_figures(p) + warnings(p.warnings) + details(p, scaling), provenance);
 }
 
+std::string choice_html(const Choice& choice, const Scaling& scaling, const Provenance& provenance) {
+  const Candidate& first = choice.candidates[0];
+  const Prediction& p = first.prediction;
+  const size_t stop = choice.verdict.find(". ");
+  const std::string reason = stop == std::string::npos ? "" : choice.verdict.substr(stop + 2);
+  const Markup lead = tag("p", reason + " " + choice.scaling_limit) + key_figures(p) + warnings(choice.warnings) +
+                      tag("p", tag("code", settings_text(first.set)));
+  return page("What to rent for " + p.scenario.model->name(), choice.verdict.substr(0, stop),
+              lead + frontier_section(choice) + section("What limits its speed", bottleneck(p)) + details(p, scaling),
+              provenance);
+}
+
 }  // namespace scalecast

@@ -2,6 +2,7 @@
 
 // One self-contained page for the person who approves the spending.
 
+#include "advise/choice.hpp"
 #include "advise/scaling.hpp"
 
 namespace scalecast {
@@ -13,5 +14,7 @@ struct Provenance {
 };
 
 std::string prediction_html(const Prediction& prediction, const Scaling& scaling, const Provenance& provenance);
+/// `scaling` is that of the first candidate.
+std::string choice_html(const Choice& choice, const Scaling& scaling, const Provenance& provenance);
 
 }  // namespace scalecast

@@ -53,7 +53,7 @@ const charts = {
     const [hours, costs] = [span("x", deadline), span("y", budget)];
     const scale = (text, [least, most]) => axis(text, most > 20 * least && least > 0 ? {
       type: "logarithmic",
-      ticks: {maxRotation: 0, callback: value => /^[125]e/.test(value.toExponential()) ? value.toLocaleString() : null},
+      ticks: {maxRotation: 0, callback: value => /^[13]e/.test(value.toExponential()) ? value.toLocaleString() : null},
     } : {beginAtZero: true, grace: "5%"});
     return {
       datasets: [

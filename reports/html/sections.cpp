@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "reports/choice_report.hpp"
 #include "reports/prediction_text.hpp"
 #include "reports/terminal.hpp"
 
@@ -50,11 +51,53 @@ Markup key_figures(const Prediction& p) {
         "Time", show(p.finish->time),
         p.finish->chance_late ? percent(*p.finish->chance_late) + " chance of missing the deadline" : "with start-up");
   }
-  figures += figure("Samples a second", show_number(p.samples_per_second),
+  figures += figure("Samples/s", show_number(p.samples_per_second),
                     fmt::format("80% range {} to {}", show_number(p.low), show_number(p.high)));
   figures +=
       figure("Speed-up", show_number(p.speedup()) + "×", "on " + counted(p.scenario.cluster.device_count(), "device"));
   return tag("dl", figures, {{"class", "figures"}});
+}
+
+Markup frontier_section(const Choice& choice) {
+  constexpr size_t most_others = 300, most_shown_others = 5;
+  std::vector<size_t> places = choice.frontier;
+  for (size_t place = 0; place < std::min(choice.candidates.size(), most_others); ++place) {
+    if (!choice.candidates[place].on_frontier && (place == 0 || choice.candidates[place].allowed))
+      places.push_back(place);
+  }
+  Markup rows;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const Candidate& candidate = choice.candidates[places[i]];
+    const bool tied = std::ranges::count(choice.indistinguishable, places[i]) > 0;
+    Attributes data = {{"data-kind", places[i] == 0          ? "chosen"
+                                     : candidate.on_frontier ? "frontier"
+                                                             : "other"},
+                       {"data-x", exact(candidate.time().value / 3600)},
+                       {"data-y", exact(candidate.usd())},
+                       {"data-label", candidate_label(candidate)}};
+    if (candidate.on_frontier) data.emplace_back("data-frontier", "yes");
+    if (i >= choice.frontier.size() + most_shown_others) data.emplace_back("hidden", "");
+    const std::string remark = !candidate.obstacle.empty() ? candidate.obstacle
+                               : places[i] == 0            ? "recommended"
+                               : tied                      ? "too close to tell apart"
+                                                           : "";
+    rows += row({show(candidate.time()), choice.priced ? show_usd(candidate.usd()) : "",
+                 candidate_label(candidate) + tag("small", remark)},
+                "rrl", data);
+  }
+  const Markup data = table({"Time", choice.priced ? "Cost" : "", "Cluster"}, "rrl", rows);
+  Attributes limits;
+  if (choice.goal.deadline) limits.emplace_back("data-deadline", exact(choice.goal.deadline->value / 3600));
+  if (choice.goal.budget) limits.emplace_back("data-budget", exact(*choice.goal.budget));
+  const std::string lead = fmt::format(
+      "{} considered, {} simulated. The table gives the frontier from the fastest to the cheapest, then the next best. "
+      "{}",
+      counted(static_cast<long long>(choice.considered), "candidate"), choice.simulated,
+      choice.indistinguishable.empty() ? "" : "Some are too close to tell apart. " + choice.deciding_measurement);
+  return section(
+      "Time against cost",
+      tag("p", lead) +
+          (choice.priced ? chart("frontier", "Each candidate's cost against its time", data, limits) : data));
 }
 
 Markup scaling_section(const Scaling& scaling, const Scenario& scenario) {
@@ -73,7 +116,7 @@ Markup scaling_section(const Scaling& scaling, const Scenario& scenario) {
   }
   for (const ObservedPoint& point : scaling.observed) {
     rows += row({std::to_string(point.workers), show_number(point.samples_per_second),
-                 point.without_servers ? "measured, no servers" : "measured", ""},
+                 point.without_servers ? "measured alone" : "measured", ""},
                 "rrrr",
                 {{"data-kind", point.without_servers ? "alone" : "measured"},
                  {"data-x", std::to_string(point.workers)},

@@ -3,12 +3,14 @@
 // The parts of the HTML report. Each is empty when it has nothing to say. A chart is drawn by report.js from the table
 // that follows it, so the figures are there without a script too.
 
+#include "advise/choice.hpp"
 #include "advise/scaling.hpp"
 #include "reports/html/markup.hpp"
 
 namespace scalecast::html {
 
 Markup key_figures(const Prediction& prediction);
+Markup frontier_section(const Choice& choice);
 Markup scaling_section(const Scaling& scaling, const Scenario& scenario);
 Markup grid_section(const Scaling& scaling, const Scenario& scenario);
 Markup step_section(const Prediction& prediction);

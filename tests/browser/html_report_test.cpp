@@ -73,6 +73,20 @@ goal: {samples: 100M, deadline: 72h}
   EXPECT_THAT(page, Not(HasSubstr(R"(data-y="111")"))) << "another GPU's speed does not belong on this curve";
 }
 
+TEST_F(Browser, DrawsAChoiceWithItsFrontier) {
+  const std::string page = report("choose", R"(
+model: resnet50
+training: {batch_size: 64, strategy: allreduce}
+cluster: {workers: {instance: p3.2xlarge}}
+search: {cluster.workers.count: [1, 2, 4, 8]}
+goal: {minimize: cost, samples: 100M, deadline: 48h, budget: 2000}
+)",
+                                  2);
+  for (const char* part : {"Time against cost", "recommended", R"(data-deadline="48")", "scalecast choose "}) {
+    EXPECT_THAT(page, HasSubstr(part));
+  }
+}
+
 TEST_F(Browser, KeepsHostileNamesAsText) {
   const std::string page = report("simulate", R"(
 model:
