@@ -21,7 +21,7 @@ const Greeting greeting{"link probe", "probe"};
 constexpr Seconds patience(8), time_to_connect(8), longest_idle(600);
 constexpr int parallel_streams = 4, most_callers = 32;
 constexpr Bytes smallest = kib(1), largest = mib(64);
-constexpr size_t block_values = 64 * 1024;
+constexpr size_t block_values = 64 * 1024, blocks = 64;  // Too much for the cache, as a model is.
 
 /// `up` values follow it. The far end answers with `down` values and then the CPU time it has used.
 struct Order {
@@ -34,7 +34,7 @@ Seconds cpu_time() { return Seconds(static_cast<double>(std::clock()) / CLOCKS_P
 class Probe {
  public:
   Probe(std::unique_ptr<Stream> stream, Seconds longest_wait)
-      : wire_(std::move(stream), Precision::fp32, longest_wait), block_(block_values, 1.0F) {}
+      : wire_(std::move(stream), Precision::fp32, longest_wait), memory_(blocks * block_values) {}
 
   void answer() {
     const auto order = wire_.get<Order>();
@@ -85,16 +85,19 @@ class Probe {
     far_cpu_ = wire_.get<Seconds>();
   }
   void put(size_t values) {
-    for (size_t at = 0; at < values; at += block_values)
-      wire_.put_values({block_.data(), std::min(block_values, values - at)});
+    for (size_t at = 0; at < values; at += block_values) wire_.put_values(next_block(values - at));
   }
   void get(size_t values) {
-    for (size_t at = 0; at < values; at += block_values)
-      wire_.get_values({block_.data(), std::min(block_values, values - at)});
+    for (size_t at = 0; at < values; at += block_values) wire_.get_values(next_block(values - at));
+  }
+  std::span<float> next_block(size_t most) {
+    block_ = (block_ + 1) % blocks;
+    return std::span(memory_).subspan(block_ * block_values, std::min(block_values, most));
   }
 
   Wire wire_;
-  std::vector<float> block_;
+  std::vector<float> memory_;
+  size_t block_ = 0;
   Seconds far_cpu_;
 };
 

@@ -208,12 +208,18 @@ Rehearsal plan_rehearsal(Scenario scenario, std::optional<Profile> profile, cons
   return rehearsal;
 }
 
-void note_contention(Rehearsal& rehearsal, double busy_cores) {
-  constexpr double too_busy = 0.6;  // The kernel's own share of the work is not counted.
-  if (rehearsal.job.device != "replay" || busy_cores < too_busy * available_cores()) return;
-  rehearsal.notes.insert(rehearsal.notes.begin(),
-                         fmt::format("Warning: moving the bytes kept {} of {} busy, which may have slowed the run.",
-                                     show_number(busy_cores), counted(available_cores(), "core")));
+void note_contention(Rehearsal& rehearsal, const Measurement& measured) {
+  constexpr double too_busy = 0.6, no_room = 0.05;  // The nodes' own CPU time leaves out some of the kernel's work.
+  const std::string use = show_number(measured.busy_cores) + " of " + counted(available_cores(), "core");
+  Notes& notes = rehearsal.notes;
+  if (measured.busy_cores > too_busy * available_cores()) {
+    if (rehearsal.job.nodes() == 1) return;
+    notes.insert(notes.begin(), "Warning: the nodes kept " + use +
+                                    " busy, and so slowed each other. The prediction "
+                                    "gives each a machine of its own.");
+  } else if (measured.idle_share < no_room) {
+    notes.insert(notes.begin(), "Warning: other programs kept this machine busy, and may have slowed the run.");
+  }
 }
 
 }  // namespace scalecast

@@ -3,7 +3,7 @@
 // A real run is rarely the scenario as written: it uses the native runtime, and perhaps other devices and links. Its
 // prediction is worth comparing only if it is made for the same thing.
 
-#include "exec/node/job.hpp"
+#include "exec/node/measurement.hpp"
 
 namespace scalecast {
 
@@ -29,7 +29,7 @@ struct Rehearsal {
 /// It may measure loopback, in child processes. Throws an InputError for what cannot run.
 Rehearsal plan_rehearsal(Scenario scenario, std::optional<Profile> profile, const RunRequest& request);
 
-/// After a local run: adds a note if the cores were so busy that they, and not the links, may have set its speed.
-void note_contention(Rehearsal& rehearsal, double busy_cores);
+/// After a local run: adds a note if the cores were so busy that they, and not the scenario, may have set its speed.
+void note_contention(Rehearsal& rehearsal, const Measurement& measured);
 
 }  // namespace scalecast

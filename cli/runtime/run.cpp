@@ -9,7 +9,7 @@ int run_command(const Arguments& arguments) {
   Rehearsal rehearsal = rehearsal_argument(arguments, shaped ? Links::shaped : Links::loopback);
   predict_and_run(arguments, rehearsal, [&] {
     RunResult result = run_locally(rehearsal.job, shaped);
-    if (shaped) note_contention(rehearsal, result.measured.busy_cores);
+    note_contention(rehearsal, result.measured);
     return result;
   });
   return 0;

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <fstream>
 
 #include "core/forked.hpp"
 #include "exec/local/children.hpp"
@@ -37,6 +38,24 @@ std::shared_ptr<std::atomic<Count>> shared_counter() {
   void* page = ::mmap(nullptr, sizeof(Count), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (page == MAP_FAILED) throw std::bad_alloc();
   return {new (page) std::atomic<Count>(0), [](void* mapped) { ::munmap(mapped, sizeof(Count)); }};
+}
+
+/// Ticks of all cores since the machine started.
+struct CoreTicks {
+  double idle = 0, all = 0;
+};
+
+CoreTicks core_ticks() {
+  constexpr int idle_column = 3, columns = 8;
+  std::ifstream statistics("/proc/stat");
+  statistics.ignore(3);
+  CoreTicks ticks;
+  double count = 0;
+  for (int column = 0; column < columns && statistics >> count; ++column) {
+    ticks.all += count;
+    if (column == idle_column) ticks.idle = count;
+  }
+  return ticks;
 }
 
 void allow_many_connections() {
@@ -76,6 +95,7 @@ RunResult run_locally(const RunJob& job, bool shape_links) {
   }
 
   const auto steps_done = shared_counter();
+  const CoreTicks before = core_ticks();
   Children nodes;
   for (int rank = 0; rank < job.nodes(); ++rank) {
     const bool worker = rank < job.plan.workers;
@@ -95,7 +115,10 @@ RunResult run_locally(const RunJob& job, bool shape_links) {
   const std::vector<std::string> results =
       nodes.wait([&] { progress.update(static_cast<double>(*steps_done), static_cast<double>(job.steps)); });
   Unpacker chiefs(results[0]);
-  return {chiefs.get<Measurement>(), chiefs.list<TaskRecord>()};
+  RunResult result{chiefs.get<Measurement>(), chiefs.list<TaskRecord>()};
+  const CoreTicks after = core_ticks();
+  if (after.all > before.all) result.measured.idle_share = (after.idle - before.idle) / (after.all - before.all);
+  return result;
 }
 
 }  // namespace scalecast

@@ -16,6 +16,7 @@ struct Measurement {
   Bytes payload_per_step;                ///< Counted on the connections, for one worker's step.
   double first_loss = 0, last_loss = 0;  ///< NaN for a replay.
   double busy_cores = 0;                 ///< CPU time of all nodes over the run's time.
+  double idle_share = 1;                 ///< Of all cores of the machine, in a local run.
 };
 
 struct RunResult {
