@@ -195,7 +195,10 @@ Names hosts_in(const Node& role) {
 Reading read_ml_engine(const Node& document, const Source& /*source*/) {
   const Node& input = document["trainingInput"].is_null() ? document : document["trainingInput"];
   if (&input == &document && input["scaleTier"].is_null()) return {};
-  const std::string tier = canonical_name(input["scaleTier"].is_null() ? "basic" : input["scaleTier"].text());
+  const bool names_machines = !input["masterType"].is_null() || !input["workerCount"].is_null();
+  const std::string tier =
+      input["scaleTier"].is_null() ? (names_machines ? "custom" : "basic") : canonical_name(input["scaleTier"].text());
+  if (names_machines && tier != "custom") input["scaleTier"].fail("machine types and counts need scaleTier CUSTOM");
   if (among(tier, "basic basicgpu"))
     return cluster_of("ML Engine config", input, {{1, tier == "basic" ? "standard" : "standard_gpu"}});
   if (tier != "custom")

@@ -118,7 +118,9 @@ Reading read_hugging_face(const Node& document, const Source& source) {
   if (first_of(config, "model_type architectures hidden_size n_embd").is_null()) return {};
   if (flag_of(document["is_encoder_decoder"], false))
     document.fail("an encoder-decoder's configuration is not read; export the model to ONNX instead");
-  const std::string type = lower(text_of(config["model_type"])), head = text_of(document.at("architectures.0"));
+  const std::string type = lower(trim(text_of(config["model_type"]))),
+                    architecture = text_of(document.at("architectures.0"));
+  const std::string head = canonical_name(architecture);
   const Family guess = !config["type_vocab_size"].is_null() ? Family::bert
                        : !config["rms_norm_eps"].is_null()  ? Family::llama
                                                             : Family::gpt2;
@@ -131,9 +133,9 @@ Reading read_hugging_face(const Node& document, const Source& source) {
                                       sizes.positions > 0 ? sizes.positions : 1024);
   const Count steps = source.sequence_length > 0 ? source.sequence_length : usual;
 
-  const bool masked = head.ends_with("ForMaskedLM") || head.ends_with("ForPreTraining"),
-             classifies = head.ends_with("ForSequenceClassification");
-  const bool by_token = head.ends_with("ForTokenClassification") || head.ends_with("ForQuestionAnswering");
+  const bool masked = head.ends_with("formaskedlm") || head.ends_with("forpretraining"),
+             classifies = head.ends_with("forsequenceclassification");
+  const bool by_token = head.ends_with("fortokenclassification") || head.ends_with("forquestionanswering");
   Adjusted model(build_transformer(sizes, steps), sizes, type,
                  classifies || (!masked && !by_token && type != "distilbert"));
   if (bert && masked) model.masked_word_head();
@@ -150,9 +152,12 @@ Reading read_hugging_face(const Node& document, const Source& source) {
                     : sizes.family == Family::gpt2 ? "GPT-2"
                                                    : "Llama"));
   }
-  if (head.ends_with("ForPreTraining")) sketch.note("The pooler and the next-sentence head are left out.");
-  if (!bert && !head.empty() && !head.ends_with("LM") && !head.ends_with("LMHeadModel"))
-    sketch.note(quote(head) + " is read as a language model.");
+  if (head.ends_with("forpretraining")) sketch.note("The pooler and the next-sentence head are left out.");
+  if (!bert && !head.empty() && !head.ends_with("lm") && !head.ends_with("lmheadmodel"))
+    sketch.note(quote(architecture) + " is read as a language model.");
+  if (bert && !head.empty() && !head.ends_with("model") && !masked && !classifies && !by_token) {
+    sketch.note("The head of " + quote(architecture) + " is not known, and is left out.");
+  }
   if (&config != &document) sketch.note("Only the text model is counted.");
   if (source.sequence_length == 0)
     sketch.note(fmt::format("Sequences of {} tokens are assumed; training.sequence_length sets that.", steps));

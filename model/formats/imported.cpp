@@ -138,6 +138,16 @@ Reading read_embedded_json(const std::string& text, const Source& source) {
   return read_documents(inner, source);
 }
 
+/// Empties the lines of a Markdown fence around pasted text.
+std::string without_fences(const std::string& text) {
+  if (!trim(text).starts_with("```")) return text;
+  Names lines = split(text, '\n');
+  for (std::string& line : lines) {
+    if (line.starts_with("```")) line.clear();
+  }
+  return join(lines, "\n");
+}
+
 Imported read_any_text(const std::string& text, const Source& source) {
   if (trim(text).empty()) throw InputError("the file is empty");
   if (is_trace(text)) {
@@ -169,7 +179,7 @@ Imported read_any(FileBytes& bytes, const Source& source) {
     throw InputError("this looks like a checkpoint; export ONNX, or give the model's config.json or printed summary");
   }
   if (is_trace(head.starts_with("\xEF\xBB\xBF") ? head.substr(3) : head)) return read_trace(bytes, source);
-  return read_any_text(decode_text(bytes.rest(largest_text)), source);
+  return read_any_text(without_fences(decode_text(bytes.rest(largest_text))), source);
 }
 
 }  // namespace

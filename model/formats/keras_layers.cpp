@@ -265,7 +265,7 @@ class Layer {
     Shape shape;
     for (const Node& axis : config_["dims"].items()) shape.push_back(x_.shape.at(axis_of(axis, x_.shape)));
     for (const Node& size : config_["target_shape"].items())
-      shape.push_back(text_of(size) == "-1" ? -1 : whole(size, 1));
+      shape.push_back(among(text_of(size), "-1 -1.0") ? -1 : whole(size, 1));
     if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {
       *free = 1;
       *free = std::max<Count>(1, elements / element_count(shape));

@@ -101,6 +101,11 @@ TEST(Calibrate, CudaProfileFromTheDoubleSaysWhatItIs) {
   EXPECT_THAT(profile.compute.value().name, HasSubstr("not a GPU"));
   EXPECT_TRUE(profile.compute->launch && profile.compute->host_copy);
   EXPECT_EQ(profile.collectives.value().ranks, 2);
+  const Finished simulated = run_scalecast(
+      {"simulate", job, "--profile", folder.path("p.json"), "--json", "--set", "training.framework=ideal"});
+  const Seconds kernels =
+      profiled_step(*ScenarioFile::read(job).resolve().model, *profile.compute) - profile.compute->update->median;
+  EXPECT_NEAR(simulated.json()["step_seconds"], kernels.value, 0.02 * kernels.value);
 }
 
 TEST(Doctor, ChecksTheCpuAndSaysWhyCudaIsMissing) {

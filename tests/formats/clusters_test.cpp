@@ -11,6 +11,7 @@ TEST(Clusters, MlEnginesMasterTrainsToo) {
   EXPECT_EQ(setting(job, "cluster.servers.count"), "2");
   const Imported mixed = import_text(edited("cluster.mlengine.yaml", "*gpu_machine", "large_model"));
   EXPECT_EQ(setting(mixed, "cluster.workers.1.count"), "3");
+  EXPECT_EQ(setting(import_text(edited("cluster.mlengine.yaml", "CUSTOM", "")), "cluster.workers.count"), "4");
   EXPECT_THAT(refusal_of("trainingInput: {scaleTier: PREMIUM_1}"), HasSubstr("input:1:28: this tier's machines"));
 }
 

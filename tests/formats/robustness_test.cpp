@@ -47,8 +47,9 @@ TEST(OrdinaryFiles, ReadAlikeHoweverTheyWereSaved) {
        {"cluster.", "huggingface.", "iperf.", "keras.", "nccl.", "summary.", "topology.", "trace."}) {
     for (const std::string& name : fixtures_of(prefix)) {
       const std::string text = read_text(fixture(name)), expected = digest(import_text(text));
-      for (const std::string& variant : {with_line_ends(text, "\r\n"), with_line_ends(text, "  \n"),
-                                         "\xEF\xBB\xBF" + text, as_utf16(text), gzipped(text)}) {
+      for (const std::string& variant :
+           {with_line_ends(text, "\r\n"), with_line_ends(text, "  \n"), "\xEF\xBB\xBF" + text, as_utf16(text),
+            gzipped(text), "```\n" + text + "```\n"}) {
         EXPECT_EQ(digest(import_text(variant)), expected) << name;
       }
       if (name.ends_with(".txt") || name == "iperf.json") {
