@@ -88,6 +88,7 @@ frameworks:
     overlap_cost: 0.354  # fit 0.2
     server_message: 100 us
     worker_message: 50 us
+    server_threads: 6  # fit 8
     server_rate: 188 MB/s  # fit 300MB/s
   pytorch:
     sync_overhead: 14.2 us  # fit 30us

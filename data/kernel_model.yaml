@@ -1,139 +1,140 @@
 # Written by bench/fit_kernels. model/timing/gpu_model.hpp says what these mean, and docs/accuracy.md credits the data.
 shape:
-  sharpness: 3.882
-  narrow_tile_cost: 0.1475
+  sharpness: 3.866
+  narrow_tile_cost: 0.1471
 device:
   half_rate_gain: 1.067
+  recurrent_tensor_gain: 4.002
 filter:
   winograd_width: 131.7
   winograd_pixels: 6450
-  tensor_gain: 0.8702
-  tensor_strided_gain: 0.6055
+  tensor_gain: 0.8699
+  tensor_strided_gain: 0.6053
 memory:
-  stream_efficiency: 0.7524
-  reduction_efficiency: 0.5206
-  cache_gain: 0.1542
-  floor_us: 3.733
+  stream_efficiency: 0.7519
+  reduction_efficiency: 0.5201
+  cache_gain: 0.1517
+  floor_us: 3.679
 step:
-  bandwidth_exponent: 0.6143
-  single_traffic: 1.146
-  half_traffic: 1.344
-  tf32_exponent: 0.05696
+  bandwidth_exponent: 0.6139
+  single_traffic: 1.148
+  half_traffic: 1.348
+  tf32_exponent: 0.05652
   tensor_balance_exponent: 0.125
-  tensor_gain: 1.153
-  reduction_traffic: 0.7289
-  layout_passes: 0.9434
-  power_exponent: 0.2039
+  tensor_gain: 1.159
+  reduction_traffic: 0.7295
+  layout_passes: 0.9456
+  power_exponent: 0.2043
 product:
-  efficiency: 0.7982
-  half_depth: 3.136
-  half_width: 6.213
-  half_tiles: 0.04708
-  split_depth: 1453
-  memory_efficiency: 0.4437
-  floor_us: 15.36
-  balance_exponent: 0.5296
-  low_power_exponent: 0.1352
+  efficiency: 0.7983
+  half_depth: 3.141
+  half_width: 6.191
+  half_tiles: 0.04698
+  split_depth: 1454
+  memory_efficiency: 0.4441
+  floor_us: 15.41
+  balance_exponent: 0.5297
+  low_power_exponent: 0.1349
 tensor_product:
-  efficiency: 0.8214
-  half_depth: 71.81
-  half_width: 15.71
-  half_tiles: 0.4655
-  split_depth: 4074
-  memory_efficiency: 0.7183
-  floor_us: 2.31
-  balance_exponent: 0.1418
-  low_power_exponent: 0.1634
+  efficiency: 0.8208
+  half_depth: 73.58
+  half_width: 15.47
+  half_tiles: 0.4582
+  split_depth: 3606
+  memory_efficiency: 0.7185
+  floor_us: 2.437
+  balance_exponent: 0.1415
+  low_power_exponent: 0.1639
 convolution:
-  efficiency: 1.083
-  half_depth: 16.95
-  half_width: 1.029
-  half_tiles: 0.3207
-  split_depth: 1998
-  memory_efficiency: 0.6055
-  floor_us: 21.54
-  balance_exponent: 0.2801
-  low_power_exponent: 0.1471
+  efficiency: 1.082
+  half_depth: 16.94
+  half_width: 1.033
+  half_tiles: 0.319
+  split_depth: 2012
+  memory_efficiency: 0.6065
+  floor_us: 21.63
+  balance_exponent: 0.2794
+  low_power_exponent: 0.1475
 recurrence:
-  efficiency: 0.8061
-  half_depth: 10.17
-  half_width: 44.8
-  half_tiles: 0.1983
-  split_depth: 948.8
-  memory_efficiency: 1.386
-  floor_us: 39.33
-  balance_exponent: 0.3453
+  efficiency: 0.7969
+  half_depth: 10.3
+  half_width: 42.99
+  half_tiles: 0.2204
+  split_depth: 919
+  memory_efficiency: 1.313
+  floor_us: 36.64
+  balance_exponent: 0.3517
   low_power_exponent: 0.2
 tensor_convolution:
-  efficiency: 0.9186
+  efficiency: 0.9152
   half_depth: 196.7
-  half_width: 32.48
-  half_tiles: 0.581
-  split_depth: 3315
-  memory_efficiency: 0.806
-  floor_us: 5.135
-  balance_exponent: 0.3057
-  low_power_exponent: 0.2115
+  half_width: 32.51
+  half_tiles: 0.5806
+  split_depth: 3312
+  memory_efficiency: 0.8068
+  floor_us: 5.179
+  balance_exponent: 0.304
+  low_power_exponent: 0.2079
 forward:
-  pointwise: 0.5971
+  pointwise: 0.5973
   small: 1.92
-  large: 0.9829
-  strided: 0.7766
-  tensor: 1.274
-  traffic: 0.513
+  large: 0.9819
+  strided: 0.7767
+  tensor: 1.272
+  traffic: 0.511
 input_gradient:
-  pointwise: 0.818
+  pointwise: 0.8185
   small: 1.893
-  large: 1.015
+  large: 1.014
   strided: 0.4074
-  tensor: 1.076
-  traffic: 0.9659
+  tensor: 1.074
+  traffic: 0.9653
 weight_gradient:
-  pointwise: 0.6398
-  small: 1.752
-  large: 1.582
-  strided: 0.6574
-  tensor: 1.117
-  traffic: 2.058
+  pointwise: 0.6403
+  small: 1.753
+  large: 1.581
+  strided: 0.6578
+  tensor: 1.116
+  traffic: 2.062
 Ampere:
   arithmetic: 1.061
-  convolution: 0.9259
-  tensor: 0.9931
+  convolution: 0.926
+  tensor: 0.9895
   memory: 1.138
-  latency: 0.9184
-  step_pointwise: 0.9144
+  latency: 0.9176
+  step_pointwise: 0.918
 Hopper:
-  arithmetic: 0.9402
+  arithmetic: 0.9403
   convolution: 1
-  tensor: 1
-  memory: 1.006
-  latency: 1.001
-  step_pointwise: 1.931
+  tensor: 0.9985
+  memory: 1.005
+  latency: 1
+  step_pointwise: 1.936
 Maxwell:
-  arithmetic: 0.9106
-  convolution: 0.8321
+  arithmetic: 0.9111
+  convolution: 0.8322
   tensor: 1
-  memory: 0.6978
-  latency: 0.8555
+  memory: 0.6968
+  latency: 0.8527
   step_pointwise: 1
 Pascal:
-  arithmetic: 1.118
+  arithmetic: 1.117
   convolution: 1.101
   tensor: 1
-  memory: 0.9908
-  latency: 0.9905
-  step_pointwise: 1.034
+  memory: 0.9914
+  latency: 0.9859
+  step_pointwise: 1.031
 Turing:
-  arithmetic: 0.8511
-  convolution: 0.9835
+  arithmetic: 0.8508
+  convolution: 0.9837
   tensor: 1.008
   memory: 1.031
-  latency: 1.086
-  step_pointwise: 0.6774
+  latency: 1.085
+  step_pointwise: 0.6752
 Volta:
-  arithmetic: 1.156
-  convolution: 1.203
-  tensor: 1.003
-  memory: 1.224
-  latency: 1.183
-  step_pointwise: 0.527
+  arithmetic: 1.157
+  convolution: 1.202
+  tensor: 1.008
+  memory: 1.226
+  latency: 1.195
+  step_pointwise: 0.5249

@@ -49,7 +49,7 @@ std::vector<std::pair<std::string, double*>> GpuModel::coefficients() {
     for (const auto& [name, value] : fields) all.emplace_back(section + "." + name, value);
   };
   add("shape", {{"sharpness", &sharpness_}, {"narrow_tile_cost", &narrow_tile_cost_}});
-  add("device", {{"half_rate_gain", &half_rate_gain_}});
+  add("device", {{"half_rate_gain", &half_rate_gain_}, {"recurrent_tensor_gain", &recurrent_tensor_gain_}});
   add("filter", {{"winograd_width", &winograd_width_},
                  {"winograd_pixels", &winograd_pixels_},
                  {"tensor_gain", &tensor_filter_gain_},
@@ -114,7 +114,7 @@ GpuModel::Architecture GpuModel::architecture(const Gpu& gpu) const {
 double GpuModel::bandwidth(const Gpu& gpu) const { return gpu.memory_bandwidth.value * architecture(gpu).memory; }
 
 double GpuModel::peak(const Primitive& call, const Gpu& gpu, const Arithmetic& kind) const {
-  const bool tensor_cores = uses_tensor_cores(call.precision, gpu);
+  const bool tensor_cores = call.kind != Kind::recurrence && uses_tensor_cores(call.precision, gpu);
   const bool half = element_bytes(call.precision) == 2;
   double rate = tensor_cores ? (half ? gpu.fp16 : gpu.tf32) : gpu.fp32;
   // The more arithmetic a chip has for each byte of bandwidth, the less of it can be fed.
@@ -122,7 +122,8 @@ double GpuModel::peak(const Primitive& call, const Gpu& gpu, const Arithmetic& k
   rate /= std::pow(tensor_cores ? tensor_balance(gpu) : balance, kind.balance_exponent);
   // TF32 moves twice the bytes for each operation that fp16 does.
   if (tensor_cores && !half) rate /= std::pow(std::max(1.0, gpu.tf32 / gpu.fp32), tf32_exponent_);
-  if (half && !tensor_cores && gpu.fp16 > gpu.fp32) rate *= half_rate_gain_;
+  if (half && !tensor_cores && gpu.fp16 > gpu.fp32)
+    rate *= gpu.fp16 > 2.5 * gpu.fp32 ? recurrent_tensor_gain_ : half_rate_gain_;
   return gpu.watts > 0 ? rate * std::pow(std::min(1.0, gpu.watts / unthrottled_watts), kind.low_power_exponent) : rate;
 }
 
@@ -141,11 +142,11 @@ double GpuModel::filter_gain(const Primitive& call, bool tensor_cores) const {
 }
 
 Seconds GpuModel::arithmetic_time(const Primitive& call, const Gpu& gpu) const {
-  const bool tensor_cores = uses_tensor_cores(call.precision, gpu);
+  const bool tensor_cores = call.kind != Kind::recurrence && uses_tensor_cores(call.precision, gpu);
   const bool convolves = call.kind == Kind::convolution;
-  const Arithmetic& kind = call.kind == Kind::recurrence && !tensor_cores ? recurrence_
-                           : convolves ? (tensor_cores ? tensor_convolution_ : convolution_)
-                                       : (tensor_cores ? tensor_product_ : product_);
+  const Arithmetic& kind = call.kind == Kind::recurrence ? recurrence_
+                           : convolves                   ? (tensor_cores ? tensor_convolution_ : convolution_)
+                                                         : (tensor_cores ? tensor_product_ : product_);
   const Architecture factors = architecture(gpu);
   // The library takes whichever tile wastes less: a wide one, or a narrow one that is slower.
   const auto padded = [&](double size) {
@@ -174,6 +175,11 @@ Seconds GpuModel::time(const Primitive& call, const Gpu& gpu) const {
 }
 
 Seconds GpuModel::time_in_step(Primitive call, const Gpu& gpu) const {
+  if (call.kind == Kind::recurrence) {
+    // Timed alone, such a chain mostly waits for its launches, which a step charges to the host.
+    return time(call, gpu) -
+           microseconds(recurrence_.floor_us / architecture(gpu).latency - stream_floor_us_) * call.repeats;
+  }
   // Such kernels index their tensors in general ways, and so cannot use all of a memory that is fast for its cores.
   const double fed =
       std::pow(std::max(1.0, gpu.memory_bandwidth.value / gpu.multiprocessors / bandwidth_for_one_multiprocessor),

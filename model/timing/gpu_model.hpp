@@ -57,7 +57,7 @@ class GpuModel {
   std::array<Filter, 3> filters_{};  ///< By pass.
   std::map<std::string, Architecture> architectures_ = {{"Maxwell", {}}, {"Pascal", {}}, {"Volta", {}},
                                                         {"Turing", {}},  {"Ampere", {}}, {"Hopper", {}}};
-  double sharpness_ = 0, narrow_tile_cost_ = 0, half_rate_gain_ = 0;
+  double sharpness_ = 0, narrow_tile_cost_ = 0, half_rate_gain_ = 0, recurrent_tensor_gain_ = 0;
   double winograd_width_ = 0, winograd_pixels_ = 0, tensor_filter_gain_ = 0, tensor_strided_gain_ = 0;
   double tf32_exponent_ = 0, step_balance_ = 0, step_tensor_gain_ = 0, reduction_traffic_ = 0, bandwidth_exponent_ = 0,
          single_traffic_ = 0, half_traffic_ = 0, layout_passes_ = 0, power_exponent_ = 0;

@@ -1,0 +1,2 @@
+scalecast_test(cli)
+add_dependencies(cli_test scalecast)

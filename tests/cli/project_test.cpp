@@ -1,0 +1,100 @@
+// The examples, the manual and the layering.
+
+#include <map>
+
+#include "tests/cli/commands.hpp"
+
+namespace scalecast::testing {
+
+TEST(Examples, EveryScenarioRunsAndReadsAtEightyColumns) {
+  for (const std::string& path : files_under("scenarios", ".yaml")) {
+    const std::string text = read_text(path);
+    const bool has_cluster = text.find("\ncluster:") != std::string::npos;
+    for (const std::string command : {"simulate", "choose"}) {
+      if (command == "simulate" ? !has_cluster : has_cluster && text.find("\nsearch:") == std::string::npos) continue;
+      const Finished run = run_scalecast({command, path});
+      EXPECT_EQ(run.status, 0) << path << run.err;
+      EXPECT_THAT(run.out, ::testing::AllOf(HasSubstr("samples/s"), Not(HasSubstr("\033"))));
+      for (const std::string& line : split(run.out, '\n')) EXPECT_LE(line.size(), 80) << line;
+    }
+  }
+}
+
+TEST(Commands, UsageErrorsExitWithTwoAndHelpShowsAnExample) {
+  EXPECT_EQ(run_scalecast({}).status, 2);
+  EXPECT_THAT(run_scalecast({"simulat"}).err, HasSubstr("did you mean \"simulate\""));
+  const Finished missing = run_scalecast({"simulate", "absent.yaml", "--json"});
+  EXPECT_EQ(missing.status, 2);
+  EXPECT_EQ(missing.out, "");
+  for (const char* command : {"simulate", "choose", "calibrate", "run", "node", "init", "inspect", "list", "doctor"}) {
+    EXPECT_THAT(run_scalecast({command, "--help"}).out, HasSubstr(std::string("Example:\n  scalecast ") + command));
+  }
+}
+
+TEST(Commands, ListFiltersByCloudAndGpu) {
+  const Json instances = run_scalecast({"list", "instances", "--cloud", "AWS", "--gpu", "a100", "--json"}).json()["instances"];
+  ASSERT_EQ(instances.size(), 2);
+  EXPECT_EQ(instances[1]["name"], "p4de.24xlarge");
+}
+
+TEST(Manual, ListsTheKeysThatTheParserAndTheSchemaHave) {
+  EXPECT_THAT(read_text(source_path("docs/scenario.md")), HasSubstr(run_scalecast({"schema", "--markdown"}).out));
+  const Json strategy = run_scalecast({"schema"}).json()["properties"]["training"]["properties"]["strategy"];
+  EXPECT_THAT(strategy["enum"].dump(), HasSubstr("ps_async"));
+}
+
+// A block marked `console` holds commands after "$ " and some of their output. One marked `yaml` whose first line is
+// "# NAME.yaml" is a file for them. Blocks marked `sh` need other machines or programs.
+TEST(Manual, ItsCommandsRunAndPrintWhatItShows) {
+  Names pages = files_under("docs", ".md");
+  pages.push_back(source_path("README.md"));
+  int commands = 0;
+  for (const std::string& page : pages) {
+    const Scratch scratch;
+    std::filesystem::copy(source_path("scenarios"), scratch.path("scenarios"), std::filesystem::copy_options::recursive);
+    std::filesystem::create_directory_symlink(beside(program_path(), "."), scratch.path("build"));
+    std::string block, file, content, output;
+    for (const std::string& line : split(read_text(page), '\n')) {
+      if (line.starts_with("```")) {
+        if (!file.empty()) scratch.write(std::exchange(file, ""), content);
+        block = line.substr(3);
+        content.clear();
+      } else if (block == "yaml") {
+        if (content.empty() && line.starts_with("# ") && line.ends_with(".yaml")) file = line.substr(2);
+        content += line + "\n";
+      } else if (block == "console" && line.starts_with("$ ")) {
+        const Finished run = run_shell("cd " + shell_word(scratch.path("")) + " && PATH=$PWD/build:$PATH && " + line.substr(2));
+        EXPECT_EQ(run.status, 0) << page << ": " << line << "\n" << run.err;
+        output = run.out;
+        ++commands;
+      } else if (block == "console" && line != "...") {
+        EXPECT_THAT(output, HasSubstr(line)) << page;
+      }
+    }
+  }
+  EXPECT_GE(commands, 10);
+}
+
+TEST(Layering, NoFolderIncludesOneAboveIt) {
+  const std::map<std::string, int> level = {{"core", 0}, {"model", 1}, {"train", 2}, {"sim", 3}, {"exec", 3}, {"calibrate", 4},
+                                            {"advise", 5}, {"reports", 6}, {"cli", 7}, {"bench", 8}, {"tests", 8}};
+  const std::map<std::string, std::string> library_homes = {{"simgrid/", "sim"}, {"grpc", "exec"}, {"dnnl", "exec"}, {"oneapi/", "exec"},
+                                                            {"cud", "exec"}, {"yaml-cpp/", "core"}, {"CLI/", "cli"}, {"onnx/", "model"}};
+  int includes = 0;
+  for (const auto& [folder, height] : level) {
+    for (const char* extension : {".hpp", ".cpp", ".cu"}) {
+      for (const std::string& path : height < 8 ? files_under(folder, extension) : Names()) {
+        for (const std::string& line : split(read_text(path), '\n')) {
+          for (const auto& [prefix, home] : library_homes) EXPECT_TRUE(!line.starts_with("#include <" + prefix) || folder == home) << path << ": " << line;
+          if (!line.starts_with("#include \"")) continue;
+          const auto included = level.find(split(line.substr(10), '/')[0]);
+          EXPECT_TRUE(included == level.end() || included->first == folder || included->second < height) << path << ": " << line;
+          ++includes;
+        }
+      }
+    }
+  }
+  EXPECT_GT(includes, 300);
+}
+
+}  // namespace scalecast::testing

@@ -1,0 +1,87 @@
+#include "model/catalog/catalog.hpp"
+#include "model/profile.hpp"
+#include "model/timing/gpu_model.hpp"
+#include "model/zoo/zoo.hpp"
+#include "tests/support/support.hpp"
+
+namespace scalecast::testing {
+
+TEST(Zoo, ParameterCountsAreThoseOfTheReferenceImplementations) {
+  const std::map<std::string, Count> expected = {
+      // torchvision, with aux_logits=False for Inception
+      {"alexnet", 61'100'840}, {"vgg16", 138'357'544}, {"resnet18", 11'689'512}, {"resnet50", 25'557'032},
+      {"resnet101", 44'549'160}, {"resnet152", 60'192'808}, {"inception3", 23'834'568},
+      // Hugging Face's BertModel, GPT2LMHeadModel and LlamaForCausalLM
+      {"bert-base", 109'482'240}, {"bert-large", 335'141'888}, {"gpt2", 124'439'808}, {"gpt2-large", 774'030'080}, {"llama3-8b", 8'030'261'248},
+      {"lstm", 10000 * 650 + 2 * (8 * 650 * 650 + 8 * 650) + 650 * 10000 + 10000},
+      {"wide-and-deep", 1'000'000 * 34 + 846 * 1024 + 1025 * 512 + 513 * 256 + 257 * 2}};
+  for (const BuiltInModel& model : built_in_models()) {
+    EXPECT_EQ(built_in_model(model.name).trainable_parameters(), expected.at(model.name)) << model.name;
+    EXPECT_TRUE(built_in_model(model.name).runnable()) << model.name;
+  }
+}
+
+TEST(Zoo, ResNet50DoesThePublishedMultiplications) {
+  const Graph model = built_in_model("ResNet-50");
+  double flops = 0;
+  for (int index = 0; index < std::ssize(model.operators()); ++index) {
+    const auto kernel = model.kernel(index, Pass::forward, 1, Precision::fp32);
+    for (const Primitive& call : kernel ? primitives(*kernel) : std::vector<Primitive>()) flops += call.flops();
+  }
+  EXPECT_NEAR(flops / 2, 4.089e9, 1e6);  // torchvision's model card
+}
+
+TEST(Zoo, ATypicalModelHasExactlyItsParameters) {
+  for (const Count size : {1LL, 7LL, 1000LL, 693'818LL, 6'658'900'000LL}) {
+    EXPECT_EQ(typical_model(size, 0).trainable_parameters(), size);
+    EXPECT_EQ(typical_model(size, 2048).trainable_parameters(), size);
+  }
+}
+
+TEST(Catalog, ShortAndOddNamesResolve) {
+  const std::map<std::string, std::string> names = {
+      {"v100", "V100-SXM2-16GB"}, {"Tesla V100-SXM2-32GB", "V100-SXM2-32GB"}, {"NVIDIA_TESLA_P100", "P100-PCIe-16GB"},
+      {"NVIDIA A100 80GB PCIe", "A100-PCIe-80GB"}, {"NVIDIA H100 80GB HBM3", "H100-SXM5-80GB"},
+      {"GeForce RTX 2080 Ti", "RTX2080Ti"}, {"V100-32GB", "V100-SXM2-32GB"}, {"a 10g", "A10G"}};
+  for (const auto& [written, meant] : names) EXPECT_EQ(Catalog::built_in().gpu(written).name, meant);
+  EXPECT_THAT(input_error([] { Catalog::built_in().instance("p3.2xlarg"); }), HasSubstr("did you mean \"p3.2xlarge\""));
+  EXPECT_EQ(Catalog::built_in().find_gpu("V100-80GB"), nullptr);
+}
+
+TEST(Catalog, SkyPilotPricesReplaceOursAndKeepTheLinks) {
+  Catalog catalog = Catalog::built_in();
+  catalog.load(
+      "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region\n"
+      "p3.8xlarge,V100,4.0,32.0,244,\"{'a': 1, 'b': 2}\",11.5,,east\n"
+      "p3.8xlarge,V100,4.0,32.0,244,,10.5,3,west\n"
+      "n1-standard-8,,,8,30,,0.4,0.1,central\n"
+      ",T4,1.0,,,,0.3,0.1,central\n"
+      "trn1.2xlarge,Trainium,1,8,32,,1.3,,east\n",
+      "vms.csv");
+  EXPECT_EQ(catalog.instance("p3.8xlarge").price, 10.5);
+  EXPECT_EQ(catalog.instance("p3.8xlarge").bandwidth, gbps(10));
+  EXPECT_DOUBLE_EQ(*catalog.instance("n1-standard-8+1xT4").price, 0.7);
+  EXPECT_EQ(catalog.find_instance("trn1.2xlarge"), nullptr);
+  EXPECT_THAT(input_error([&] { catalog.load("gpu,fp32_tflops\nX,fast\n", "own.csv"); }), HasSubstr("own.csv:2:3"));
+}
+
+TEST(GpuModel, LargeProductsComeNearThePeakAndNeverBeatIt) {
+  for (const Gpu& gpu : Catalog::built_in().gpus()) {
+    const Primitive large = product(1, 8192, 8192, 8192, Precision::fp32);
+    const double rate = large.flops() / GpuModel::built_in().time(large, gpu).value;
+    EXPECT_LT(rate, gpu.fp32 * 1.02) << gpu.name;
+    EXPECT_GT(rate, gpu.fp32 * 0.2) << gpu.name;
+  }
+}
+
+TEST(Profile, SurvivesWritingAndSaysWhenItIsDamagedOrNewer) {
+  Profile profile{"a \"machine\"", "model", ComputeProfile{"cpu", "chip", "how", 2, 8}};
+  profile.compute->kernels["dense"] = {Seconds(0.25), 0.01, 9};
+  profile.transfers = TransferProfile{.one_stream = gbps(8)};
+  const std::string text = to_json(profile);
+  EXPECT_EQ(to_json(parse_profile(text, "p.json")), text);
+  EXPECT_THAT(input_error([&] { parse_profile(text.substr(0, text.size() / 2), "p.json"); }), HasSubstr("damaged"));
+  EXPECT_THAT(input_error([] { parse_profile(R"({"format_version": 99})", "p.json"); }), HasSubstr("newer format"));
+}
+
+}  // namespace scalecast::testing
