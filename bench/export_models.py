@@ -100,7 +100,9 @@ def export_torch(folder: Path) -> None:
         for exporter, options in exporters.items():
             path = folder / f"{name}_{exporter}.onnx"
             try:
-                torch.onnx.export(module.eval(), (sample,), path, input_names=["x"], dynamic_axes={"x": axes}, **options)
+                torch.onnx.export(
+                    module.eval(), (sample,), path, input_names=["x"], dynamic_axes={"x": axes}, **options
+                )
             except Exception as error:
                 print(f"PyTorch could not export {path.name}: {str(error)[:100]}")
             else:
@@ -144,7 +146,11 @@ def check(folder: Path, program: str) -> int:
     wrong = 0
     for count in sorted(folder.glob("*.count")):
         path, expected = count.with_suffix(""), int(count.read_text())
-        scenario = {"model": {"file": path.name}, "training": {"batch_size": 8}, "cluster": {"workers": {"gpu": "V100"}}}
+        scenario = {
+            "model": {"file": path.name},
+            "training": {"batch_size": 8},
+            "cluster": {"workers": {"gpu": "V100"}},
+        }
         (folder / "job.yaml").write_text(json.dumps(scenario))
         seen, simulated = ask("inspect", str(path)), ask("simulate", str(folder / "job.yaml"))
         difference = seen.get("trainable_parameters", 0) - expected

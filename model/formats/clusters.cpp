@@ -28,7 +28,7 @@ struct Pool {
 
 std::string name_in(const Node& node) {
   const std::string name = text_of(node);
-  return name.starts_with('$') || name.starts_with("{{") ? "" : name.substr(0, 100);
+  return name.starts_with('$') || name.starts_with("YOUR_") || name.starts_with("{{") ? "" : name.substr(0, 100);
 }
 
 /// A GPU that is attached to a machine changes its price, so the machine is named only if the catalog has the pair.
@@ -93,6 +93,15 @@ Imported cluster_of(const std::string& format, const Node& place, const std::vec
     imported.set("training.strategy", "ps_async", "assumed: the file does not say whether workers wait for each other");
   }
   return imported;
+}
+
+void ask_for_spot(Imported& imported, const Pool& pool) {
+  const Instance* instance = instance_for(pool);
+  if (instance != nullptr && instance->spot_price && imported.scenario.at("cluster.workers").is_map()) {
+    imported.set("cluster.workers.spot", "true");
+  } else {
+    imported.notes.emplace_back("The job asks for spot machines; state their price.");
+  }
 }
 
 Pool ml_engine_pool(const Node& input, const std::string& role, Count count) {
@@ -213,19 +222,21 @@ Reading read_ml_engine(const Node& document, const Source& /*source*/) {
 }
 
 Reading read_vertex(const Node& document, const Source& /*source*/) {
-  const Node* specs = &document["workerPoolSpecs"];
-  for (const char* key : {"jobSpec.workerPoolSpecs", "trialJobSpec.workerPoolSpecs"})
-    specs = specs->is_null() ? &document.at(key) : specs;
-  if (specs->is_null()) return {};
-  std::vector<Node> roles = specs->is_map() ? std::vector<Node>{*specs} : specs->items();
+  const Node& job = document["jobSpec"].is_map()        ? document["jobSpec"]
+                    : document["trialJobSpec"].is_map() ? document["trialJobSpec"]
+                                                        : document;
+  const Node& specs = job["workerPoolSpecs"];
+  if (specs.is_null()) return {};
+  std::vector<Node> roles = specs.is_map() ? std::vector<Node>{specs} : specs.items();
   roles.resize(4);  // Primary, workers, servers, evaluator.
   Imported imported =
-      cluster_of("Vertex AI job", *specs, {vertex_pool(roles[0]), vertex_pool(roles[1])}, vertex_pool(roles[2]));
+      cluster_of("Vertex AI job", specs, {vertex_pool(roles[0]), vertex_pool(roles[1])}, vertex_pool(roles[2]));
   if (contains(canonical_name(text_of(roles[2].at("containerSpec.imageUri"))), "reductionserver")) {
     imported.set("training.framework", "byteps", "assumed: the nearest to a Reduction Server");
     imported.set("training.strategy", "ps_sync", "as a Reduction Server works");
     imported.set("training.placement", "sharded");
   }
+  if (lower(text_of(job.at("scheduling.strategy"))) == "spot") ask_for_spot(imported, vertex_pool(roles[0]));
   if (vertex_pool(roles[3]).count > 0) imported.notes.emplace_back("The evaluator does not train, and is left out.");
   return imported;
 }
@@ -308,13 +319,14 @@ Reading read_skypilot(const Node& document, const Source& /*source*/) {
   std::vector<Pool> pools =
       sky_alternatives(document["resources"], {whole(document["num_nodes"], 1, 1, most_machines)});
   if (!pools[0].gpus && pools[0].machine.empty()) pools[0].gpus = 0;
-  Imported imported = cluster_of("SkyPilot task", document, {pools[0]});
-  if (flag_of(document.at("resources.use_spot"), false)) {
-    const Instance* instance = instance_for(pools[0]);
-    instance != nullptr && instance->spot_price
-        ? imported.set("cluster.workers.spot", "true")
-        : imported.notes.push_back("The task asks for spot machines; state their price.");
-  }
+  // SkyPilot has no roles; `choose --export` states the servers in these variables.
+  Pool servers = pools[0];
+  servers.count = whole(document.at("envs.DEDICATED_SERVERS"), 0, 0, std::min<Count>(1024, servers.count - 1));
+  for (Pool& pool : pools) pool.count -= servers.count;
+  const Count colocated = whole(document.at("envs.COLOCATED_SERVERS"), 0, 0, 1024);
+  Imported imported = cluster_of("SkyPilot task", document, {pools[0]}, colocated > 0 ? Pool{colocated} : servers);
+  if (colocated > 0) imported.set("cluster.servers.location", "colocated");
+  if (flag_of(document.at("resources.use_spot"), false)) ask_for_spot(imported, pools[0]);
   if (pools.size() > 1) {
     Node choices = Node::list(), search = Node::map();
     for (const Pool& pool : pools) choices.append(pool_block(pool, true, imported));

@@ -1,3 +1,3 @@
 find_package(ZLIB REQUIRED)
-scalecast_test(formats ZLIB::ZLIB)
+scalecast_test(formats scalecast_reports ZLIB::ZLIB)
 add_dependencies(formats_test scalecast)

@@ -1,0 +1,55 @@
+#include <fmt/core.h>
+
+#include "model/scenario/scenario_file.hpp"
+#include "reports/cluster_export.hpp"
+#include "tests/formats/fixtures.hpp"
+
+namespace scalecast::testing {
+namespace {
+
+Scenario scenario_with(const std::string& cluster) {
+  return ScenarioFile::parse("model: {parameters: 10}\ntraining: {batch_size: 1}\ncluster: " + cluster, "job.yaml")
+      .resolve();
+}
+
+/// As much of a cluster as the format can state.
+std::string outline(const Scenario& scenario, const std::string& format) {
+  const WorkerGroup& workers = scenario.cluster.workers.at(0);
+  const Servers& servers = scenario.cluster.servers;
+  const std::string roles = fmt::format("{} workers, {} {} servers", scenario.cluster.worker_count(), servers.count,
+                                        name_of(servers.location));
+  if (format == "tf_config") return roles;
+  return fmt::format("{}; {} with {} cores and {} {}; {}", roles, workers.instance, workers.cpus, workers.gpus,
+                     workers.gpu ? workers.gpu->name : "", format == "skypilot" ? "" : servers.instance);
+}
+
+void expect_round_trip(const std::string& cluster, const std::string& format) {
+  const Scenario written = scenario_with(cluster);
+  const std::string text = export_cluster(written, Catalog::built_in(), format);
+  EXPECT_EQ(outline(scenario_with(setting(import_text(text), "cluster")), format), outline(written, format)) << text;
+}
+
+TEST(Exports, EveryCloudMachineReadsBackAsTheSameCluster) {
+  for (const Instance& machine : Catalog::built_in().instances()) {
+    for (const std::string& format : export_formats()) {
+      if (machine.cloud == "mlengine" || (format == "vertex" && machine.cloud != "gcp")) continue;
+      expect_round_trip("{workers: {count: 3, instance: " + machine.name + "}}", format);
+    }
+  }
+}
+
+TEST(Exports, ServersReadBack) {
+  for (const std::string& format : export_formats()) {
+    for (const std::string count : {"1", "4"}) {
+      expect_round_trip(
+          "{workers: {count: " + count + ", instance: a2-highgpu-2g}, servers: {count: 2, instance: n1-highcpu-16}}",
+          format);
+    }
+  }
+  for (const char* format : {"skypilot", "tf_config"}) {
+    expect_round_trip("{workers: {count: 2, gpus: 4, gpu: T4}, servers: {count: 3, location: colocated}}", format);
+  }
+}
+
+}  // namespace
+}  // namespace scalecast::testing
