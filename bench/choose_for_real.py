@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs every candidate of three searches over shaped links, and compares what `choose` picked with the measured best.
 
-Each deadline is one that a single worker cannot meet. Start-up and prices are taken from `choose`; only speed is measured.
+No deadline can be met by a single worker. Start-up and prices are taken from `choose`; only speed is measured.
 """
 
 import itertools

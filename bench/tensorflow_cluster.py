@@ -31,7 +31,7 @@ def cluster(jobs: dict[str, int], own: str | None = None) -> Iterator[tuple[Any,
 def exchange(shapes: list[tuple[int, int]], seconds: float) -> list[dict[str, float]]:
     """For each (tensors, values in each): a worker pulls all, pushes a gradient for each, and the server applies SGD.
 
-    The worker's "gradient" is the tensor that it pulled, so a step holds no compute, no copy and no Python but one call.
+    The worker's "gradient" is the tensor that it pulled, so a step is one Python call with no compute.
     """
     results = []
     with cluster({"ps": 1, "worker": 1}, own="worker") as (spec, pids):
