@@ -1,5 +1,4 @@
 scalecast_test(package)
-target_compile_definitions(package_test PRIVATE SCALECAST_CMAKE="${CMAKE_COMMAND}")
 add_dependencies(package_test manual scalecast-runtime)
 if(TARGET scalecast_cuda)
   add_dependencies(package_test scalecast_cuda)

@@ -33,9 +33,8 @@ TEST(Manual, HasEveryCommandWithItsOptionsAndAnExample) {
 
 TEST(Installation, WorksAwayFromTheCheckout) {
   const Scratch scratch;
-  const Finished installed =
-      run_shell(shell_word(SCALECAST_CMAKE) + " --install " + shell_word(beside(program_path(), ".")) + " --prefix " +
-                shell_word(scratch.path("prefix")));
+  const Finished installed = run_shell("cmake --install " + shell_word(beside(program_path(), ".")) + " --prefix " +
+                                       shell_word(scratch.path("prefix")));
   ASSERT_EQ(installed.status, 0) << installed.err;
   scratch.write("job.yaml",
                 "model: {parameters: 1M}\ntraining: {batch_size: 8, strategy: allreduce}\ncluster: {workers: {count: "

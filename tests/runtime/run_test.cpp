@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
+#include "core/text.hpp"
 #include "exec/local/shaped_links.hpp"
 #include "tests/runtime/processes.hpp"
 
