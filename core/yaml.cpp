@@ -30,7 +30,12 @@ class TreeBuilder : public YAML::EventHandler {
 
   std::vector<Node> documents;
 
-  void OnDocumentStart(const YAML::Mark& mark) override { spend({1, 0, 0}, place(mark)); }
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // At a comma outside brackets the parser starts empty documents without end.
+    if (mark.pos == last_start_) throw InputError(place(mark), "not valid YAML: a stray comma or bracket");
+    last_start_ = mark.pos;
+    spend({1, 0, 0}, place(mark));
+  }
   void OnDocumentEnd() override { anchors_.clear(); }
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     Node node;
@@ -152,6 +157,7 @@ class TreeBuilder : public YAML::EventHandler {
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Built> anchors_;
   Cost spent_{};
+  int last_start_ = -1;
 };
 
 /// The scanner reads ahead to the end of a bracketed value before it reports anything, so depth is checked first.

@@ -72,6 +72,13 @@ Node pool_block(const Pool& pool, bool trains, Imported& imported) {
   return part.scenario.at("cluster.workers");
 }
 
+/// The GPUs of one machine, however the file names them.
+std::pair<Count, const Gpu*> gpus_of(const Pool& pool) {
+  const Instance* instance = instance_for(pool);
+  return {instance != nullptr ? instance->gpus : pool.gpus.value_or(-1),
+          Catalog::built_in().find_gpu(instance != nullptr ? instance->gpu : pool.gpu)};
+}
+
 Imported cluster_of(const std::string& format, const Node& place, const std::vector<Pool>& trainers,
                     const Pool& servers = {}) {
   Imported imported{FileKind::cluster, format};
@@ -84,6 +91,13 @@ Imported cluster_of(const std::string& format, const Node& place, const std::vec
     }
   }
   if (groups.empty()) place.fail("the job has no machine that trains");
+  constexpr Count many = 8;
+  if (groups.size() == 2 && groups[0].count == 1 && groups[1].count >= many &&
+      gpus_of(groups[0]) == gpus_of(groups[1])) {
+    imported.notes.emplace_back("The master is another type of machine, but is counted as one more of the workers.");
+    groups.erase(groups.begin());
+    ++groups[0].count;
+  }
   Node workers = Node::list();
   for (const Pool& group : groups) workers.append(pool_block(group, true, imported));
   imported.scenario.set("cluster.workers", groups.size() == 1 ? workers.items()[0] : workers);

@@ -76,6 +76,15 @@ void Draft::merge(const Node& block, const std::string& prefix, const Imported& 
   }
 }
 
+/// Keys that repeat what the instance says would override the next instance that the user tries.
+void Draft::leave_to_instance(const std::string& block) {
+  const Node& machines = document_.at(block);
+  for (size_t i = 0; machines.is_list() && i < machines.items().size(); ++i)
+    leave_to_instance(fmt::format("{}.{}", block, i));
+  if (machines["instance"].is_null()) return;
+  for (const char* key : {".gpus", ".gpu", ".cpus"}) document_.set(block + key, Node());
+}
+
 void Draft::assume(const std::string& key, const std::string& value, const std::string& why) {
   if (document_.at(key).is_null()) put(key, Node::scalar(value), "assumed: " + why);
 }
@@ -197,6 +206,10 @@ Draft::Result Draft::finish() && {
         to_json(Profile{.hardware = "the machines of an nccl-tests run", .collectives = imported.collectives});
     put("profile", Node::scalar(fs::path(result.profile_path).filename().string()), "the all-reduce times");
   }
+  for (const Setting& setting : settings_) {
+    if (setting.key.ends_with(".instance")) put(setting.key, setting.value, "");
+  }
+  for (const char* block : {"cluster.workers", "cluster.servers"}) leave_to_instance(block);
   for (const Setting& setting : settings_) put(setting.key, setting.value, "");
   fill_gaps();
 

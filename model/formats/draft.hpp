@@ -28,6 +28,7 @@ class Draft {
  private:
   void merge(const Node& block, const std::string& prefix, const Imported& from);
   void put(const std::string& key, Node value, const std::string& comment);
+  void leave_to_instance(const std::string& block);
   void assume(const std::string& key, const std::string& value, const std::string& why);
   void model_from_step(const Imported& trace);
   void observe(const std::string& key, Node value, Node workers, bool alone);

@@ -12,6 +12,9 @@ TEST(Clusters, MlEnginesMasterTrainsToo) {
   const Imported mixed = import_text(edited("cluster.mlengine.yaml", "*gpu_machine", "large_model"));
   EXPECT_EQ(setting(mixed, "cluster.workers.1.count"), "3");
   EXPECT_EQ(setting(import_text(edited("cluster.mlengine.yaml", "CUSTOM", "")), "cluster.workers.count"), "4");
+  EXPECT_EQ(setting(import_text("trainingInput: {masterType: large_model, workerType: standard, workerCount: 20}"),
+                    "cluster.workers.count"),
+            "21");
   EXPECT_THAT(refusal_of("trainingInput: {scaleTier: PREMIUM_1}"), HasSubstr("input:1:28: this tier's machines"));
 }
 
@@ -105,6 +108,13 @@ TEST(Init, MeasuredSpeedComesBackAndStaysWithItsMachine) {
   EXPECT_NEAR(
       run_scalecast({"simulate", job, "--json", "--set", "cluster.workers.count=1"}).json()["samples_per_second"], 400,
       8);
+}
+
+TEST(Init, AnotherInstanceBringsItsOwnGpus) {
+  const Scratch folder;
+  const std::string job = folder.path("job.yaml");
+  ASSERT_EQ(run_scalecast({"init", fixture("cluster.vertex.yaml"), "--instance", "p3.2xlarge", "-o", job}).status, 0);
+  EXPECT_EQ(to_flow_yaml(read_yaml(job).at("cluster.workers")), "{count: 3, instance: p3.2xlarge}");
 }
 
 TEST(Init, TraceAloneReproducesItsStep) {
