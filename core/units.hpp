@@ -23,6 +23,7 @@ struct Quantity {
   friend constexpr double operator/(Quantity a, Quantity b) { return a.value / b.value; }
   constexpr Quantity& operator+=(Quantity other) { return *this = *this + other; }
   constexpr Quantity& operator*=(double factor) { return *this = *this * factor; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 in the generated comparison for a pointer.
   friend constexpr auto operator<=>(Quantity, Quantity) = default;
 };
 
