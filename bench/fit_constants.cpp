@@ -21,7 +21,7 @@
 namespace scalecast {
 namespace {
 
-constexpr double pull_to_prior = 0.04;  // Being off by a factor of e costs as much as one row that is 4% off.
+constexpr double pull_to_prior = 0.08;  // Being off by a factor of e costs as much as one row that is 8% off.
 constexpr double outlier = 0.03;
 
 struct Constant {

@@ -1,7 +1,7 @@
 // Compares the fast simulation with --exact on seeded random scenarios.
 //
-//   shortcuts [COUNT]        the comparison; exits 1 if any differs by more than 2%
-//   shortcuts --show SEED    one of the scenarios
+//   shortcuts [COUNT [STRATEGY]]  the comparison; exits 1 if any differs by more than 2%
+//   shortcuts --show SEED         one of the scenarios
 
 #include <algorithm>
 #include <map>
@@ -12,15 +12,16 @@
 
 int main(int argc, char** argv) {
   using namespace scalecast;
-  if (argc > 2) {
+  if (argc > 2 && argv[1] == std::string_view("--show")) {
     fmt::print("{}", RandomScenario(parse_count(argv[2])).yaml());
     return 0;
   }
+  const std::string strategy = argc > 2 ? argv[2] : "";
   std::map<std::string, std::vector<double>> differences;
   for (Count seed = 0; seed < (argc > 1 ? parse_count(argv[1]) : 200); ++seed) {
     const ScenarioFile file = ScenarioFile::parse(RandomScenario(seed).yaml(), "random");
     const Scenario scenario = file.resolve();
-    if (getenv("ONLY") && name_of(scenario.training.strategy) != getenv("ONLY")) continue;
+    if (!strategy.empty() && name_of(scenario.training.strategy) != strategy) continue;
     const Predictor predictor(file, {});
     const SimulationResult fast = predictor.simulate(predictor.prepare(scenario));
     const double exact = Predictor(file, {}, {.exact = true}).samples_per_second(scenario);

@@ -23,7 +23,7 @@ defaults:
   launch: 20 us
   sync_overhead: 41.2 us  # fit 30us
   jitter: 0.0179  # fit 0.015
-  host_noise: 9.72 ms  # fit 3ms
+  host_noise: 9.72 ms  # fit 5ms
   overlap_cost: 0.543  # fit 0.2
   dispatch: 2 ms
   drift: 4
@@ -46,7 +46,7 @@ transports:
     network_hop: 30 us
     collective_rate: 2.34 GB/s  # fit 2.5GB/s
   rdma:
-    link_efficiency: 1  # fit 0.9
+    link_efficiency: 0.96  # Headers on packets of 4 kB, and line coding
     network_hop: 9 us  # With 5 us of latency, the 14 us of NCCL's src/graph/tuning.cc
     collective_rate: 1000000 TB/s
 
@@ -57,14 +57,10 @@ interconnects:
     host_link_rate: 12 GB/s
     host_rate: 50.4 GB/s  # fit 24GB/s
     gpu_hop: 5.7 us
-  pcie4: {bus_rate: 14 GB/s, host_link_rate: 24 GB/s, host_rate: 48 GB/s, gpu_hop: 5.7 us}
-  pcie5: {bus_rate: 28 GB/s, host_link_rate: 48 GB/s, host_rate: 96 GB/s, gpu_hop: 5.7 us}
-  nvlink1:
-    bus_rate: 13.5 GB/s  # fit 40GB/s
-    gpu_hop: 3.4 us
-  nvlink2:
-    bus_rate: 220 GB/s  # fit 100GB/s
-    gpu_hop: 3.4 us
+  pcie4: {bus_rate: 14 GB/s, host_link_rate: 24 GB/s, host_rate: 90 GB/s, gpu_hop: 5.7 us}
+  pcie5: {bus_rate: 28 GB/s, host_link_rate: 48 GB/s, host_rate: 180 GB/s, gpu_hop: 5.7 us}
+  nvlink1: {bus_rate: 30 GB/s, gpu_hop: 3.4 us}
+  nvlink2: {bus_rate: 110 GB/s, gpu_hop: 3.4 us}
   nvlink3: {bus_rate: 200 GB/s, gpu_hop: 3.4 us}
   nvlink4: {bus_rate: 330 GB/s, gpu_hop: 3.4 us}
   nvlink5: {bus_rate: 620 GB/s, gpu_hop: 3.4 us}
@@ -84,18 +80,19 @@ frameworks:
   tensorflow:
     launch: 15 us
     sync_overhead: 24.3 us  # fit 30us
-    host_noise: 2.93 ms  # fit 3ms
+    host_noise: 2.93 ms  # fit 5ms
     overlap_cost: 0.354  # fit 0.2
     server_message: 100 us
     worker_message: 50 us
     server_threads: 6  # fit 8
     server_rate: 188 MB/s  # fit 300MB/s
   pytorch:
+    host_noise: 9 ms  # fit 5ms
     sync_overhead: 14.2 us  # fit 30us
     overlap_cost: 0.15  # fit 0.2
   horovod:
     sync_overhead: 10.5 us  # fit 30us
-    host_noise: 14.5 ms  # fit 3ms
+    host_noise: 14.5 ms  # fit 5ms
     overlap_cost: 0.283  # fit 0.2
     collective_overhead: 216 us  # fit 200us
   byteps:

@@ -3,7 +3,6 @@
 // exponent on u expresses. It is set against --exact, not against measurements.
 
 #include <cmath>
-#include <cstdlib>
 
 #include "sim/drivers.hpp"
 
@@ -11,6 +10,17 @@ namespace scalecast {
 namespace {
 
 constexpr double evenness = 1.15;
+constexpr double slight_wait = 0.05;
+
+/// The share of a resource that a worker gets when others use the share `others` of it. The wait for a resource with
+/// room for several is Sakasegawa's (1977).
+double share_left(double others, double room) {
+  const double crowded = std::min(1 - 1e-7, std::pow(others, evenness));
+  const double wait = std::pow(crowded, std::sqrt(2 * (room + 1)) - 1) / (room * (1 - crowded));
+  // A slight wait must not cap the worker's bursts at its mean rate.
+  const double capped = 1 / (room * (1 + wait));
+  return std::lerp(1 - crowded, std::min(1 - crowded, capped), std::min(1.0, wait / slight_wait));
+}
 
 class AmongOthers {
  public:
@@ -87,9 +97,12 @@ class AmongOthers {
   }
 
   void measure_alone(size_t group) {
-    for (Platform::Resource& resource : resources_) resource.load = 0;
+    for (Platform::Resource& resource : resources_) resource.load = resource.busy = 0;
     run_step(group);
-    for (const Platform::Resource& resource : resources_) use_[group].push_back({resource.load / resource.capacity});
+    for (const Platform::Resource& resource : resources_) {
+      const double own = resource.load / resource.capacity;
+      use_[group].push_back({own, 0, own > 0 ? std::max(1.0, resource.busy / own) : 1});
+    }
     for (const auto& [resource, load] : runner_.servers.load_of_colocation()) {
       use_[group][resource].beside += load / resources_[resource].capacity;
     }
@@ -103,16 +116,12 @@ class AmongOthers {
       for (size_t resource = 0; resource < resources_.size(); ++resource) {
         const double own = resources_[resource].shared ? use_[group][resource].own / shape[group] : 0;
         const double others = std::clamp(utilisation(resource, shape) - own, 0.0, 1.0);
-        if (others > 0)
-          runner_.platform.leave_available(static_cast<int>(resource),
-                                           std::max(1e-7, 1 - std::pow(others, exponent())));
+        runner_.platform.leave_available(static_cast<int>(resource), share_left(others, use_[group][resource].room));
       }
       run_step(group);
     }
     return base / pace(steps_);
   }
-
-  double exponent() const { return getenv("EVEN") ? atof(getenv("EVEN")) : evenness; }
 
   /// More stretch leaves more capacity, so the response falls, and the fixed point is found by false position.
   double solve(const std::vector<double>& shape) {
@@ -136,6 +145,7 @@ class AmongOthers {
   /// Seconds of a resource for one step: the worker's own work, and what it adds as a colocated server's neighbour.
   struct Use {
     double own = 0, beside = 0;
+    double room = 1;  ///< For so many workers at once, since other limits hold each below its full rate.
   };
 
   const Simulation& simulation_;

@@ -1,6 +1,7 @@
 #include "sim/jobs.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace scalecast {
 namespace {
@@ -63,26 +64,51 @@ class JobMaker {
 
   Jobs make() && {
     jobs_.lanes.resize(2 + transfers_.size());
+    std::vector<bool> tied(plan_.tasks.size());  // To another lane's work.
     for (size_t index = 0; index < plan_.tasks.size(); ++index) {
       const Task& task = plan_.tasks[index];
-      if (task.server >= 0) {
+      if (task.server >= 0)
         gather_transfer(task, task.kind == TaskKind::pull ? first_dependent_[index] : task.after.at(0));
-        continue;
-      }
+    }
+    for (std::vector<Transfer>& lane : transfers_) {
+      const size_t before = lane.size();
+      if (!simulation_.options.exact) lane = merge_small(lane);
+      jobs_.merged = jobs_.merged || lane.size() < before;
+      for (const Transfer& transfer : lane) tied[transfer.anchor] = true;
+    }
+    for (size_t index = 0; index < plan_.tasks.size(); ++index) {
+      const Task& task = plan_.tasks[index];
+      if (task.server >= 0 || joins_previous(index, tied)) continue;
       job_of_[index] = add(job_for(task, 1));
       for (const int earlier : task.after) order(job_of_[earlier], job_of_[index]);
     }
     for (const std::vector<Transfer>& lane : transfers_) {
-      const std::vector<Transfer> kept = simulation_.options.exact ? lane : merge_small(lane);
-      jobs_.merged = jobs_.merged || kept.size() < lane.size();
-      for (const Transfer& transfer : kept) add_transfer(transfer);
+      for (const Transfer& transfer : lane) add_transfer(transfer);
     }
     return std::move(jobs_);
   }
 
  private:
+  /// Extends the device's last job by this task, if no transfer is needed or made between the two.
+  bool joins_previous(size_t index, const std::vector<bool>& tied) {
+    const Task& task = plan_.tasks[index];
+    const size_t previous = std::exchange(last_device_task_, index);
+    if (simulation_.options.exact || plan_.servers == 0 || jobs_.all.empty() || jobs_.all.back().kind() != task.kind)
+      return false;
+    if (task.kind == TaskKind::forward ? tied[index] : task.kind != TaskKind::backward || tied[previous]) return false;
+    Job& job = jobs_.all.back();
+    job.first_operator = std::min(job.first_operator, task.first_operator);
+    job.end_operator = std::max(job.end_operator, task.end_operator);
+    job_of_[index] = job_of_[previous];
+    return true;
+  }
+
   Job job_for(const Task& task, double share) const {
-    Job job{.task = &task, .lane = task.lane, .messages = task.messages * share};
+    Job job{.task = &task,
+            .lane = task.lane,
+            .first_operator = task.first_operator,
+            .end_operator = task.end_operator,
+            .messages = task.messages * share};
     for (const int index : task.pieces) {
       const Piece& piece = plan_.pieces[index];
       job.values += piece.values.value * share;
@@ -136,6 +162,7 @@ class JobMaker {
   std::vector<int> class_of_, first_dependent_, job_of_;
   std::vector<std::vector<Transfer>> transfers_;
   bool updates_whole_tables_ = false;
+  size_t last_device_task_ = 0;
   Jobs jobs_;
 };
 

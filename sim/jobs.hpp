@@ -1,6 +1,7 @@
 #pragma once
 
-// The plan's tasks as the simulation runs them: for classes of servers, and with small transfers merged.
+// The plan's tasks as the simulation runs them: for classes of servers, with small transfers merged, and
+// then with the kernels between two transfers as one job.
 
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace scalecast {
 struct Job {
   const Task* task = nullptr;  ///< The first that it stands for.
   int lane = 0;
+  int first_operator = 0, end_operator = 0;
   int waits = 0;          ///< For so many jobs, apart from its lane.
   std::vector<int> next;  ///< The jobs that wait for this one.
   int server_class = -1;

@@ -6,8 +6,11 @@
 namespace scalecast {
 namespace {
 
-constexpr int most_server_classes = 5;
+constexpr int most_server_classes = 4;
+constexpr int most_unfolded_servers = 8;
+constexpr size_t many_pieces = 16;
 constexpr int few_asynchronous_workers = 3;  // So few settle into a rhythm that no average describes.
+constexpr int several_asynchronous_workers = 32;
 constexpr int most_unfolded_workers = 128;
 
 bool is_dedicated(const Cluster& cluster) { return cluster.servers.location == ServerLocation::dedicated; }
@@ -47,9 +50,11 @@ std::vector<ServerClass> fold_servers(const Simulation& simulation) {
   };
   std::vector<ServerClass> sites = server_sites(simulation, true);
   std::ranges::stable_sort(sites, std::greater(), load);
-  // Whole variables reach their servers at different times, which matters while servers are few.
-  const bool alike_in_time = simulation.scenario.training.placement == Placement::sharded;
-  if (!alike_in_time && sites.size() <= most_server_classes) return sites;
+  // A few whole variables reach their servers at different times, which matters while servers are few too.
+  const bool alike_in_time = simulation.scenario.training.placement == Placement::sharded || simulation.plan.pieces.size() >= many_pieces * sites.size();
+  if (!alike_in_time &&
+      sites.size() <= (is_dedicated(simulation.scenario.cluster) ? most_unfolded_servers : most_server_classes))
+    return sites;
   const double busiest = load(sites[0]);
   for (double tolerance = 0.005;; tolerance *= 1.5) {
     std::vector<ServerClass> classes;
@@ -79,8 +84,11 @@ Layout::Mode choose_mode(const Simulation& simulation) {
   const bool depends_on_who_is_late = training.backup_workers > 0 || training.staleness.value_or(0) > 0;
   if (depends_on_who_is_late && workers <= most_unfolded_workers) return Layout::Mode::each_worker;
   if (simulation.plan.synchronous() || training.staleness == 0 || workers == 1) return Layout::Mode::in_step;
-  return workers <= (getenv("FEW") ? atoi(getenv("FEW")) : few_asynchronous_workers) ? Layout::Mode::each_worker
-                                                                                     : Layout::Mode::among_others;
+  // The average needs many alike workers who meet at random. Ideal ones take turns instead.
+  const bool averages_well = !unlike_groups && is_dedicated(cluster) && simulation.groups[0].costs.drift > 1;
+  return workers <= (averages_well ? few_asynchronous_workers : several_asynchronous_workers)
+             ? Layout::Mode::each_worker
+             : Layout::Mode::among_others;
 }
 
 std::vector<WorkerClass> each_worker(const Cluster& cluster) {
@@ -117,10 +125,17 @@ std::vector<WorkerClass> workers_in_step(const Simulation& simulation, const std
         costs.jitter > 0 || costs.host_noise > 0 || simulation.scenario.training.stragglers.probability > 0;
     if (servers.empty() || largest.count == 1 || !speeds_differ) {
       largest.rank = slowest;
+      largest.is_last = true;
     } else {
-      const WorkerClass last{group, 1 + ignored, largest.machine + largest.count - 1, largest.host_of, slowest};
+      const WorkerClass last{group, 1 + ignored, largest.machine + largest.count - 1, largest.host_of, slowest, true};
       largest.count = std::max(1, largest.count - last.count);
+      const WorkerClass early{group, largest.count / 2, largest.machine, largest.host_of,
+                              expected_rank(0, std::min(count, 3))};
+      largest.count -= early.count;
+      largest.machine += early.count;
+      largest.rank = count > 2 ? expected_rank(count * 5 / 8, count) : expected_rank(0, count);
       parts.push_back(last);
+      if (early.count > 0) parts.push_back(early);
     }
     classes.insert(classes.end(), parts.begin(), parts.end());
     first += count;

@@ -13,9 +13,10 @@ namespace scalecast {
 struct WorkerClass {
   int group = 0;
   int count = 1;
-  int machine = 0;    ///< The first of them.
-  int host_of = -1;   ///< The class of the servers on these machines, which share their links.
-  double rank = 0.5;  ///< When folded: the share of machines that are faster than these.
+  int machine = 0;       ///< The first of them.
+  int host_of = -1;      ///< The class of the servers on these machines, which share their links.
+  double rank = 0.5;     ///< When folded: the share of machines that are faster than these.
+  bool is_last = false;  ///< When folded: it stands for the slowest of its group.
 };
 
 /// Server processes with about the same load.
@@ -29,7 +30,7 @@ struct ServerClass {
 struct Layout {
   enum class Mode {
     each_worker,  ///< Every worker on its own, with random speeds.
-    in_step,      ///< Synchronous workers, folded into the slowest and the rest.
+    in_step,      ///< Synchronous workers, folded into the early, the late and the slowest.
     among_others  ///< One asynchronous worker of each group, on what the others leave of the servers.
   };
 

@@ -59,11 +59,15 @@ std::pair<double, int> Platform::tightest(const Route& route) const {
 void Platform::send(int route, double bytes, Moment from, Then then) {
   for (const int link : routes_[route].links) {
     resources_[link].load += bytes;
+    if (resources_[link].flows++ == 0) resources_[link].busy -= now();
     resources_[link].active += routes_[route].weight;
   }
   fabric_.send(route, bytes, [this, route, from, at_start = tightest(routes_[route]), then = std::move(then)] {
     const auto at_end = tightest(routes_[route]);
-    for (const int link : routes_[route].links) resources_[link].active -= routes_[route].weight;
+    for (const int link : routes_[route].links) {
+      resources_[link].active -= routes_[route].weight;
+      if (--resources_[link].flows == 0) resources_[link].busy += now();
+    }
     then(extend(from, resources_[(at_end.first < at_start.first ? at_end : at_start).second].cause, now()));
   });
 }

@@ -22,6 +22,8 @@ class Platform {
     bool shared;        ///< Workers compete for it.
     double load = 0;    ///< All that was asked of it.
     double active = 0;  ///< The weight of the flows on it now.
+    int flows = 0;
+    double busy = 0;  ///< The time for which it had any flow.
     double available = capacity;
   };
 

@@ -52,8 +52,8 @@ double Runner::duration(int group, const Job& job) const {
           plan.servers == 0 && devices > 1 ? costs.sync_overhead * static_cast<double>(plan.pieces.size()) : 0;
       return costs.step_overhead + hooks;
     }
-    case TaskKind::forward: return times.range(Pass::forward, task.first_operator, task.end_operator).value;
-    case TaskKind::backward: return times.range(Pass::backward, task.first_operator, task.end_operator).value;
+    case TaskKind::forward: return times.range(Pass::forward, job.first_operator, job.end_operator).value;
+    case TaskKind::backward: return times.range(Pass::backward, job.first_operator, job.end_operator).value;
     case TaskKind::accumulate: return (times.micro_step().value + costs.step_overhead) * task.repeats;
     // Each pass is simulated as a step of its own, with its share of the one update.
     case TaskKind::update: return times.update.value / (plan.sharded_state ? devices : 1) / plan.passes;
@@ -95,7 +95,6 @@ void Runner::release(Worker& worker, int job, Moment moment) {
     worker.waits[job] = -1;
     start_next(worker, jobs.all[job].lane, at);
   };
-  if (what.kind() == TaskKind::push) return servers.copy(worker, what, moment, ready);
   if (what.kind() == TaskKind::pull) return servers.admit(worker, what, moment, ready);
   ready(moment);
 }

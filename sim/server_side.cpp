@@ -150,15 +150,19 @@ void ServerSide::transfer(Worker& worker, int job, Moment from, Then sent, Then 
   const double round_trip = connection.pairs > 0 ? 2 * cluster_.network.latency.value : 0;
   worker.bytes += what.bytes() * members.count;
 
+  // Copies to and from the GPUs run beside the transfer, except that a message travels only once it is whole.
+  const double last_copy = in_process_ ? 0 : copy_time(worker, what) / std::max(1.0, what.messages * members.count);
   const bool sends_ids = !push && what.ids > 0;
   const Then part = after_all(
-      3 + (sends_ids ? 1 : 0), [=, this, &worker, sent = std::move(sent), done = std::move(done)](Moment moment) {
-        const auto arrive = [=, this, &worker](Moment arrived) {
-          push ? receive_gradient(worker, job, arrived, done) : copy(worker, jobs_.all[job], arrived, done);
-        };
-        platform_.wait(round_trip, moment, latency_cause_, arrive);
+      4 + (sends_ids ? 1 : 0), [=, this, &worker, sent = std::move(sent), done = std::move(done)](Moment moment) {
+        const Moment copied = platform_.extend(moment, copy_cause_, platform_.now() + last_copy);
+        platform_.wait_until(platform_.time_of(copied) + round_trip, copied, latency_cause_,
+                             [=, this, &worker](Moment arrived) {
+                               push ? receive_gradient(worker, job, arrived, done) : done(arrived);
+                             });
         sent(moment);
       });
+  copy(worker, what, from, part);
   const auto send = [&](const std::vector<int>& routes, double bytes) {
     if (routes.empty()) return part(from);
     const size_t place = (worker.luck >> (push ? 0 : 8)) % routes.size();

@@ -17,8 +17,6 @@ class ServerSide {
   std::function<void(Count, Moment)> on_update;
   Count updates() const { return updates_; }
 
-  /// Brings a gradient from the GPUs to the host, or weights the other way.
-  void copy(Worker& worker, const Job& job, Moment from, Then then);
   /// Holds a pull until its server's counter allows it.
   void admit(Worker& worker, const Job& job, Moment from, Then then);
   /// `sent` frees the lane, and `done` follows when the answer or acknowledgement is back.
@@ -62,6 +60,8 @@ class ServerSide {
   void add_servers();
   void connect(int worker, int server);
   double copy_time(const Worker& worker, const Job& job) const;
+  /// Brings a gradient from the GPUs to the host, or weights the other way.
+  void copy(Worker& worker, const Job& job, Moment from, Then then);
   void receive_gradient(Worker& worker, int job, Moment from, Then acknowledge);
   void update(const Job& job, double weight, Moment from, Then then);
   void advance(int server, Count step, int needed, Moment moment);

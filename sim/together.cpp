@@ -18,17 +18,18 @@ struct Effort {
 
 Effort effort_for(const Simulation& simulation, const Runner& runner) {
   const Training& training = simulation.scenario.training;
-  const bool chained = simulation.plan.servers > 0 || training.input_rate || training.input_rate_per_cpu;
   if (runner.layout.mode == Layout::Mode::in_step) {
-    // With no server and no input pipeline, nothing carries over from one step to the next.
-    return chained ? Effort{3, 12} : Effort{1, 1};
+    if (training.input_rate || training.input_rate_per_cpu || training.backup_workers > 0) return {3, 12};
+    // Without servers, nothing carries over from one step to the next. With them, only the first step differs.
+    return simulation.plan.servers > 0 ? Effort{2, 2} : Effort{1, 1};
   }
-  const double budget = simulation.options.exact ? (getenv("B") ? atof(getenv("B")) : 4e5) : 2e4;  // Jobs.
+  const double budget = simulation.options.exact ? 4e5 : 2e4;  // Jobs.
   const int affordable = static_cast<int>(budget / static_cast<double>(runner.jobs.all.size() * runner.workers.size()));
   if (training.stragglers.probability > 0)
     return {std::clamp(affordable, 100, 2000), std::clamp(affordable, 100, 2000)};
   if (simulation.plan.synchronous() && training.backup_workers == 0)
     return {std::clamp(affordable, 3, 9), std::clamp(affordable, 3, 60)};
+  if (simulation.groups[0].costs.drift <= 1 && simulation.groups[0].costs.jitter == 0) return {24, 24};
   const int most = std::clamp(affordable, 40, 2000);
   return {simulation.options.exact ? most : 20, most};
 }
@@ -58,10 +59,11 @@ class Together {
       if (worker.index == 0) first_workers_last_ = moment;
       if (finished_.size() < done) finished_.push_back(0);
       if (++finished_[done - 1] == runner_.workers.size() && !paced_by_servers) end_round(moment);
-      if (!over_) begin(worker, moment);
+      if (!over_) begin_in_turn(worker, moment);
     };
     for (Worker& worker : runner_.workers) {
-      runner_.platform.wait(head_start(worker), 0, 0, [this, &worker](Moment moment) { begin(worker, moment); });
+      runner_.platform.wait(head_start(worker), 0, 0,
+                            [this, &worker](Moment moment) { begin_in_turn(worker, moment); });
     }
     runner_.platform.run();
     if (!over_) throw RunError("the simulation stopped with tasks still waiting");
@@ -71,16 +73,30 @@ class Together {
  private:
   bool drifting() const { return !simulation_.plan.synchronous() && runner_.layout.mode == Layout::Mode::each_worker; }
 
+  /// The least time between two workers' steps that the busiest server's link allows.
+  double turn() const {
+    const Cluster& cluster = simulation_.scenario.cluster;
+    std::vector<Bytes> load(simulation_.plan.servers);
+    for (const Piece& piece : simulation_.plan.pieces) load[piece.server] += piece.values + piece.ids;
+    const double remote = cluster.servers.location == ServerLocation::dedicated ? 1 : 1 - 1.0 / cluster.worker_count();
+    return (std::ranges::max(load) * remote / cluster.servers.bandwidth).value;
+  }
+
   /// Asynchronous workers start evenly spread over a step, where a long run would take them.
   double head_start(const Worker& worker) const {
     if (!drifting()) return 0;
-    const Cluster& cluster = simulation_.scenario.cluster;
-    double busiest = 0;
-    for (int server = 0; server < simulation_.plan.servers; ++server) {
-      busiest = std::max(busiest, (simulation_.plan.server_payload(server) / 2 / cluster.servers.bandwidth).value);
-    }
     return worker.index *
-           std::max(busiest, (runner_.device_seconds(worker.of.group) + 2 * busiest) / cluster.worker_count());
+           std::max(turn_, (runner_.device_seconds(worker.of.group) + 2 * turn_) / simulation_.plan.workers);
+  }
+
+  /// Without drift nothing would part two workers that have met, so ideal workers wait for their turn.
+  void begin_in_turn(Worker& worker, Moment moment) {
+    if (!drifting() || simulation_.groups[0].costs.drift > 1) return begin(worker, moment);
+    last_turn_ = std::max(runner_.platform.now(), last_turn_ + turn_);
+    const int busiest = runner_.layout.servers[0].servers[0];
+    const int cause = runner_.platform.cause(
+        {BottleneckKind::server_network, "server " + std::to_string(busiest) + "'s link", busiest});
+    runner_.platform.wait_until(last_turn_, moment, cause, [this, &worker](Moment at) { begin(worker, at); });
   }
 
   /// In every step, the workers of a group share out the expected order statistics anew: as random as independent
@@ -108,7 +124,7 @@ class Together {
     if (runner_.layout.mode == Layout::Mode::each_worker) {
       const double chance = straggling_chance(stragglers, scenario.cluster.workers[worker.of.group].devices());
       if (static_cast<double>(random_() >> 11) * 0x1p-53 < chance) late.stall += stragglers.delay.value;
-    } else if (worker.of.rank > 0.5 || runner_.workers.size() == 1) {
+    } else if (worker.of.is_last) {
       late.stall += stragglers.delay.value * straggling_chance(stragglers, scenario.cluster.device_count());
     }
     worker.luck = random_();
@@ -130,7 +146,7 @@ class Together {
     if (progress_) progress_->update(static_cast<double>(last), effort_.most);
     if (last >= traced_steps) runner_.tracing = false;
     const size_t middle = (warm_up() + last) / 2;
-    const bool settled = last >= std::max(3, effort_.least) &&
+    const bool settled = last >= 3 && last >= effort_.least &&
                          std::abs(period(warm_up(), middle) / period(middle, last) - 1) < (drifting() ? 5e-4 : 2e-3);
     over_ = settled || last >= effort_.most;
     if (over_) runner_.stop();
@@ -164,6 +180,8 @@ class Together {
   std::vector<Moment> rounds_ = {0};       ///< When all had done one more.
   Moment first_workers_last_ = 0;
   double bytes_ = 0;
+  double turn_ = drifting() ? turn() : 0;
+  double last_turn_ = -turn_;
   bool over_ = false;
 };
 

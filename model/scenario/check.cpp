@@ -41,11 +41,12 @@ const Block& root_block() {
 
 [[noreturn]] void fail_unknown(const std::string& key, const Names& valid, const Position& where) {
   std::string hint = suggestion(key, valid);
-  for (const KeyDefinition& definition : scenario_keys()) {  // The right name in the wrong block.
-    if (hint.ends_with('?')) break;
+  Names elsewhere;  // The right name in the wrong block.
+  for (const KeyDefinition& definition : scenario_keys()) {
     if (definition.key == key) hint = "; write it as nested keys";
-    if (definition.key.ends_with("." + lower(key))) hint = "; did you mean " + quote(definition.key) + "?";
+    if (definition.key.ends_with("." + lower(key))) elsewhere.push_back(quote(definition.key));
   }
+  if (!elsewhere.empty() && !hint.ends_with('?')) hint = "; did you mean " + join(elsewhere, " or ") + "?";
   throw InputError(where, "unknown key " + quote(key) + hint);
 }
 
