@@ -109,7 +109,7 @@ class KernelTimer {
 
   KernelMeasurement run() && {
     device_.activate();
-    time_alone(Seconds(), deadline_);  // A first look, which says what a step will take.
+    time_alone(Seconds());  // A first look, which says what a step will take.
     const Seconds step = profiled_step(model_, profile_);
     result_.in_whole_steps = result_.unmeasured == 0 && can_train() && 5 * step < time_left();
     if (result_.in_whole_steps) {
@@ -117,7 +117,7 @@ class KernelTimer {
       if (device_.is_host()) time_thread_counts();
     } else {
       time_update_alone();
-      if (step.value > 0) time_alone(Seconds(0.02), deadline_);
+      if (step.value > 0) time_alone(Seconds(0.02));
     }
     explain_gaps();
     return std::move(result_);
@@ -136,28 +136,46 @@ class KernelTimer {
     return device_model_bytes(model_, training_) < device_.free_memory() * 0.9;
   }
 
-  /// With a `least` time of zero, each kernel runs just twice.
-  void time_alone(Seconds least, Seconds deadline) {
-    std::map<std::string, std::pair<Kernel, std::optional<Kernel>>> distinct;
+  struct Passes {
+    Kernel forward;
+    std::optional<Kernel> backward;
+  };
+
+  /// By the memory that they need, smallest first.
+  std::map<std::pair<double, std::string>, Passes> distinct_kernels() const {
+    std::map<std::pair<double, std::string>, Passes> distinct;
     for (int index = 0; index < std::ssize(model_.operators()); ++index) {
       const auto forward = model_.kernel(index, Pass::forward, profile_.batch, profile_.precision);
       const auto backward = model_.kernel(index, Pass::backward, profile_.batch, profile_.precision);
-      if (forward && !std::holds_alternative<op::Timed>(forward->operation))
-        distinct.try_emplace(backward.value_or(*forward).key(), *forward, backward);
+      if (!forward || std::holds_alternative<op::Timed>(forward->operation)) continue;
+      distinct.try_emplace({KernelRig::bytes_needed(*forward).value, backward.value_or(*forward).key()},
+                           Passes{*forward, backward});
     }
+    return distinct;
+  }
+
+  /// With a `least` time of zero, each kernel runs just twice. One that has started cannot be stopped, so it starts
+  /// only if it would end in time at the pace of the smaller ones.
+  void time_alone(Seconds least) {
+    const auto distinct = distinct_kernels();
     double passes_left = 2.0 * static_cast<double>(distinct.size());
+    const Seconds begun = steady_now();
+    Bytes done = mib(64);  // So that the first, tiny kernels do not set the pace.
     std::set<std::string> missing;
-    for (const auto& [key, kernels] : distinct) {
-      const auto& [forward, backward] = kernels;
+    for (const auto& [order, passes] : distinct) {
+      const Bytes size(order.first);
+      const bool possible = is_runnable(passes.forward.operation) && size < device_.free_memory() * 0.8;
+      const bool in_time = (steady_now() - begun) * (size / done) < time_left();
+      out_of_time_ |= possible && !in_time;
       std::optional<KernelRig> rig;
-      if (is_runnable(forward.operation) && steady_now() < deadline &&
-          KernelRig::bytes_needed(forward) < device_.free_memory() * 0.8) {
-        rig.emplace(device_, backward.value_or(forward));
+      if (possible && in_time) {
+        rig.emplace(device_, passes.backward.value_or(passes.forward));
+        done += size;
       }
-      for (const std::optional<Kernel>& kernel : {std::optional(forward), backward}) {
-        const Seconds share = (deadline - steady_now()) / passes_left--;
+      for (const std::optional<Kernel>& kernel : {std::optional(passes.forward), passes.backward}) {
+        const Seconds share = time_left() / passes_left--;
         if (!kernel) continue;
-        if (rig) time_pass(*rig, *kernel, least, steady_now() + share);
+        if (rig && time_left().value > 0) time_pass(*rig, *kernel, least, steady_now() + share);
         if (!profile_.kernels.contains(kernel->key())) missing.insert(kernel->key());
       }
       report();
@@ -266,11 +284,11 @@ class KernelTimer {
 
   void explain_gaps() {
     if (result_.unmeasured > 0) {
-      result_.warnings.push_back(fmt::format("{} not measured, and will be estimated: {}",
-                                             counted(result_.unmeasured, "kernel"),
-                                             time_left().value <= 0 ? "the budget ran out; raise --budget"
-                                             : model_.runnable()    ? "they do not fit in memory"
-                                                                    : "the model gives only their size"));
+      result_.warnings.push_back(
+          fmt::format("{} not measured, and will be estimated: {}", counted(result_.unmeasured, "kernel"),
+                      out_of_time_ || time_left().value <= 0 ? "the budget ran out; raise --budget"
+                      : model_.runnable()                    ? "they do not fit in memory"
+                                                             : "the model gives only their size"));
     } else if (!result_.in_whole_steps && !model_.timed()) {
       result_.warnings.emplace_back(
           "whole steps did not fit the memory or the budget, so kernels were timed one by one; their sum may be "
@@ -287,6 +305,7 @@ class KernelTimer {
   const Graph& model_;
   const Training& training_;
   Seconds start_, deadline_;
+  bool out_of_time_ = false;
   KernelMeasurement result_;
   ComputeProfile& profile_ = result_.profile;
   Progress progress_{"Timing kernels"};

@@ -72,6 +72,7 @@ class DeviceReplica : public Replica {
     const std::lock_guard lock(mirror.mutex);
     float* host = host_view(copies_[0].variable(variable).weights(), mirror.weights, variable);
     if (std::exchange(mirror.weights_outdated, false)) {
+      finish();
       active(0).download(host, copies_[0].variable(variable).weights(), bytes(variable));
     }
     return {host, static_cast<size_t>(elements(variable))};
@@ -131,7 +132,6 @@ class DeviceReplica : public Replica {
       sum_over_devices(variable);
       on_all([&](int i) { copies_[i].update(variable, scale / loss_scale_); });
     }
-    finish();
     mirror.weights_outdated = true;
   }
 
@@ -146,6 +146,10 @@ class DeviceReplica : public Replica {
       device.synchronize();
     });
     mirrors_.at(variable).weights_outdated = true;
+  }
+
+  void finish() override {
+    on_all([&](int i) { devices_->device(i).synchronize(); });
   }
 
  private:
@@ -178,10 +182,6 @@ class DeviceReplica : public Replica {
       active(i);
       work(i);
     }
-  }
-
-  void finish() {
-    on_all([&](int i) { devices_->device(i).synchronize(); });
   }
 
   float* host_view(float* on_device, Memory& pinned, int variable) {

@@ -19,7 +19,7 @@ struct SparseRows {
 /// interface as fp32 in host memory, laid out as model/operation.hpp says.
 ///
 /// One thread computes. Others may meanwhile call the weight and gradient methods for variables that the running
-/// operators do not use. Every call returns when its work is done.
+/// operators do not use. Every call but `update` returns when its work is done.
 class Replica {
  public:
   virtual ~Replica() = default;
@@ -48,6 +48,8 @@ class Replica {
   /// this step, and otherwise the device's own, dense or sparse.
   virtual void update(int variable, float scale) = 0;
   virtual void update(int variable, SparseRows rows, float scale) = 0;
+  /// Waits for the updates. A wait after each would leave a GPU idle between hundreds of short kernels.
+  virtual void finish() {}
 };
 
 struct ReplicaOptions {

@@ -212,6 +212,7 @@ void WorkerNode::update(const Task& task) {
       replica_->update(variable, 1.0F / static_cast<float>(gradients));
     }
   }
+  replica_->finish();
 }
 
 std::span<float> WorkerNode::dense_gradient(const Piece& piece) {
