@@ -47,7 +47,8 @@ std::vector<TableTraffic> table_traffic(const Scenario& scenario) {
   std::map<int, double> lookups;
   for (const Operator& current : model.operators()) {
     const auto* embedding = std::get_if<op::Embedding>(&current.operation);
-    if (embedding != nullptr && !current.variables.empty()) lookups[current.variables[0]] += static_cast<double>(embedding->lookups);
+    if (embedding != nullptr && !current.variables.empty())
+      lookups[current.variables[0]] += static_cast<double>(embedding->lookups);
   }
   for (const Operator& current : model.operators()) {
     for (const int variable : current.variables) {
@@ -55,7 +56,8 @@ std::vector<TableTraffic> table_traffic(const Scenario& scenario) {
     }
   }
   const Training& training = scenario.training;
-  const double samples = static_cast<double>(training.batch_size) * training.accumulation * scenario.cluster.workers[0].devices();
+  const double samples =
+      static_cast<double>(training.batch_size) * training.accumulation * scenario.cluster.workers[0].devices();
   std::vector<TableTraffic> tables;
   for (const auto& [index, count] : lookups) {
     const Variable& variable = model.variables()[index];
@@ -63,7 +65,8 @@ std::vector<TableTraffic> table_traffic(const Scenario& scenario) {
     const Bytes dense(static_cast<double>(variable.elements()) * element_bytes(training.wire_precision));
     const Bytes sparse = (dense / static_cast<double>(variable.rows()) + Bytes(sizeof(Count))) * count * samples;
     // A gather sends (n - 1) x sparse, and a ring 2 (n - 1) / n x dense.
-    tables.push_back({variable.name, variable.sparse_lookups > 0, dense, sparse, static_cast<int>(std::clamp(2 * (dense / sparse) + 1, 2.0, 1e9))});
+    tables.push_back({variable.name, variable.sparse_lookups > 0, dense, sparse,
+                      static_cast<int>(std::clamp(2 * (dense / sparse) + 1, 2.0, 1e9))});
   }
   return tables;
 }
@@ -80,18 +83,20 @@ std::string server_detail(const Prediction& p, const Cause& cause, const Costs& 
   const ServerLoad& load = p.servers[cause.server];
   const int workers = p.scenario.cluster.worker_count();
   if (cause.kind == server_network) {
-    std::string text = fmt::format("It carries {} for each step of {}, {} of all traffic, and is {} full.", show(load.bytes_per_step),
-                                   workers > 1 ? "each of " + counted(workers, "worker") : "the worker",
-                                   percent(load.bytes_per_step / p.payload_per_step), percent(load.link_utilisation));
+    std::string text =
+        fmt::format("It carries {} for each step of {}, {} of all traffic, and is {} full.", show(load.bytes_per_step),
+                    workers > 1 ? "each of " + counted(workers, "worker") : "the worker",
+                    percent(load.bytes_per_step / p.payload_per_step), percent(load.link_utilisation));
     return text + fmt::format(" Its largest variable is {} ({} of that).", printable(load.largest_variable),
                               percent(load.largest_variable_bytes / load.bytes_per_step));
   }
   const double passes = (3 + 2 * state_slots(p.scenario.training.optimizer)) / 3.0;
-  return fmt::format("For one worker's step it spends {} of a core on {} messages, {} on {} of payload and about {} on the update; "
-                     "its link is {} full.",
-                     show(Seconds(load.messages_per_step * costs.server_message)), show_number(load.messages_per_step),
-                     show(load.bytes_per_step / Bandwidth(costs.server_rate)), show(load.bytes_per_step),
-                     show(load.bytes_per_step / 2 * passes / Bandwidth(costs.update_rate)), percent(load.link_utilisation));
+  return fmt::format(
+      "For one worker's step it spends {} of a core on {} messages, {} on {} of payload and about {} on the update; "
+      "its link is {} full.",
+      show(Seconds(load.messages_per_step * costs.server_message)), show_number(load.messages_per_step),
+      show(load.bytes_per_step / Bandwidth(costs.server_rate)), show(load.bytes_per_step),
+      show(load.bytes_per_step / 2 * passes / Bandwidth(costs.update_rate)), percent(load.link_utilisation));
 }
 
 std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& times) {
@@ -100,30 +105,42 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
   switch (cause.kind) {
     case compute: return fmt::format("Kernels run for {} of the step.", percent(p.device_utilisation));
     case launch:
-      return fmt::format("The host needs {} to launch kernels that run for {}, so the device is {} busy and a faster one gains little.",
-                         show(times.compute.host_busy + Seconds(times.costs.step_overhead)), show(times.compute.device_busy),
-                         percent(p.device_utilisation));
+      return fmt::format(
+          "The host needs {} to launch kernels that run for {}, so the device is {} busy and a faster one gains "
+          "little.",
+          show(times.compute.host_busy + Seconds(times.costs.step_overhead)), show(times.compute.device_busy),
+          percent(p.device_utilisation));
     case input: {
-      const double given = static_cast<double>(training.batch_size) * training.accumulation * group.devices() / input_period(training, group).value;
-      return fmt::format("It gives {} samples/s on each machine, and the devices could take {}: at the same rate for each core, that needs "
-                         "{:.0f} cores, not {}.", show_number(given), show_number(input_rate_needed(p)),
-                         std::ceil(group.cpus * input_rate_needed(p) / given), group.cpus);
+      const double given = static_cast<double>(training.batch_size) * training.accumulation * group.devices() /
+                           input_period(training, group).value;
+      return fmt::format(
+          "It gives {} samples/s on each machine, and the devices could take {}: at the same rate for each core, that "
+          "needs "
+          "{:.0f} cores, not {}.",
+          show_number(given), show_number(input_rate_needed(p)), std::ceil(group.cpus * input_rate_needed(p) / given),
+          group.cpus);
     }
     case interconnect:
       return fmt::format("Each GPU exchanges {} of gradients in a step.",
-                         show(Bytes(static_cast<double>(p.scenario.model->trainable_parameters()) * element_bytes(training.wire_precision))));
+                         show(Bytes(static_cast<double>(p.scenario.model->trainable_parameters()) *
+                                    element_bytes(training.wire_precision))));
     case worker_network: {
       const Bandwidth used = p.payload_per_step / (p.servers.empty() ? 1 : 2) / p.step;
-      return fmt::format("Each worker moves {} in a step, which averages {} of its {} link.", show(p.payload_per_step), show(used), show(group.bandwidth));
+      return fmt::format("Each worker moves {} in a step, which averages {} of its {} link.", show(p.payload_per_step),
+                         show(used), show(group.bandwidth));
     }
     case server_network:
     case server_cpu: return server_detail(p, cause, times.costs);
     case coordinator:
-      return fmt::format("It takes {} to hand out a call of {}, so it can start at most {} steps a second.", show(Seconds(times.costs.dispatch)),
-                         counted(training.steps_per_execution, "step"), show_number(training.steps_per_execution / times.costs.dispatch));
-    case stragglers: return fmt::format("A usual step takes {}, and the mean is {}.", show(p.step * (1 - share_of(p, stragglers))), show(p.step));
+      return fmt::format("It takes {} to hand out a call of {}, so it can start at most {} steps a second.",
+                         show(Seconds(times.costs.dispatch)), counted(training.steps_per_execution, "step"),
+                         show_number(training.steps_per_execution / times.costs.dispatch));
+    case stragglers:
+      return fmt::format("A usual step takes {}, and the mean is {}.", show(p.step * (1 - share_of(p, stragglers))),
+                         show(p.step));
     case checkpoint:
-      return fmt::format("Training stops for {} after each {}.", show(checkpoint_stall(p.scenario, times.costs)), show(*training.checkpoint.interval));
+      return fmt::format("Training stops for {} after each {}.", show(checkpoint_stall(p.scenario, times.costs)),
+                         show(*training.checkpoint.interval));
   }
   return {};
 }
@@ -133,20 +150,25 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
   const WorkerGroup& group = scenario.cluster.workers[0];
   std::vector<std::string> found;
   if (p.speedup() < 0.995) {
-    found.push_back(fmt::format("This cluster is slower than one device, which alone does {} samples/s.", show_number(p.one_device_samples_per_second)));
+    found.push_back(fmt::format("This cluster is slower than one device, which alone does {} samples/s.",
+                                show_number(p.one_device_samples_per_second)));
   }
   if (!p.memory.fits()) {
-    found.push_back(fmt::format("It does not fit: a GPU needs {} and has {}. Lower the batch size, or use fsdp.", show(p.memory.total()), show(*p.memory.capacity)));
+    found.push_back(fmt::format("It does not fit: a GPU needs {} and has {}. Lower the batch size, or use fsdp.",
+                                show(p.memory.total()), show(*p.memory.capacity)));
   }
   if (p.bottleneck.kind == server_network && share_of(p, server_network) > 0.75) {
-    found.emplace_back("A server's link this saturated risks time-outs and session restarts, which would make it slower still.");
+    found.emplace_back(
+        "A server's link this saturated risks time-outs and session restarts, which would make it slower still.");
   }
   if (group.gpus == 0 && scenario.training.threads > group.cpus) {
-    found.push_back(fmt::format("{} threads exceed the {} cores; the extra ones only get in each other's way.", scenario.training.threads, group.cpus));
+    found.push_back(fmt::format("{} threads exceed the {} cores; the extra ones only get in each other's way.",
+                                scenario.training.threads, group.cpus));
   }
   if (profile && profile->compute && times.compute.basis < ComputeBasis::carried) {
-    found.push_back(fmt::format("The profile's kernel times ({} on {}) are for another model or kind of device, and were not used.",
-                                printable(profile->model), printable(profile->compute->name)));
+    found.push_back(
+        fmt::format("The profile's kernel times ({} on {}) are for another model or kind of device, and were not used.",
+                    printable(profile->model), printable(profile->compute->name)));
   }
   p.warnings.insert(p.warnings.begin(), found.begin(), found.end());
   p.warnings.insert(p.warnings.end(), scenario.model->notes().begin(), scenario.model->notes().end());
@@ -161,27 +183,36 @@ double share_of(const Prediction& prediction, BottleneckKind kind) {
 }
 
 double input_rate_needed(const Prediction& prediction) {
-  return prediction.samples_per_second / prediction.scenario.cluster.worker_count() / std::max(1e-9, 1 - share_of(prediction, input));
+  return prediction.samples_per_second / prediction.scenario.cluster.worker_count() /
+         std::max(1e-9, 1 - share_of(prediction, input));
 }
 
-void diagnose(Prediction& prediction, const StepPlan& plan, const GroupTimes& times, const std::optional<Profile>& profile) {
+void diagnose(Prediction& prediction, const StepPlan& plan, const GroupTimes& times,
+              const std::optional<Profile>& profile) {
   if (prediction.critical_path.empty()) throw InputError("a step takes no time at all; give the model some work");
   prediction.servers = server_loads(prediction, plan, times.costs);
   if (prediction.payload_per_step.value > 0) prediction.tables = table_traffic(prediction.scenario);
-  const Seconds updating = plan.servers == 0 && !plan.sharded_state && !times.compute.launch_bound() ? times.compute.update : Seconds();
-  prediction.device_utilisation = std::min(1.0, (times.compute.device_busy * prediction.scenario.training.accumulation + updating) / prediction.step);
+  const Seconds updating =
+      plan.servers == 0 && !plan.sharded_state && !times.compute.launch_bound() ? times.compute.update : Seconds();
+  prediction.device_utilisation = std::min(
+      1.0, (times.compute.device_busy * prediction.scenario.training.accumulation + updating) / prediction.step);
 
   // Compute counts in full, also where transfers run beside it; the critical path divides the rest.
   StepSplit& split = prediction.split;
   for (const Delay& delay : prediction.critical_path) {
-    (is_device(delay.cause.kind) ? split.compute : is_communication(delay.cause.kind) ? split.communication : split.waiting) += delay.time;
+    (is_device(delay.cause.kind)          ? split.compute
+     : is_communication(delay.cause.kind) ? split.communication
+                                          : split.waiting) += delay.time;
   }
-  const Seconds hidden = std::clamp(times.compute.micro_step() * prediction.scenario.training.accumulation - split.compute, Seconds(), split.communication);
+  const Seconds hidden =
+      std::clamp(times.compute.micro_step() * prediction.scenario.training.accumulation - split.compute, Seconds(),
+                 split.communication);
   split = {split.compute + hidden, split.communication - hidden, split.waiting};
 
   const Cause& cause = worst_delay(prediction).cause;
   prediction.bottleneck = {cause.kind, cause.resource,
-                           fmt::format("{} of the critical path. {}", percent(share_of(prediction, cause.kind)), detail(prediction, cause, times))};
+                           fmt::format("{} of the critical path. {}", percent(share_of(prediction, cause.kind)),
+                                       detail(prediction, cause, times))};
   add_warnings(prediction, times, profile);
 }
 

@@ -46,18 +46,21 @@ Goal read_goal(const Node& block) {
             .spot = !block["spot"].is_null() && block["spot"].as_bool(),
             .cloud = read("cloud", canonical_name).value_or("")};
   if (const auto samples = read("samples", parse_count)) goal.samples = static_cast<double>(*samples);
-  if (!goal.samples && (goal.deadline || goal.budget)) block.fail("a deadline or budget needs goal.samples, the work to do");
+  if (!goal.samples && (goal.deadline || goal.budget))
+    block.fail("a deadline or budget needs goal.samples, the work to do");
   return goal;
 }
 
 Seconds expected_time(Seconds work, Seconds interval, Seconds checkpoint, Seconds restart, double failure_rate) {
   const double exponent = std::min(300.0, failure_rate * (interval + checkpoint).value);
-  return Seconds(std::exp(std::min(300.0, failure_rate * restart.value)) * std::expm1(exponent) / failure_rate) * (work / interval);
+  return Seconds(std::exp(std::min(300.0, failure_rate * restart.value)) * std::expm1(exponent) / failure_rate) *
+         (work / interval);
 }
 
 Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_second, double uncertainty) {
   const Seconds startup = goal.startup.value_or(usual_startup);
-  const double rate = spot_machines(scenario.cluster) * goal.preemptions_per_hour.value_or(usual_preemptions_per_hour) / 3600;
+  const double rate =
+      spot_machines(scenario.cluster) * goal.preemptions_per_hour.value_or(usual_preemptions_per_hour) / 3600;
   Seconds training(*goal.samples / samples_per_second);
   Finish finish;
   if (rate > 0) {
@@ -67,7 +70,8 @@ Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_
     finish.checkpoint_interval = best_interval(stall, rate);
     const Seconds interval = stated.value_or(*finish.checkpoint_interval);
     // Nothing need be saved after the last stretch.
-    training = work > interval ? expected_time(work - interval, interval, stall, startup, rate) + expected_time(interval, interval, {}, startup, rate)
+    training = work > interval ? expected_time(work - interval, interval, stall, startup, rate) +
+                                     expected_time(interval, interval, {}, startup, rate)
                                : expected_time(work, work, {}, startup, rate);
     finish.preemptions = rate * training.value;
   }

@@ -9,7 +9,8 @@ std::string describe_workers(const WorkerGroup& group) {
   const std::string devices = group.gpus == 0 ? counted(group.cpus, "core")
                               : group.gpu     ? fmt::format("{} {}", group.gpus, group.gpu->name)
                                               : counted(group.gpus, "GPU");
-  const std::string machines = group.instance.empty() ? counted(group.count, "worker") : fmt::format("{} x {}", group.count, group.instance);
+  const std::string machines =
+      group.instance.empty() ? counted(group.count, "worker") : fmt::format("{} x {}", group.count, group.instance);
   return fmt::format("{}{} ({}{})", machines, group.spot ? " spot" : "", devices, group.count > 1 ? " each" : "");
 }
 
@@ -21,9 +22,12 @@ std::string describe(const Scenario& scenario) {
   for (const WorkerGroup& group : scenario.cluster.workers) parts.push_back(describe_workers(group));
   const bool dedicated = servers.location == ServerLocation::dedicated;
   if (servers.count > 0) {
-    parts.push_back(counted(servers.count, !dedicated ? "colocated server" : servers.instance.empty() ? "server" : servers.instance + " server"));
+    parts.push_back(counted(servers.count, !dedicated                 ? "colocated server"
+                                           : servers.instance.empty() ? "server"
+                                                                      : servers.instance + " server"));
   }
-  if (scenario.cluster.worker_count() > 1 || (servers.count > 0 && dedicated)) parts.push_back(show(scenario.cluster.workers[0].bandwidth));
+  if (scenario.cluster.worker_count() > 1 || (servers.count > 0 && dedicated))
+    parts.push_back(show(scenario.cluster.workers[0].bandwidth));
   if (scenario.cluster.device_count() > 1 || servers.count > 0) parts.push_back(name_of(scenario.training.strategy));
   return join(parts, ", ");
 }

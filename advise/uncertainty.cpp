@@ -26,7 +26,9 @@ double compute_distance(const Scenario& asked, const WorkerGroup& group, const S
   const auto name = [](const WorkerGroup& of) { return of.gpus == 0 ? "CPU" : of.gpu ? of.gpu->name : ""; };
   const bool comparable = (group.gpus == 0) == (theirs.gpus == 0) && group.gpu.has_value() == theirs.gpu.has_value();
   double variance = 0;
-  const auto add = [&](const char* constant, double amount) { variance += std::pow(range_constant(constant) * amount, 2); };
+  const auto add = [&](const char* constant, double amount) {
+    variance += std::pow(range_constant(constant) * amount, 2);
+  };
   add(comparable ? "other_gpu" : "assumed_cpu", name(group) != name(theirs) ? 1 : 0);
   add("other_precision", a.precision != b.precision || a.fused_kernels != b.fused_kernels ? 1 : 0);
   add("other_model", asked.model->name() != seen.model->name() ? 1 : 0);
@@ -41,10 +43,13 @@ double cluster_distance(const Scenario& asked, const Scenario& seen) {
   const Cluster& a = asked.cluster;
   const Cluster& b = seen.cluster;
   const bool alike = asked.training.strategy == seen.training.strategy && a.network.transport == b.network.transport &&
-                     asked.training.framework == seen.training.framework && (a.worker_count() > 1) == (b.worker_count() > 1);
+                     asked.training.framework == seen.training.framework &&
+                     (a.worker_count() > 1) == (b.worker_count() > 1);
   if (!alike) return 1;
-  const double apart = log_distance(a.worker_count(), b.worker_count()) + log_distance(a.workers[0].devices(), b.workers[0].devices()) +
-                       log_distance(a.servers.count, b.servers.count) + log_distance(a.workers[0].bandwidth.value, b.workers[0].bandwidth.value) +
+  const double apart = log_distance(a.worker_count(), b.worker_count()) +
+                       log_distance(a.workers[0].devices(), b.workers[0].devices()) +
+                       log_distance(a.servers.count, b.servers.count) +
+                       log_distance(a.workers[0].bandwidth.value, b.workers[0].bandwidth.value) +
                        (asked.training.placement != seen.training.placement || asked.model != seen.model ? 1 : 0);
   return apart / (apart + range_constant("half_distance"));
 }
@@ -58,7 +63,8 @@ double Uncertainty::factor() const { return std::exp(ninetieth_percentile * tota
 double compute_share(const SimulationResult& result) {
   Seconds computing;
   for (const Delay& delay : result.critical_path) {
-    if (delay.cause.kind == BottleneckKind::compute || delay.cause.kind == BottleneckKind::launch) computing += delay.time;
+    if (delay.cause.kind == BottleneckKind::compute || delay.cause.kind == BottleneckKind::launch)
+      computing += delay.time;
   }
   return computing / result.step;
 }
@@ -81,11 +87,14 @@ Uncertainty uncertainty_of(const Prepared& prepared, const SimulationResult& res
     nearness = std::min(nearness, cluster_distance(scenario, observations[i].scenario));
     misfit = std::max(misfit, std::abs(fit.misfit[i]));
     const int devices = observations[i].scenario.cluster.device_count();
-    if (log_distance(devices, scenario.cluster.device_count()) < log_distance(nearest_devices, scenario.cluster.device_count())) nearest_devices = devices;
+    if (log_distance(devices, scenario.cluster.device_count()) <
+        log_distance(nearest_devices, scenario.cluster.device_count()))
+      nearest_devices = devices;
   }
   const double share = compute_share(result);
   const double error = prepared.costs[0].model_error;
-  const double scale = range_constant("scale") * std::sqrt(log_distance(scenario.cluster.device_count(), nearest_devices));
+  const double scale =
+      range_constant("scale") * std::sqrt(log_distance(scenario.cluster.device_count(), nearest_devices));
   // Compute that is hidden now would show if it were much longer, so a large doubt counts even then.
   const double exposed = std::min(1.0, share + (1 - share) * device);
   return {std::hypot(device * exposed, misfit), error * std::hypot((1 - share) * nearness, scale)};

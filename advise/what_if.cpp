@@ -24,7 +24,10 @@ constexpr int gpus_in_one_machine = 8;
 class Ideas {
  public:
   explicit Ideas(const Prediction& prediction)
-      : p_(prediction), training_(prediction.scenario.training), cluster_(prediction.scenario.cluster), group_(cluster_.workers[0]) {}
+      : p_(prediction),
+        training_(prediction.scenario.training),
+        cluster_(prediction.scenario.cluster),
+        group_(cluster_.workers[0]) {}
 
   std::vector<Advice> list() && {
     if (matters(server_network) || matters(server_cpu)) for_servers();
@@ -32,16 +35,20 @@ class Ideas {
     if (matters(interconnect)) for_interconnect();
     if (p_.split.communication > p_.step * worth_relieving) for_traffic();
     if (p_.bottleneck.kind == compute || p_.bottleneck.kind == launch) for_device();
-    if (matters(coordinator)) add("Hand out more steps at a time", {{"training.steps_per_execution", number(20.0 * training_.steps_per_execution)}});
+    if (matters(coordinator))
+      add("Hand out more steps at a time",
+          {{"training.steps_per_execution", number(20.0 * training_.steps_per_execution)}});
     if (matters(stragglers)) for_stragglers();
     if (matters(input)) {
       const double rate = std::ceil(input_rate_needed(p_) * 1.05);
       add("Feed " + show_number(rate) + " samples/s on each machine",
-          {{"training.input.samples_per_second_per_host", number(rate)}, {"training.input.samples_per_second_per_cpu", "null"}});
+          {{"training.input.samples_per_second_per_host", number(rate)},
+           {"training.input.samples_per_second_per_cpu", "null"}});
     }
     if (matters(checkpoint)) {
       add("Write checkpoints in the background, assumed to stall for 1 s", {{"training.checkpoint.stall", "1s"}});
-      add("Write a quarter as many checkpoints", {{"training.checkpoint.interval", number(4 * training_.checkpoint.interval->value) + "s"}});
+      add("Write a quarter as many checkpoints",
+          {{"training.checkpoint.interval", number(4 * training_.checkpoint.interval->value) + "s"}});
     }
     return std::move(ideas_);
   }
@@ -49,7 +56,9 @@ class Ideas {
  private:
   static std::string number(double value) { return fmt::format("{}", value); }
 
-  bool matters(BottleneckKind kind) const { return p_.bottleneck.kind == kind || share_of(p_, kind) >= worth_relieving; }
+  bool matters(BottleneckKind kind) const {
+    return p_.bottleneck.kind == kind || share_of(p_, kind) >= worth_relieving;
+  }
 
   void add(std::string text, const std::vector<std::pair<std::string, std::string>>& changes) {
     static const Node names = parse_yaml(std::string(embedded::setting_names()), "data/setting_names.yaml");
@@ -64,61 +73,81 @@ class Ideas {
     const int servers = cluster_.servers.count;
     const std::string more = std::to_string(2 * servers);
     add("Use " + more + " servers", {{"cluster.servers.count", more}});
-    if (servers > 1 && training_.placement != Placement::sharded) add("Split every variable over all servers", {{"training.placement", "sharded"}});
-    if (servers > 1 && training_.placement != Placement::partitioned) add("Split only the large variables", {{"training.placement", "partitioned"}});
-    if (matters(server_cpu) && cluster_.servers.cpus < 4) add("Give each server 4 cores", {{"cluster.servers.cpus", "4"}});
+    if (servers > 1 && training_.placement != Placement::sharded)
+      add("Split every variable over all servers", {{"training.placement", "sharded"}});
+    if (servers > 1 && training_.placement != Placement::partitioned)
+      add("Split only the large variables", {{"training.placement", "partitioned"}});
+    if (matters(server_cpu) && cluster_.servers.cpus < 4)
+      add("Give each server 4 cores", {{"cluster.servers.cpus", "4"}});
     add("Use all-reduce and no servers", {{"training.strategy", "allreduce"}});
   }
 
   void for_network() {
     const Bandwidth faster = std::max(group_.bandwidth, cluster_.servers.bandwidth) * 4;
     add("Use a network of " + show(faster), {{"cluster.network.bandwidth", number(faster.value * 8e-9) + "Gbps"},
-                                             {"cluster.workers.bandwidth", "null"}, {"cluster.servers.bandwidth", "null"},
+                                             {"cluster.workers.bandwidth", "null"},
+                                             {"cluster.servers.bandwidth", "null"},
                                              {"cluster.network.bandwidth_per_cpu", "null"}});
     const int devices = std::min(cluster_.device_count(), gpus_in_one_machine);
     if (group_.gpus > 0 && cluster_.worker_count() > 1) {
       add(fmt::format("Use one machine with {} GPUs", devices),
-          {{"training.strategy", training_.strategy == Strategy::fsdp ? "fsdp" : "allreduce"}, {"cluster.workers.count", "1"}, {"cluster.workers.gpus", std::to_string(devices)}});
+          {{"training.strategy", training_.strategy == Strategy::fsdp ? "fsdp" : "allreduce"},
+           {"cluster.workers.count", "1"},
+           {"cluster.workers.gpus", std::to_string(devices)}});
     }
     if (cluster_.servers.count > 0) return;
-    if (cluster_.network.transport == Transport::tcp) add("Use RDMA (InfiniBand, RoCE or EFA)", {{"cluster.network.transport", "rdma"}});
-    if (group_.flow_limit && *group_.flow_limit < group_.bandwidth) add("Open 16 connections between machines", {{"cluster.network.streams", "16"}});
+    if (cluster_.network.transport == Transport::tcp)
+      add("Use RDMA (InfiniBand, RoCE or EFA)", {{"cluster.network.transport", "rdma"}});
+    if (group_.flow_limit && *group_.flow_limit < group_.bandwidth)
+      add("Open 16 connections between machines", {{"cluster.network.streams", "16"}});
   }
 
   void for_interconnect() {
     if (group_.gpus < 2) return;
-    if (!group_.peer_to_peer) add("Enable peer-to-peer access between the GPUs", {{"cluster.workers.peer_to_peer", "true"}});
-    if (!is_nvlink(group_.interconnect)) add("Use machines with NVLink", {{"cluster.workers.interconnect", "nvlink2"}, {"cluster.workers.peer_to_peer", "true"}});
+    if (!group_.peer_to_peer)
+      add("Enable peer-to-peer access between the GPUs", {{"cluster.workers.peer_to_peer", "true"}});
+    if (!is_nvlink(group_.interconnect))
+      add("Use machines with NVLink",
+          {{"cluster.workers.interconnect", "nvlink2"}, {"cluster.workers.peer_to_peer", "true"}});
   }
 
   void for_traffic() {
     if (!p_.tables.empty()) {
       const bool sparse = p_.tables[0].sparse;
-      add(fmt::format("Send the gradient of {} as {}", printable(p_.tables[0].variable), sparse ? "a dense tensor" : "sparse rows"),
+      add(fmt::format("Send the gradient of {} as {}", printable(p_.tables[0].variable),
+                      sparse ? "a dense tensor" : "sparse rows"),
           {{"training.sparse_gradients", sparse ? "false" : "true"}});
     }
     if (training_.wire_precision == Precision::fp32) add("Send 16-bit values", {{"training.wire_precision", "fp16"}});
     if (!training_.overlap) add("Overlap transfers with compute", {{"training.overlap", "true"}});
-    if (training_.strategy != Strategy::fsdp) add("Accumulate four times as many batches in a step", {{"training.accumulation", number(4.0 * training_.accumulation)}});
+    if (training_.strategy != Strategy::fsdp)
+      add("Accumulate four times as many batches in a step",
+          {{"training.accumulation", number(4.0 * training_.accumulation)}});
     if (training_.strategy != Strategy::allreduce) return;
-    if (training_.bucket_size && *training_.bucket_size != mib(25)) add("Use buckets of 25 MiB", {{"training.bucket_size", "25MiB"}});
-    if (training_.collectives != Collectives::nccl && group_.gpus > 0) add("Use NCCL", {{"training.collectives", "nccl"}});
+    if (training_.bucket_size && *training_.bucket_size != mib(25))
+      add("Use buckets of 25 MiB", {{"training.bucket_size", "25MiB"}});
+    if (training_.collectives != Collectives::nccl && group_.gpus > 0)
+      add("Use NCCL", {{"training.collectives", "nccl"}});
   }
 
   void for_device() {
     if (p_.scenario.model->timed() || group_.gpus == 0) return;  // Nothing says how such times would change.
     if (element_bytes(training_.precision) == 4) add("Use mixed precision", {{"training.precision", "fp16"}});
-    if (!training_.fused_kernels) add("Fuse kernels, assumed to halve their memory traffic and remove most launches", {{"training.fused_kernels", "true"}});
+    if (!training_.fused_kernels)
+      add("Fuse kernels, assumed to halve their memory traffic and remove most launches",
+          {{"training.fused_kernels", "true"}});
     const Count larger = training_.batch_size * (p_.bottleneck.kind == launch ? 4 : 2);
     add(fmt::format("Use a batch of {}", larger), {{"training.batch_size", std::to_string(larger)}});
-    if (p_.bottleneck.kind == launch && group_.gpu && group_.gpu->name != "H100-SXM5-80GB") add("Use a faster GPU, an H100", {{"cluster.workers.gpu", "H100"}});
+    if (p_.bottleneck.kind == launch && group_.gpu && group_.gpu->name != "H100-SXM5-80GB")
+      add("Use a faster GPU, an H100", {{"cluster.workers.gpu", "H100"}});
   }
 
   void for_stragglers() {
     if (training_.strategy == Strategy::ps_async || cluster_.worker_count() == 1) return;
     std::vector<std::pair<std::string, std::string>> servers;
     if (cluster_.servers.count == 0) {
-      servers = {{"cluster.servers.location", "colocated"}, {"training.placement", "partitioned"},
+      servers = {{"cluster.servers.location", "colocated"},
+                 {"training.placement", "partitioned"},
                  {"cluster.servers.count", std::to_string(std::min(cluster_.worker_count(), 64))}};
     }
     const auto with_servers = [&](std::vector<std::pair<std::string, std::string>> changes) {
@@ -149,7 +178,8 @@ std::string side_effects(const Scenario& before, const Scenario& after) {
     changes.push_back(fmt::format("the global batch from {} to {}", before.global_batch(), after.global_batch()));
   }
   if (stale(before) != stale(after)) changes.emplace_back("staleness");
-  if (before.training.precision != after.training.precision || before.training.wire_precision != after.training.wire_precision) {
+  if (before.training.precision != after.training.precision ||
+      before.training.wire_precision != after.training.wire_precision) {
     changes.emplace_back("rounding");
   }
   return changes.empty() ? "" : " This changes " + join(changes, " and ") + ", which can change convergence.";

@@ -86,7 +86,9 @@ bool Graph::runnable() const {
 }
 
 bool Graph::guessed() const {
-  return std::ranges::all_of(operators_, [](const Operator& o) { return o.variables.empty() || std::holds_alternative<op::Estimated>(o.operation); });
+  return std::ranges::all_of(operators_, [](const Operator& o) {
+    return o.variables.empty() || std::holds_alternative<op::Estimated>(o.operation);
+  });
 }
 
 bool Graph::timed() const {

@@ -74,11 +74,18 @@ Json prediction_json(const Prediction& p) {
       {"speedup", p.speedup()},
       {"global_batch", p.scenario.global_batch()},
       {"cluster", describe(p.scenario)},
-      {"bottleneck", {{"kind", name_of(p.bottleneck.kind)}, {"resource", p.bottleneck.resource}, {"detail", p.bottleneck.detail}}},
-      {"step_split", {{"compute_seconds", p.split.compute.value}, {"communication_seconds", p.split.communication.value}, {"waiting_seconds", p.split.waiting.value}}},
-      {"critical_path", array_of(p.critical_path, [](const Delay& delay) {
-         return Json{{"kind", name_of(delay.cause.kind)}, {"resource", delay.cause.resource}, {"seconds", delay.time.value}};
-       })},
+      {"bottleneck",
+       {{"kind", name_of(p.bottleneck.kind)}, {"resource", p.bottleneck.resource}, {"detail", p.bottleneck.detail}}},
+      {"step_split",
+       {{"compute_seconds", p.split.compute.value},
+        {"communication_seconds", p.split.communication.value},
+        {"waiting_seconds", p.split.waiting.value}}},
+      {"critical_path", array_of(p.critical_path,
+                                 [](const Delay& delay) {
+                                   return Json{{"kind", name_of(delay.cause.kind)},
+                                               {"resource", delay.cause.resource},
+                                               {"seconds", delay.time.value}};
+                                 })},
       {"device_utilisation", p.device_utilisation},
       {"payload_bytes_per_step", p.payload_per_step.value},
       {"servers", array_of(p.servers, server_json)},
@@ -87,9 +94,12 @@ Json prediction_json(const Prediction& p) {
       {"usd_per_hour", or_null(p.scenario.cluster.usd_per_hour())},
       {"advice", array_of(p.advice, advice_json)},
       {"no_gain", array_of(p.no_gain, advice_json)},
-      {"assumptions", array_of(p.assumptions, [](const Assumption& assumption) {
-         return Json{{"key", assumption.key}, {"value", assumption.value}, {"origin", name_of(assumption.origin)}};
-       })},
+      {"assumptions",
+       array_of(
+           p.assumptions,
+           [](const Assumption& assumption) {
+             return Json{{"key", assumption.key}, {"value", assumption.value}, {"origin", name_of(assumption.origin)}};
+           })},
       {"warnings", p.warnings},
       {"shortcuts", p.shortcuts}};
   if (p.finish) {
@@ -97,7 +107,8 @@ Json prediction_json(const Prediction& p) {
     json["usd"] = or_null(p.finish->usd);
     json["chance_late"] = or_null(p.finish->chance_late);
     if (p.finish->checkpoint_interval) {
-      json["spot"] = {{"preemptions", p.finish->preemptions}, {"best_checkpoint_interval_seconds", p.finish->checkpoint_interval->value}};
+      json["spot"] = {{"preemptions", p.finish->preemptions},
+                      {"best_checkpoint_interval_seconds", p.finish->checkpoint_interval->value}};
     }
   }
   return json;

@@ -21,27 +21,37 @@ std::string answer(const Prediction& p) {
   if (devices > 1 || !p.servers.empty()) line += fmt::format(", {}x one device", show_number(p.speedup()));
   std::string text = bold(paragraph(line)) + paragraph(p.scenario.model->name() + " on " + describe(p.scenario));
   if (p.finish) {
-    std::string finish = "The work takes " + show(p.finish->time) + (p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "");
-    if (p.finish->chance_late) finish += fmt::format(", with a {} chance of missing the deadline", percent(*p.finish->chance_late));
+    std::string finish =
+        "The work takes " + show(p.finish->time) + (p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "");
+    if (p.finish->chance_late)
+      finish += fmt::format(", with a {} chance of missing the deadline", percent(*p.finish->chance_late));
     text += paragraph(finish + ".");
   }
-  return text + "\n" + paragraph(fmt::format("{}, at {}: {}", name_of(p.bottleneck.kind), p.bottleneck.resource, p.bottleneck.detail), "Bottleneck: ");
+  return text + "\n" +
+         paragraph(fmt::format("{}, at {}: {}", name_of(p.bottleneck.kind), p.bottleneck.resource, p.bottleneck.detail),
+                   "Bottleneck: ");
 }
 
 std::string step_section(const Prediction& p) {
   Rows rows;
-  for (const auto& [name, time] : {std::pair{"compute", p.split.compute}, {"exposed communication", p.split.communication}, {"waiting", p.split.waiting}}) {
+  for (const auto& [name, time] : {std::pair{"compute", p.split.compute},
+                                   {"exposed communication", p.split.communication},
+                                   {"waiting", p.split.waiting}}) {
     rows.push_back({name, bar(time / p.step), percent(time / p.step), show(time)});
   }
   const int devices = p.scenario.cluster.device_count();
-  if (devices > 1) rows.push_back({"scaling efficiency", bar(p.speedup() / devices), percent(p.speedup() / devices), "of " + counted(devices, "device")});
+  if (devices > 1)
+    rows.push_back({"scaling efficiency", bar(p.speedup() / devices), percent(p.speedup() / devices),
+                    "of " + counted(devices, "device")});
   rows.push_back({"device utilisation", bar(p.device_utilisation), percent(p.device_utilisation), ""});
   if (p.memory.capacity) {
     const double used = p.memory.total() / *p.memory.capacity;
-    rows.push_back({"device memory", bar(used), percent(used), show(p.memory.total()) + " of " + show(*p.memory.capacity)});
+    rows.push_back(
+        {"device memory", bar(used), percent(used), show(p.memory.total()) + " of " + show(*p.memory.capacity)});
   }
-  std::string title = fmt::format("A step takes {} ({} updates/s, global batch {})", show(p.step), show_number(p.steps_per_second),
-                                  show_number(static_cast<double>(p.scenario.global_batch())));
+  std::string title =
+      fmt::format("A step takes {} ({} updates/s, global batch {})", show(p.step), show_number(p.steps_per_second),
+                  show_number(static_cast<double>(p.scenario.global_batch())));
   if (const auto hourly = p.scenario.cluster.usd_per_hour()) title += " at " + show_usd(*hourly) + "/h";
   return heading(title) + table(rows, "llrl");
 }
@@ -55,21 +65,27 @@ std::string traffic_section(const Prediction& p) {
     busiest.resize(std::min(busiest.size(), most_servers));
     Rows rows = {{"", "traffic", "messages", "link", "", "largest variable"}};
     for (const ServerLoad& load : busiest) {
-      rows.push_back({load.name, show(load.bytes_per_step), show_number(load.messages_per_step), bar(load.link_utilisation, 10),
-                      percent(load.link_utilisation), load.largest_variable});
+      rows.push_back({load.name, show(load.bytes_per_step), show_number(load.messages_per_step),
+                      bar(load.link_utilisation, 10), percent(load.link_utilisation), load.largest_variable});
     }
-    text = heading(p.servers.size() > most_servers ? "The busiest servers, for one worker's step" : "Servers, for one worker's step") + table(rows, "lrrlrl");
+    text = heading(p.servers.size() > most_servers ? "The busiest servers, for one worker's step"
+                                                   : "Servers, for one worker's step") +
+           table(rows, "lrrlrl");
   }
   for (const TableTraffic& table : p.tables) {
-    text += "\n" + paragraph(fmt::format("The gradient of {} is {}: {} a step each way as a dense tensor, {} as sparse rows.{}", table.variable,
-                                         table.sparse ? "sparse" : "dense", show(table.dense_bytes), show(table.sparse_bytes),
-                                         p.servers.empty() ? fmt::format(" Rows go to every worker, so dense sends less from {} workers on.",
-                                                                         table.dense_wins_from_workers) : ""));
+    text +=
+        "\n" + paragraph(fmt::format(
+                   "The gradient of {} is {}: {} a step each way as a dense tensor, {} as sparse rows.{}",
+                   table.variable, table.sparse ? "sparse" : "dense", show(table.dense_bytes), show(table.sparse_bytes),
+                   p.servers.empty() ? fmt::format(" Rows go to every worker, so dense sends less from {} workers on.",
+                                                   table.dense_wins_from_workers)
+                                     : ""));
   }
   return text;
 }
 
-std::string advice_section(const Prediction& p, const std::vector<Advice>& list, const std::string& title, bool in_full) {
+std::string advice_section(const Prediction& p, const std::vector<Advice>& list, const std::string& title,
+                           bool in_full) {
   std::string text = list.empty() ? "" : heading(title);
   for (const Advice& advice : list) {
     const std::string gain = fmt::format("  {:>6}x  ", show_number(advice.samples_per_second / p.samples_per_second));
@@ -82,12 +98,14 @@ std::string advice_section(const Prediction& p, const std::vector<Advice>& list,
 }  // namespace
 
 std::string speed_text(const Prediction& p) {
-  return fmt::format("{} samples/s (80% range {} to {})", show_number(p.samples_per_second), show_number(p.low), show_number(p.high));
+  return fmt::format("{} samples/s (80% range {} to {})", show_number(p.samples_per_second), show_number(p.low),
+                     show_number(p.high));
 }
 
 std::string settings_text(const Settings& settings) {
   Names words;
-  for (const Setting& setting : settings) words.push_back("--set " + shell_word(setting.key + "=" + to_flow_yaml(setting.value)));
+  for (const Setting& setting : settings)
+    words.push_back("--set " + shell_word(setting.key + "=" + to_flow_yaml(setting.value)));
   return join(words, " ");
 }
 
@@ -99,7 +117,8 @@ std::string warnings_text(const std::vector<std::string>& warnings) {
 
 std::string assumptions_text(const std::vector<Assumption>& assumptions) {
   Rows rows;
-  for (const Assumption& assumption : assumptions) rows.push_back({name_of(assumption.origin), assumption.key, assumption.value});
+  for (const Assumption& assumption : assumptions)
+    rows.push_back({name_of(assumption.origin), assumption.key, assumption.value});
   return heading("What this rests on") + table(rows, "lll");
 }
 

@@ -51,7 +51,8 @@ std::vector<ServerClass> fold_servers(const Simulation& simulation) {
   std::vector<ServerClass> sites = server_sites(simulation, true);
   std::ranges::stable_sort(sites, std::greater(), load);
   // A few whole variables reach their servers at different times, which matters while servers are few too.
-  const bool alike_in_time = simulation.scenario.training.placement == Placement::sharded || simulation.plan.pieces.size() >= many_pieces * sites.size();
+  const bool alike_in_time = simulation.scenario.training.placement == Placement::sharded ||
+                             simulation.plan.pieces.size() >= many_pieces * sites.size();
   if (!alike_in_time &&
       sites.size() <= (is_dedicated(simulation.scenario.cluster) ? most_unfolded_servers : most_server_classes))
     return sites;

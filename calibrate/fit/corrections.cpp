@@ -12,7 +12,8 @@ void Corrections::apply(Costs& costs) const {
   };
   slow(host, {&costs.launch, &costs.step_overhead}, {});
   slow(network, {}, {&costs.link_efficiency});
-  slow(software, {&costs.server_message, &costs.worker_message, &costs.collective_overhead, &costs.network_hop, &costs.dispatch},
+  slow(software,
+       {&costs.server_message, &costs.worker_message, &costs.collective_overhead, &costs.network_hop, &costs.dispatch},
        {&costs.server_rate, &costs.worker_rate, &costs.update_rate, &costs.collective_rate, &costs.staged_rate});
   slow(interconnect, {}, {&costs.bus_rate, &costs.host_link_rate, &costs.host_rate});
   slow(waiting, {&costs.jitter, &costs.host_noise, &costs.sync_overhead}, {});
@@ -24,11 +25,15 @@ void Corrections::apply(Costs& costs) const {
 
 double Corrections::kernel_factor(const Scenario& scenario, const WorkerGroup& group) const {
   const auto own = devices.find(device_key(scenario, group));
-  return std::exp(kernels + (own == devices.end() ? 0 : own->second) + (scenario.cluster.device_count() > 1 ? distributed : 0));
+  return std::exp(kernels + (own == devices.end() ? 0 : own->second) +
+                  (scenario.cluster.device_count() > 1 ? distributed : 0));
 }
 
 std::string device_key(const Scenario& scenario, const WorkerGroup& group) {
-  return (group.gpus == 0 ? "CPU" : group.gpu ? group.gpu->name : "GPU") + " in " + name_of(scenario.training.precision);
+  return (group.gpus == 0 ? "CPU"
+          : group.gpu     ? group.gpu->name
+                          : "GPU") +
+         " in " + name_of(scenario.training.precision);
 }
 
 }  // namespace scalecast

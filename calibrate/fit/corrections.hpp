@@ -19,7 +19,7 @@ struct Corrections {
   double interconnect = 0;
   double waiting = 0;
   double overlap = 0;
-  double distributed = 0;                ///< On all compute, once there are several devices.
+  double distributed = 0;                 ///< On all compute, once there are several devices.
   std::map<std::string, double> devices;  ///< On top of `kernels`, by device_key.
 
   void apply(Costs& costs) const;

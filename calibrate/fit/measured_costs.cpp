@@ -33,7 +33,8 @@ void apply_measured_links(const Profile& profile, Scenario& scenario) {
     payload = std::max(link->one_stream, link->many_streams);
     if (link->one_stream.value > 0 && link->one_stream < link->many_streams * 0.8) one_stream = link->one_stream;
     const bool assumed = std::ranges::count(scenario.assumptions, "cluster.network.latency", &Assumption::key) > 0;
-    if (assumed && link->latency.value > 0) restate(scenario, "cluster.network.latency", show(cluster.network.latency = link->latency));
+    if (assumed && link->latency.value > 0)
+      restate(scenario, "cluster.network.latency", show(cluster.network.latency = link->latency));
   } else if (profile.collectives && profile.collectives->machines > 1) {
     payload = bus_bandwidth(*profile.collectives, usual_bucket(scenario.training));
   }
@@ -67,16 +68,21 @@ void apply_measured_costs(const Profile& profile, const Scenario& scenario, cons
   // Other frameworks have messaging software of their own, which the native runtime's says nothing about.
   const bool own_software = training.framework == "native" || training.framework == "typical";
   if (profile.transfers && own_software) {
-    for (const auto field : {&Costs::server_message, &Costs::worker_message}) take(field, profile.transfers->cpu_per_message.value, servers);
-    for (const auto field : {&Costs::server_rate, &Costs::worker_rate}) take(field, profile.transfers->bytes_per_cpu_second.value, servers);
-    if (training.framework == "native") take(&Costs::staged_rate, profile.transfers->bytes_per_cpu_second.value / 2, !servers);
+    for (const auto field : {&Costs::server_message, &Costs::worker_message})
+      take(field, profile.transfers->cpu_per_message.value, servers);
+    for (const auto field : {&Costs::server_rate, &Costs::worker_rate})
+      take(field, profile.transfers->bytes_per_cpu_second.value, servers);
+    if (training.framework == "native")
+      take(&Costs::staged_rate, profile.transfers->bytes_per_cpu_second.value / 2, !servers);
   }
-  if (const auto update = profile.server_update.find(name_of(training.optimizer)); update != profile.server_update.end()) {
+  if (const auto update = profile.server_update.find(name_of(training.optimizer));
+      update != profile.server_update.end()) {
     take(&Costs::update_rate, update->second.value * (3 + 2 * state_slots(training.optimizer)) / 3, servers);
   }
   if (profile.compute && group.gpus > 0) {
     if (profile.compute->host_copy) take(&Costs::host_link_rate, profile.compute->host_copy->value, servers);
-    if (profile.compute->launch && training.framework == "native") take(&Costs::launch, profile.compute->launch->value, true);
+    if (profile.compute->launch && training.framework == "native")
+      take(&Costs::launch, profile.compute->launch->value, true);
   }
   if (profile.collectives && profile.collectives->machines == 1 && group.gpus > 1) {
     if (const auto rate = bus_bandwidth(*profile.collectives, usual_bucket(training))) {

@@ -16,6 +16,7 @@ struct ObservationFit {
 };
 
 /// The most probable corrections: each is pulled toward no change, as firmly as its default is known.
-ObservationFit fit_observations(const std::vector<Observation>& observations, const Preparer& preparer, std::uint64_t seed);
+ObservationFit fit_observations(const std::vector<Observation>& observations, const Preparer& preparer,
+                                std::uint64_t seed);
 
 }  // namespace scalecast

@@ -38,11 +38,12 @@ Prepared Preparer::prepare_times(Scenario scenario) const {
     Costs& costs = prepared.costs.emplace_back(costs_for(scenario, group, constants_));
     measured.clear();
     if (profile_) apply_measured_costs(*profile_, scenario, group, costs, measured);
-    const std::string key = fmt::format("{} {} {} {} {} {} {} {} {}", device_key(scenario, group), t.batch_size, t.timed_batch_size,
-                                        name_of(t.optimizer), t.framework == "ideal", t.fused_kernels, t.threads,
-                                        group.gpus == 0 ? group.cpus : 0, costs.cpu_flops);
+    const std::string key = fmt::format("{} {} {} {} {} {} {} {} {}", device_key(scenario, group), t.batch_size,
+                                        t.timed_batch_size, name_of(t.optimizer), t.framework == "ideal",
+                                        t.fused_kernels, t.threads, group.gpus == 0 ? group.cpus : 0, costs.cpu_flops);
     std::shared_ptr<const KernelTimes>& known = kernels_[{scenario.model, key}];
-    if (!known) known = std::make_shared<KernelTimes>(kernel_times(scenario, group, profile_ ? &*profile_ : nullptr, costs));
+    if (!known)
+      known = std::make_shared<KernelTimes>(kernel_times(scenario, group, profile_ ? &*profile_ : nullptr, costs));
     prepared.kernels.push_back(known);
   }
   scenario.assumptions.insert(scenario.assumptions.end(), measured.begin(), measured.end());

@@ -6,7 +6,8 @@ namespace scalecast::testing {
 
 class Case {
  public:
-  explicit Case(int number) : path(files_under("scenarios/cases", ".yaml").at(number - 1)), result(result_of("simulate", path)) {}
+  explicit Case(int number)
+      : path(files_under("scenarios/cases", ".yaml").at(number - 1)), result(result_of("simulate", path)) {}
 
   std::string kind() const { return result["bottleneck"]["kind"]; }
   std::string detail() const { return result["bottleneck"].dump(); }
@@ -40,7 +41,8 @@ TEST(Cases, AnEmbeddingFillsOneServersLink) {
   EXPECT_GT(c.gain("sparse rows"), 3);
   EXPECT_GT(c.with({"training.sparse_gradients=true"})["speedup"], 1);
   EXPECT_EQ(c.kind_with({"training.sparse_gradients=true"}), "compute");
-  EXPECT_THAT(result_of("choose", c.path)["best"]["cluster"].get<std::string>(), ::testing::ContainsRegex("^1 x [a-z_0-9]+ .[48] "));
+  EXPECT_THAT(result_of("choose", c.path)["best"]["cluster"].get<std::string>(),
+              ::testing::ContainsRegex("^1 x [a-z_0-9]+ .[48] "));
 }
 
 TEST(Cases, GpusBuyNothingForASmallCnn) {
@@ -48,7 +50,10 @@ TEST(Cases, GpusBuyNothingForASmallCnn) {
   EXPECT_EQ(c.kind(), "server_cpu");
   EXPECT_LT(speed(c.result) / speed(c.with({"cluster.workers.instance=standard", "cluster.workers.count=5"})), 1.05);
   EXPECT_THAT(result_of("choose", c.path)["best"]["cluster"].get<std::string>(), HasSubstr("cores"));
-  EXPECT_THAT(result_of("choose", c.path, {"training.batch_size=2048", "goal.samples=1B", "goal.deadline=20h"})["best"]["cluster"].get<std::string>(), HasSubstr("K80"));
+  EXPECT_THAT(result_of("choose", c.path,
+                        {"training.batch_size=2048", "goal.samples=1B", "goal.deadline=20h"})["best"]["cluster"]
+                  .get<std::string>(),
+              HasSubstr("K80"));
 }
 
 TEST(Cases, TheCoordinatorIsToldFromTheServersMessages) {
@@ -57,7 +62,8 @@ TEST(Cases, TheCoordinatorIsToldFromTheServersMessages) {
   EXPECT_GT(c.gain("steps_per_execution"), 1.5);
   const Json relieved = c.with({"training.steps_per_execution=50"});
   EXPECT_EQ(relieved["bottleneck"]["kind"], "server_cpu");
-  EXPECT_GT(speed(c.with({"training.steps_per_execution=50", "training.placement=round_robin"})), speed(relieved) * 1.3);
+  EXPECT_GT(speed(c.with({"training.steps_per_execution=50", "training.placement=round_robin"})),
+            speed(relieved) * 1.3);
 }
 
 TEST(Cases, InputStarvesTheGpus) {
@@ -94,7 +100,9 @@ TEST(Cases, MoreCoresDoNothingForATinyModel) {
   EXPECT_THAT(c.warnings(), HasSubstr("56 threads exceed the 28 cores"));
   EXPECT_LT(speed(c.result) / speed(c.with({"training.threads=1"})), 1.3);
   EXPECT_EQ(c.with({"training.threads=28"})["warnings"].size(), 0);
-  EXPECT_GT(speed(c.with({"training.batch_size=100k"})) / speed(c.with({"training.batch_size=100k", "training.threads=1"})), 8);
+  EXPECT_GT(
+      speed(c.with({"training.batch_size=100k"})) / speed(c.with({"training.batch_size=100k", "training.threads=1"})),
+      8);
 }
 
 TEST(Cases, TheServersSoftwareMakesAFasterNetworkUseless) {
@@ -125,16 +133,19 @@ TEST(Cases, GatheredSparseRowsLoseToADenseRing) {
   EXPECT_EQ(c.kind(), "worker_network");
   EXPECT_GT(c.gain("dense tensor"), 1.5);
   EXPECT_LE(c.result["tables"][0]["dense_wins_from_workers"], 4);
-  EXPECT_GT(speed(c.with({"training.batch_size=1"})), speed(c.with({"training.batch_size=1", "training.sparse_gradients=false"})));
+  EXPECT_GT(speed(c.with({"training.batch_size=1"})),
+            speed(c.with({"training.batch_size=1", "training.sparse_gradients=false"})));
 }
 
 TEST(Cases, MoreShardsMeanMoreMessages) {
   const Case c(12);
   EXPECT_EQ(c.kind(), "server_cpu");
   const Json whole = c.with({"training.placement=partitioned"});
-  EXPECT_LT(whole["servers"][0]["messages_per_step"].get<double>(), c.result["servers"][0]["messages_per_step"].get<double>() / 2);
+  EXPECT_LT(whole["servers"][0]["messages_per_step"].get<double>(),
+            c.result["servers"][0]["messages_per_step"].get<double>() / 2);
   EXPECT_GT(speed(whole), speed(c.result) * 1.15);
-  EXPECT_LT(speed(c.with({"training.placement=partitioned", "costs.server_message=0s"})), speed(c.with({"costs.server_message=0s"})));
+  EXPECT_LT(speed(c.with({"training.placement=partitioned", "costs.server_message=0s"})),
+            speed(c.with({"costs.server_message=0s"})));
 }
 
 TEST(Cases, OneTcpFlowMakesTwoMachinesSlowerThanOne) {
@@ -163,7 +174,8 @@ TEST(Cases, CheckpointStallsCountInTheTimeToFinish) {
 
 TEST(Cases, AdviceReproducesWithItsSettings) {
   const Case c(1);
-  for (const Json& advice : c.result["advice"]) EXPECT_EQ(speed(c.with(as_changes(advice["set"]))), speed(advice)) << advice["text"];
+  for (const Json& advice : c.result["advice"])
+    EXPECT_EQ(speed(c.with(as_changes(advice["set"]))), speed(advice)) << advice["text"];
 }
 
 }  // namespace scalecast::testing

@@ -14,7 +14,8 @@ namespace scalecast::testing {
 using Json = nlohmann::json;
 
 /// The --json result of a command on a scenario, each change being one --set.
-inline Json result_of(const std::string& command, const std::string& path, const Names& changes = {}, Names flags = {}) {
+inline Json result_of(const std::string& command, const std::string& path, const Names& changes = {},
+                      Names flags = {}) {
   flags.insert(flags.begin(), {command, path, "--json"});
   for (const std::string& change : changes) flags.insert(flags.end(), {"--set", change});
   return run_scalecast(flags).json();

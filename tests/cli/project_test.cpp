@@ -32,7 +32,8 @@ TEST(Commands, UsageErrorsExitWithTwoAndHelpShowsAnExample) {
 }
 
 TEST(Commands, ListFiltersByCloudAndGpu) {
-  const Json instances = run_scalecast({"list", "instances", "--cloud", "AWS", "--gpu", "a100", "--json"}).json()["instances"];
+  const Json instances =
+      run_scalecast({"list", "instances", "--cloud", "AWS", "--gpu", "a100", "--json"}).json()["instances"];
   ASSERT_EQ(instances.size(), 2);
   EXPECT_EQ(instances[1]["name"], "p4de.24xlarge");
 }
@@ -51,7 +52,8 @@ TEST(Manual, ItsCommandsRunAndPrintWhatItShows) {
   int commands = 0;
   for (const std::string& page : pages) {
     const Scratch scratch;
-    std::filesystem::copy(source_path("scenarios"), scratch.path("scenarios"), std::filesystem::copy_options::recursive);
+    std::filesystem::copy(source_path("scenarios"), scratch.path("scenarios"),
+                          std::filesystem::copy_options::recursive);
     std::filesystem::create_directory_symlink(beside(program_path(), "."), scratch.path("build"));
     std::string block, file, content, output;
     for (const std::string& line : split(read_text(page), '\n')) {
@@ -63,7 +65,8 @@ TEST(Manual, ItsCommandsRunAndPrintWhatItShows) {
         if (content.empty() && line.starts_with("# ") && line.ends_with(".yaml")) file = line.substr(2);
         content += line + "\n";
       } else if (block == "console" && line.starts_with("$ ")) {
-        const Finished run = run_shell("cd " + shell_word(scratch.path("")) + " && PATH=$PWD/build:$PATH && " + line.substr(2));
+        const Finished run =
+            run_shell("cd " + shell_word(scratch.path("")) + " && PATH=$PWD/build:$PATH && " + line.substr(2));
         EXPECT_EQ(run.status, 0) << page << ": " << line << "\n" << run.err;
         output = run.out;
         ++commands;
@@ -76,19 +79,23 @@ TEST(Manual, ItsCommandsRunAndPrintWhatItShows) {
 }
 
 TEST(Layering, NoFolderIncludesOneAboveIt) {
-  const std::map<std::string, int> level = {{"core", 0}, {"model", 1}, {"train", 2}, {"sim", 3}, {"exec", 3}, {"calibrate", 4},
-                                            {"advise", 5}, {"reports", 6}, {"cli", 7}, {"bench", 8}, {"tests", 8}};
-  const std::map<std::string, std::string> library_homes = {{"simgrid/", "sim"}, {"grpc", "exec"}, {"dnnl", "exec"}, {"oneapi/", "exec"},
-                                                            {"cud", "exec"}, {"yaml-cpp/", "core"}, {"CLI/", "cli"}, {"onnx/", "model"}};
+  const std::map<std::string, int> level = {{"core", 0}, {"model", 1},     {"train", 2},  {"sim", 3},
+                                            {"exec", 3}, {"calibrate", 4}, {"advise", 5}, {"reports", 6},
+                                            {"cli", 7},  {"bench", 8},     {"tests", 8}};
+  const std::map<std::string, std::string> library_homes = {
+      {"simgrid/", "sim"}, {"grpc", "exec"},      {"dnnl", "exec"}, {"oneapi/", "exec"},
+      {"cud", "exec"},     {"yaml-cpp/", "core"}, {"CLI/", "cli"},  {"onnx/", "model"}};
   int includes = 0;
   for (const auto& [folder, height] : level) {
     for (const char* extension : {".hpp", ".cpp", ".cu"}) {
       for (const std::string& path : height < 8 ? files_under(folder, extension) : Names()) {
         for (const std::string& line : split(read_text(path), '\n')) {
-          for (const auto& [prefix, home] : library_homes) EXPECT_TRUE(!line.starts_with("#include <" + prefix) || folder == home) << path << ": " << line;
+          for (const auto& [prefix, home] : library_homes)
+            EXPECT_TRUE(!line.starts_with("#include <" + prefix) || folder == home) << path << ": " << line;
           if (!line.starts_with("#include \"")) continue;
           const auto included = level.find(split(line.substr(10), '/')[0]);
-          EXPECT_TRUE(included == level.end() || included->first == folder || included->second < height) << path << ": " << line;
+          EXPECT_TRUE(included == level.end() || included->first == folder || included->second < height)
+              << path << ": " << line;
           ++includes;
         }
       }

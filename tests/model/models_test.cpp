@@ -9,10 +9,19 @@ namespace scalecast::testing {
 TEST(Zoo, ParameterCountsAreThoseOfTheReferenceImplementations) {
   const std::map<std::string, Count> expected = {
       // torchvision, with aux_logits=False for Inception
-      {"alexnet", 61'100'840}, {"vgg16", 138'357'544}, {"resnet18", 11'689'512}, {"resnet50", 25'557'032},
-      {"resnet101", 44'549'160}, {"resnet152", 60'192'808}, {"inception3", 23'834'568},
+      {"alexnet", 61'100'840},
+      {"vgg16", 138'357'544},
+      {"resnet18", 11'689'512},
+      {"resnet50", 25'557'032},
+      {"resnet101", 44'549'160},
+      {"resnet152", 60'192'808},
+      {"inception3", 23'834'568},
       // Hugging Face's BertModel, GPT2LMHeadModel and LlamaForCausalLM
-      {"bert-base", 109'482'240}, {"bert-large", 335'141'888}, {"gpt2", 124'439'808}, {"gpt2-large", 774'030'080}, {"llama3-8b", 8'030'261'248},
+      {"bert-base", 109'482'240},
+      {"bert-large", 335'141'888},
+      {"gpt2", 124'439'808},
+      {"gpt2-large", 774'030'080},
+      {"llama3-8b", 8'030'261'248},
       {"lstm", 10000 * 650 + 2 * (8 * 650 * 650 + 8 * 650) + 650 * 10000 + 10000},
       {"wide-and-deep", 1'000'000 * 34 + 846 * 1024 + 1025 * 512 + 513 * 256 + 257 * 2}};
   for (const BuiltInModel& model : built_in_models()) {
@@ -39,10 +48,14 @@ TEST(Zoo, ATypicalModelHasExactlyItsParameters) {
 }
 
 TEST(Catalog, ShortAndOddNamesResolve) {
-  const std::map<std::string, std::string> names = {
-      {"v100", "V100-SXM2-16GB"}, {"Tesla V100-SXM2-32GB", "V100-SXM2-32GB"}, {"NVIDIA_TESLA_P100", "P100-PCIe-16GB"},
-      {"NVIDIA A100 80GB PCIe", "A100-PCIe-80GB"}, {"NVIDIA H100 80GB HBM3", "H100-SXM5-80GB"},
-      {"GeForce RTX 2080 Ti", "RTX2080Ti"}, {"V100-32GB", "V100-SXM2-32GB"}, {"a 10g", "A10G"}};
+  const std::map<std::string, std::string> names = {{"v100", "V100-SXM2-16GB"},
+                                                    {"Tesla V100-SXM2-32GB", "V100-SXM2-32GB"},
+                                                    {"NVIDIA_TESLA_P100", "P100-PCIe-16GB"},
+                                                    {"NVIDIA A100 80GB PCIe", "A100-PCIe-80GB"},
+                                                    {"NVIDIA H100 80GB HBM3", "H100-SXM5-80GB"},
+                                                    {"GeForce RTX 2080 Ti", "RTX2080Ti"},
+                                                    {"V100-32GB", "V100-SXM2-32GB"},
+                                                    {"a 10g", "A10G"}};
   for (const auto& [written, meant] : names) EXPECT_EQ(Catalog::built_in().gpu(written).name, meant);
   EXPECT_THAT(input_error([] { Catalog::built_in().instance("p3.2xlarg"); }), HasSubstr("did you mean \"p3.2xlarge\""));
   EXPECT_EQ(Catalog::built_in().find_gpu("V100-80GB"), nullptr);

@@ -7,8 +7,10 @@
 
 namespace scalecast::testing {
 
-static Scenario planned(const std::string& model, const std::string& training, const std::string& cluster = "workers: {count: 2}") {
-  return ScenarioFile::parse("model: " + model + "\ntraining: {" + training + "}\ncluster: {" + cluster + "}", "s").resolve();
+static Scenario planned(const std::string& model, const std::string& training,
+                        const std::string& cluster = "workers: {count: 2}") {
+  return ScenarioFile::parse("model: " + model + "\ntraining: {" + training + "}\ncluster: {" + cluster + "}", "s")
+      .resolve();
 }
 
 TEST(Buckets, PyTorchGivesResNet50ItsFiveAllReduces) {
@@ -17,12 +19,14 @@ TEST(Buckets, PyTorchGivesResNet50ItsFiveAllReduces) {
   for (const Task& task : plan.tasks) {
     if (task.kind == TaskKind::all_reduce) elements.push_back(plan.payload(task).value / 4);
   }
-  EXPECT_THAT(elements, ::testing::ElementsAre(2'049'000, 7'875'584, 6'563'840, 6'637'568, 2'431'040));  // From a DDP trace.
+  EXPECT_THAT(elements,
+              ::testing::ElementsAre(2'049'000, 7'875'584, 6'563'840, 6'637'568, 2'431'040));  // From a DDP trace.
 }
 
 TEST(Placement, OnlySplittingSavesVgg16FromItsLargestLayer) {
   const auto busiest_share = [](const std::string& placement, int servers) {
-    const StepPlan plan = plan_step(planned("vgg16", "batch_size: 1, placement: " + placement, "servers: {count: " + std::to_string(servers) + "}"));
+    const StepPlan plan = plan_step(planned("vgg16", "batch_size: 1, placement: " + placement,
+                                            "servers: {count: " + std::to_string(servers) + "}"));
     Bytes most;
     for (int server = 0; server < servers; ++server) most = std::max(most, plan.server_payload(server));
     return most / plan.payload_per_step();
@@ -35,14 +39,18 @@ TEST(Placement, OnlySplittingSavesVgg16FromItsLargestLayer) {
 
 TEST(Placement, SparseTablesSendOnlyTheRowsLookedUp) {
   const std::string model = "{layers: [{type: embedding, rows: 1M, width: 16, lookups: 5, gradient: sparse}]}";
-  EXPECT_EQ(plan_step(planned(model, "batch_size: 10", "servers: {count: 1}")).payload_per_step(), Bytes(2 * 50 * (16 * 4 + 8)));
-  EXPECT_EQ(plan_step(planned(model, "batch_size: 10, sparse_gradients: false", "servers: {count: 1}")).payload_per_step(), Bytes(2 * 64e6));
+  EXPECT_EQ(plan_step(planned(model, "batch_size: 10", "servers: {count: 1}")).payload_per_step(),
+            Bytes(2 * 50 * (16 * 4 + 8)));
+  EXPECT_EQ(
+      plan_step(planned(model, "batch_size: 10, sparse_gradients: false", "servers: {count: 1}")).payload_per_step(),
+      Bytes(2 * 64e6));
 }
 
 TEST(Plans, AreValidForEveryModelAndStrategy) {
   for (const BuiltInModel& model : built_in_models()) {
     for (const std::string& strategy : names_of(Strategy{})) {
-      const Scenario scenario = planned(model.name, "batch_size: 2, accumulation: 2, strategy: " + strategy, "workers: {count: 3}, servers: {count: 3}");
+      const Scenario scenario = planned(model.name, "batch_size: 2, accumulation: 2, strategy: " + strategy,
+                                        "workers: {count: 3}, servers: {count: 3}");
       EXPECT_NO_THROW(verify(plan_step(scenario), *scenario.model)) << model.name << " " << strategy;
     }
   }
@@ -68,7 +76,8 @@ TEST(Memory, MarksWhatCannotFit) {
   EXPECT_TRUE(fits("resnet50", "batch_size: 256, precision: fp16", "gpu: V100"));
   // Adam keeps 16 bytes for each of 8 billion weights, unless they are sharded.
   EXPECT_FALSE(fits("llama3-8b", "batch_size: 1, precision: bf16, optimizer: adam", "gpu: H100, gpus: 8"));
-  EXPECT_TRUE(fits("llama3-8b", "batch_size: 1, precision: bf16, optimizer: adam, strategy: fsdp", "gpu: H100, gpus: 8"));
+  EXPECT_TRUE(
+      fits("llama3-8b", "batch_size: 1, precision: bf16, optimizer: adam, strategy: fsdp", "gpu: H100, gpus: 8"));
 }
 
 }  // namespace scalecast::testing

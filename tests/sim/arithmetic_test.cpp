@@ -16,7 +16,8 @@ cluster: {network: {bandwidth: 1GB/s, latency: 0s}}
 
 static void expect_step(const Names& changes, double seconds) {
   for (const bool exact : {false, true}) {
-    EXPECT_NEAR(predicted(ideal_job, changes, {.exact = exact}).step.value, seconds, seconds * 0.005) << join(changes, " ") << (exact ? " exact" : "");
+    EXPECT_NEAR(predicted(ideal_job, changes, {.exact = exact}).step.value, seconds, seconds * 0.005)
+        << join(changes, " ") << (exact ? " exact" : "");
   }
 }
 
@@ -39,14 +40,18 @@ TEST(Arithmetic, WorkersShareOneServersLink) {
 
 TEST(Arithmetic, ShardedServersDivideTheLoad) {
   expect_step({"cluster.workers.count=8", "cluster.servers.count=4", "training.placement=sharded"}, 0.2 + 0.3 + 0.2);
-  expect_step({"cluster.workers.count=2", "cluster.servers.count=8", "training.placement=sharded"}, 0.5);  // The workers' own links.
-  expect_step({"cluster.workers.count=8", "cluster.servers.count=4"}, 0.4 + 0.3 + 0.4);                    // Two whole variables.
-  expect_step({"cluster.workers.count=4", "cluster.servers.count=4", "training.placement=sharded", "cluster.servers.location=colocated"}, 0.075 + 0.3 + 0.075);
+  expect_step({"cluster.workers.count=2", "cluster.servers.count=8", "training.placement=sharded"},
+              0.5);                                                                      // The workers' own links.
+  expect_step({"cluster.workers.count=8", "cluster.servers.count=4"}, 0.4 + 0.3 + 0.4);  // Two whole variables.
+  expect_step({"cluster.workers.count=4", "cluster.servers.count=4", "training.placement=sharded",
+               "cluster.servers.location=colocated"},
+              0.075 + 0.3 + 0.075);
 }
 
 TEST(Arithmetic, RingsMoveTwiceTheDataLessOneShare) {
   for (const int n : {2, 5, 16}) {
-    const Names ring = {"training.strategy=allreduce", "cluster.workers.count=" + std::to_string(n), "training.bucket_size=1GB", "cluster.network.latency=1ms"};
+    const Names ring = {"training.strategy=allreduce", "cluster.workers.count=" + std::to_string(n),
+                        "training.bucket_size=1GB", "cluster.network.latency=1ms"};
     expect_step(ring, 0.3 + 2 * (n - 1) * (0.1 / n + 0.001));
   }
   expect_step({"training.strategy=allreduce", "cluster.workers.count=2", "training.overlap=true"}, 0.3 + 0.05);
@@ -64,14 +69,16 @@ TEST(Arithmetic, TheNarrowestLinkSetsThePace) {
   expect_step(with({"cluster.network.rack_size=2", "cluster.network.oversubscription=4"}), 0.3 + 0.3);
   expect_step(with({"cluster.workers=[{count: 3}, {count: 1, bandwidth: 0.25GB/s}]"}), 0.3 + 0.6);
   expect_step(with({"cluster.network.bandwidth_per_cpu=0.25GB/s", "cluster.workers.cpus=2"}), 0.3 + 0.3);
-  expect_step({"cluster.workers.count=4", "cluster.network.rack_size=4", "cluster.network.oversubscription=8"}, 0.8 + 0.3 + 0.8);
+  expect_step({"cluster.workers.count=4", "cluster.network.rack_size=4", "cluster.network.oversubscription=8"},
+              0.8 + 0.3 + 0.8);
 }
 
 TEST(Arithmetic, InputCoordinatorCheckpointsAndStragglers) {
   expect_step({"training.strategy=single", "training.input.samples_per_second_per_host=5"}, 2);
   expect_step({"training.strategy=single", "training.checkpoint={interval: 10s, stall: 5s}"}, 0.45);
   expect_step({"training.strategy=ps_async", "training.steps_per_execution=4", "costs.dispatch=400ms"}, 0.6);
-  const Names late = {"training.strategy=allreduce", "cluster.workers.count=2", "training.stragglers={probability: 0.25, delay: 1s}"};
+  const Names late = {"training.strategy=allreduce", "cluster.workers.count=2",
+                      "training.stragglers={probability: 0.25, delay: 1s}"};
   const double expected = 0.4 + (1 - 0.75 * 0.75);
   EXPECT_NEAR(predicted(ideal_job, late).step.value, expected, 0.005);
   EXPECT_NEAR(predicted(ideal_job, late, {.exact = true}).step.value, expected, 0.05);
@@ -80,13 +87,16 @@ TEST(Arithmetic, InputCoordinatorCheckpointsAndStragglers) {
 TEST(Arithmetic, TheSlowestOfManyFollowsOrderStatistics) {
   // The largest of 10 and of 100 standard normal values averages 1.539 and 2.508.
   for (const auto& [count, largest] : {std::pair{"10", 1.539}, {"100", 2.508}}) {
-    expect_step({"training.strategy=allreduce", std::string("cluster.workers.count=") + count, "training.jitter=0.1", "cluster.network.bandwidth=100TB/s"}, 0.3 * (1 + 0.1 * largest));
+    expect_step({"training.strategy=allreduce", std::string("cluster.workers.count=") + count, "training.jitter=0.1",
+                 "cluster.network.bandwidth=100TB/s"},
+                0.3 * (1 + 0.1 * largest));
   }
 }
 
 TEST(Spot, ExpectedTimeMatchesAMonteCarloRunAndYoungsInterval) {
-  const ScenarioFile file = ScenarioFile::parse(ideal_job + "goal: {samples: 1M, startup: 100s, preemptions_per_hour: 1}", "s",
-                                                {parse_setting("cluster.workers={spot: true, price: 1}"), parse_setting("training.checkpoint.stall=2s")});
+  const ScenarioFile file = ScenarioFile::parse(
+      ideal_job + "goal: {samples: 1M, startup: 100s, preemptions_per_hour: 1}", "s",
+      {parse_setting("cluster.workers={spot: true, price: 1}"), parse_setting("training.checkpoint.stall=2s")});
   const Finish finish = finish_of(read_goal(file.document()["goal"]), file.resolve(), 1);
   const double interval = finish.checkpoint_interval->value;
   EXPECT_NEAR(interval, std::sqrt(2 * 2 * 3600), 2);  // Young 1974, for a short checkpoint.

@@ -27,8 +27,9 @@ TEST(Observations, OneFixesTheDeviceAndTheRangeWidensWithDistance) {
 
 TEST(Observations, ASecondRecoversAHiddenCostOfTheNetwork) {
   const std::string hidden = "costs.link_efficiency=0.7";
-  const std::string both = fmt::format("observed=[{{samples_per_second: 400, set: {{cluster.workers.count: 1}}}}, {{samples_per_second: {}}}]",
-                                       predicted(observed_job, {hidden}).samples_per_second);
+  const std::string both = fmt::format(
+      "observed=[{{samples_per_second: 400, set: {{cluster.workers.count: 1}}}}, {{samples_per_second: {}}}]",
+      predicted(observed_job, {hidden}).samples_per_second);
   const double truth = predicted(observed_job, {hidden, "cluster.workers.count=16"}).samples_per_second;
   const Prediction blind = predicted(observed_job, {"cluster.workers.count=16"});
   const Prediction fitted = predicted(observed_job, {both, "cluster.workers.count=16"});
@@ -39,21 +40,30 @@ TEST(Observations, ASecondRecoversAHiddenCostOfTheNetwork) {
 }
 
 TEST(Observations, ContradictionsAreReported) {
-  const auto warnings = [](const std::string& observed) { return join(predicted(observed_job, {"observed=" + observed}).warnings, " "); };
-  EXPECT_THAT(warnings("[{samples_per_second: 40000, set: {cluster.workers.count: 1}}]"), HasSubstr("contradicts physics"));
+  const auto warnings = [](const std::string& observed) {
+    return join(predicted(observed_job, {"observed=" + observed}).warnings, " ");
+  };
+  EXPECT_THAT(warnings("[{samples_per_second: 40000, set: {cluster.workers.count: 1}}]"),
+              HasSubstr("contradicts physics"));
   EXPECT_THAT(warnings("[{samples_per_second: 3100}]"), HasSubstr("the workers' links allow at most"));
-  EXPECT_THAT(warnings("[{samples_per_second: 400, set: {cluster.workers.count: 1}}, {samples_per_second: 200, set: {cluster.workers.count: 1}}]"),
+  EXPECT_THAT(warnings("[{samples_per_second: 400, set: {cluster.workers.count: 1}}, {samples_per_second: 200, set: "
+                       "{cluster.workers.count: 1}}]"),
               HasSubstr("contradicts the others"));
   EXPECT_EQ(warnings("[{samples_per_second: 400, set: {cluster.workers.count: 1}}]"), "");
 }
 
 TEST(Observations, AnUnnamedGpuNeedsSomeSourceOfTime) {
-  EXPECT_THAT(input_error([] { predicted("model: resnet50\ntraining: {batch_size: 8}"); }), HasSubstr("nothing says how fast"));
+  EXPECT_THAT(input_error([] { predicted("model: resnet50\ntraining: {batch_size: 8}"); }),
+              HasSubstr("nothing says how fast"));
 }
 
 TEST(Profiles, LoopbackIsNeverTakenForTheClustersBandwidth) {
-  const std::string job = "model: {layers: [{parameters: 25M, forward: 1ms}]}\ntraining: {batch_size: 1, framework: native, strategy: ps_sync}";
-  Profile profile{.transfers = TransferProfile{.loopback = true, .one_stream = gbps(80), .many_streams = gbps(80), .bytes_per_cpu_second = gbps(800)}};
+  const std::string job =
+      "model: {layers: [{parameters: 25M, forward: 1ms}]}\ntraining: {batch_size: 1, framework: native, strategy: "
+      "ps_sync}";
+  Profile profile{
+      .transfers = TransferProfile{
+          .loopback = true, .one_stream = gbps(80), .many_streams = gbps(80), .bytes_per_cpu_second = gbps(800)}};
   EXPECT_GT(predicted(job, {}, {}, profile).step.value, 2 * 0.08);  // Two transfers at the assumed 10 Gbps.
   profile.transfers->loopback = false;
   EXPECT_LT(predicted(job, {}, {}, profile).step.value, 0.08);
@@ -61,7 +71,8 @@ TEST(Profiles, LoopbackIsNeverTakenForTheClustersBandwidth) {
 }
 
 TEST(Profiles, KernelTimesAreUsedAndCarriedToOtherBatchesAndGpus) {
-  const std::string job = "model: resnet18\ntraining: {batch_size: 128, framework: ideal}\ncluster: {workers: {gpu: T4}}";
+  const std::string job =
+      "model: resnet18\ntraining: {batch_size: 128, framework: ideal}\ncluster: {workers: {gpu: T4}}";
   const Scenario scenario = ScenarioFile::parse(job, "s").resolve();
   Profile profile{.compute = ComputeProfile{.device = "cuda", .name = "Tesla T4", .batch = 128}};
   int kernels = 0;

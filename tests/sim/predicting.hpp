@@ -8,7 +8,8 @@
 
 namespace scalecast::testing {
 
-inline Prediction predicted(const std::string& yaml, const Names& changes = {}, SimulationOptions options = {}, std::optional<Profile> profile = {}) {
+inline Prediction predicted(const std::string& yaml, const Names& changes = {}, SimulationOptions options = {},
+                            std::optional<Profile> profile = {}) {
   Settings settings;
   for (const std::string& change : changes) settings.push_back(parse_setting(change));
   const ScenarioFile file = ScenarioFile::parse(yaml, "s.yaml", settings);

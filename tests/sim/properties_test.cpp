@@ -13,14 +13,18 @@ TEST(Properties, NothingBeatsComputeAndLinksAndBytesAreConserved) {
     const SimulationResult result = predictor.simulate(prepared);
     SCOPED_TRACE(seed);
     Seconds compute;
-    for (const Operator& layer : prepared.scenario.model->operators()) compute += std::get<op::Timed>(layer.operation).forward * 3;
+    for (const Operator& layer : prepared.scenario.model->operators())
+      compute += std::get<op::Timed>(layer.operation).forward * 3;
     EXPECT_GE(result.step.value, compute.value * 0.995);
     EXPECT_LE(result.samples_per_second, predictor.speed_bound(prepared.scenario));
-    for (int server = 0; server < prepared.plan.servers && cluster.servers.location == ServerLocation::dedicated; ++server) {
-      EXPECT_LE(prepared.plan.server_payload(server).value / 2 * cluster.worker_count() / result.step.value, cluster.servers.bandwidth.value * 1.005);
+    for (int server = 0; server < prepared.plan.servers && cluster.servers.location == ServerLocation::dedicated;
+         ++server) {
+      EXPECT_LE(prepared.plan.server_payload(server).value / 2 * cluster.worker_count() / result.step.value,
+                cluster.servers.bandwidth.value * 1.005);
     }
     if (prepared.plan.servers > 0) {
-      EXPECT_NEAR(result.payload_per_step.value, 8.0 * static_cast<double>(prepared.scenario.model->trainable_parameters()), 1);
+      EXPECT_NEAR(result.payload_per_step.value,
+                  8.0 * static_cast<double>(prepared.scenario.model->trainable_parameters()), 1);
     }
     Seconds path;
     for (const Delay& delay : result.critical_path) path += delay.time;
@@ -32,7 +36,8 @@ TEST(Properties, MoreBandwidthIsNeverClearlySlower) {
   for (unsigned seed = 2000; seed < 2080; ++seed) {
     const std::string yaml = RandomScenario(seed).yaml();
     const Prediction slower = predicted(yaml, {"cluster.network.bandwidth=4Gbps"});
-    EXPECT_GE(predicted(yaml, {"cluster.network.bandwidth=6Gbps"}).samples_per_second, slower.samples_per_second * 0.98) << seed;
+    EXPECT_GE(predicted(yaml, {"cluster.network.bandwidth=6Gbps"}).samples_per_second, slower.samples_per_second * 0.98)
+        << seed;
   }
 }
 
@@ -48,7 +53,8 @@ TEST(Properties, ShortcutsStayWithinTwoPercentOfExact) {
 }
 
 TEST(Properties, TheSameSeedGivesTheSameBits) {
-  const std::string yaml = "model: alexnet\ntraining: {batch_size: 64}\ncluster: {workers: {count: 3, gpu: T4}, servers: {count: 1}}";
+  const std::string yaml =
+      "model: alexnet\ntraining: {batch_size: 64}\ncluster: {workers: {count: 3, gpu: T4}, servers: {count: 1}}";
   EXPECT_EQ(predicted(yaml, {}, {.seed = 5}).samples_per_second, predicted(yaml, {}, {.seed = 5}).samples_per_second);
   EXPECT_NE(predicted(yaml, {}, {.seed = 5}).samples_per_second, predicted(yaml, {}, {.seed = 6}).samples_per_second);
 }
