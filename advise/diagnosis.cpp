@@ -157,7 +157,7 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
     found.push_back(fmt::format("It does not fit: a GPU needs {} and has {}. Lower the batch size, or use fsdp.",
                                 show(p.memory.total()), show(*p.memory.capacity)));
   }
-  if (p.bottleneck.kind == server_network && share_of(p, server_network) > 0.75) {
+  if (p.bottleneck.kind == server_network && p.split.communication > p.step * 0.75) {
     found.emplace_back(
         "A server's link this saturated risks time-outs and session restarts, which would make it slower still.");
   }

@@ -14,7 +14,6 @@ import time
 
 from real_runs import PROGRAM, Json, markdown_table, scalecast, scenario_file
 
-
 REPEATS = 7
 
 
@@ -81,7 +80,9 @@ def simulation_rows() -> list[list[object]]:
         cost = simulate(job("resnet50", "ps_async", workers, 1, 64))
         rows.append(row(f"resnet50, {workers:,} asynchronous workers, 64 servers", large * (workers == 1024), cost))
     for count in (100, 1000, 10000):
-        rows.append(row(f"{count:,} tensors, 64 workers, 8 servers", "", simulate(job(tensors(count), "ps_sync", 64, 1, 8))))
+        rows.append(
+            row(f"{count:,} tensors, 64 workers, 8 servers", "", simulate(job(tensors(count), "ps_sync", 64, 1, 8)))
+        )
     return rows
 
 
@@ -112,7 +113,9 @@ def search_rows() -> list[list[object]]:
 
 
 def main() -> None:
-    print(markdown_table(["`simulate --json`, advice included", "CPU time", "Peak memory", "Target"], simulation_rows()))
+    print(
+        markdown_table(["`simulate --json`, advice included", "CPU time", "Peak memory", "Target"], simulation_rows())
+    )
     print(markdown_table(["Search", "Candidates", "Simulated", "Wall time", "Candidates a second"], search_rows()))
 
 

@@ -16,6 +16,15 @@ struct Effort {
   int least, most;
 };
 
+/// The least time between two asynchronous workers' steps that the busiest server's link allows.
+double turn_of(const Simulation& simulation) {
+  const Cluster& cluster = simulation.scenario.cluster;
+  std::vector<Bytes> load(simulation.plan.servers);
+  for (const Piece& piece : simulation.plan.pieces) load[piece.server] += piece.values + piece.ids;
+  const double remote = cluster.servers.location == ServerLocation::dedicated ? 1 : 1 - 1.0 / cluster.worker_count();
+  return (std::ranges::max(load) * remote / cluster.servers.bandwidth).value;
+}
+
 Effort effort_for(const Simulation& simulation, const Runner& runner) {
   const Training& training = simulation.scenario.training;
   if (runner.layout.mode == Layout::Mode::in_step) {
@@ -31,7 +40,11 @@ Effort effort_for(const Simulation& simulation, const Runner& runner) {
     return {std::clamp(affordable, 3, 9), std::clamp(affordable, 3, 60)};
   if (simulation.groups[0].costs.drift <= 1 && simulation.groups[0].costs.jitter == 0) return {24, 24};
   const int most = std::clamp(affordable, 40, 2000);
-  return {simulation.options.exact ? most : 20, most};
+  // Workers can stay out of each other's way for a long while, so the more that meeting costs, the longer they run.
+  const double turn = turn_of(simulation);
+  const double at_stake = turn * (simulation.plan.workers - 1) / (runner.device_seconds(0) + turn);
+  const double wanted = simulation.options.exact ? most : 1e4 * at_stake * at_stake;
+  return {static_cast<int>(std::clamp<double>(wanted, 20, most)), most};
 }
 
 class Together {
@@ -72,15 +85,6 @@ class Together {
 
  private:
   bool drifting() const { return !simulation_.plan.synchronous() && runner_.layout.mode == Layout::Mode::each_worker; }
-
-  /// The least time between two workers' steps that the busiest server's link allows.
-  double turn() const {
-    const Cluster& cluster = simulation_.scenario.cluster;
-    std::vector<Bytes> load(simulation_.plan.servers);
-    for (const Piece& piece : simulation_.plan.pieces) load[piece.server] += piece.values + piece.ids;
-    const double remote = cluster.servers.location == ServerLocation::dedicated ? 1 : 1 - 1.0 / cluster.worker_count();
-    return (std::ranges::max(load) * remote / cluster.servers.bandwidth).value;
-  }
 
   /// Asynchronous workers start evenly spread over a step, where a long run would take them.
   double head_start(const Worker& worker) const {
@@ -180,7 +184,7 @@ class Together {
   std::vector<Moment> rounds_ = {0};       ///< When all had done one more.
   Moment first_workers_last_ = 0;
   double bytes_ = 0;
-  double turn_ = drifting() ? turn() : 0;
+  double turn_ = drifting() ? turn_of(simulation_) : 0;
   double last_turn_ = -turn_;
   bool over_ = false;
 };
