@@ -86,11 +86,13 @@ class Together {
  private:
   bool drifting() const { return !simulation_.plan.synchronous() && runner_.layout.mode == Layout::Mode::each_worker; }
 
-  /// Asynchronous workers start evenly spread over a step, where a long run would take them.
+  /// Ideal asynchronous workers start evenly spread over a step. Others start closer, because a shared link parts
+  /// them much sooner than jitter would bring them together.
   double head_start(const Worker& worker) const {
     if (!drifting()) return 0;
-    return worker.index *
-           std::max(turn_, (runner_.device_seconds(worker.of.group) + 2 * turn_) / simulation_.plan.workers);
+    const double even =
+        std::max(turn_, (runner_.device_seconds(worker.of.group) + 2 * turn_) / simulation_.plan.workers);
+    return worker.index * even / (simulation_.groups[0].costs.drift > 1 ? 3 : 1);
   }
 
   /// Without drift nothing would part two workers that have met, so ideal workers wait for their turn.
