@@ -25,7 +25,7 @@ defaults:
   jitter: 0.0179  # fit 0.015
   host_noise: 9.72 ms  # fit 5ms
   overlap_cost: 0.543  # fit 0.2
-  dispatch: 2 ms
+  dispatch: 2.1 ms  # bench/tensorflow_costs.py: the coordinator's CPU time, averaged over 1, 2 and 4 workers
   drift: 4
   server_message: 50 us
   server_rate: 500 MB/s
@@ -82,8 +82,8 @@ frameworks:
     sync_overhead: 24.3 us  # fit 30us
     host_noise: 2.93 ms  # fit 5ms
     overlap_cost: 0.354  # fit 0.2
-    server_message: 100 us
-    worker_message: 50 us
+    server_message: 49 us  # bench/tensorflow_costs.py, TensorFlow 2.19
+    worker_message: 45 us  # The same
     server_threads: 6  # fit 8
     server_rate: 188 MB/s  # fit 300MB/s
   pytorch:
