@@ -21,10 +21,10 @@ rules:
 defaults:
   step_overhead: 500 us
   launch: 20 us
-  sync_overhead: 41.2 us  # fit 30us
-  jitter: 0.0179  # fit 0.015
-  host_noise: 9.72 ms  # fit 5ms
-  overlap_cost: 0.543  # fit 0.2
+  sync_overhead: 39.2 us  # fit 30us
+  jitter: 0.0251  # fit 0.015
+  host_noise: 4.46 ms  # fit 5ms
+  overlap_cost: 0.232  # fit 0.2
   dispatch: 2.1 ms  # bench/tensorflow_costs.py: the coordinator's CPU time, averaged over 1, 2 and 4 workers
   drift: 4
   server_message: 50 us
@@ -35,7 +35,7 @@ defaults:
   update_rate: 4 GB/s
   collective_overhead: 30 us
   staged_rate: 1000000 TB/s
-  no_peer_share: 0.7  # fit 0.7
+  no_peer_share: 0.7
   cpu_flops: 2e10
   disk_rate: 1 GB/s
   model_error: 0.3
@@ -44,7 +44,7 @@ transports:
   tcp:
     link_efficiency: 0.956  # 1,448 bytes of payload in a frame of 1,514
     network_hop: 30 us
-    collective_rate: 2.34 GB/s  # fit 2.5GB/s
+    collective_rate: 2.27 GB/s  # fit 2.5GB/s
   rdma:
     link_efficiency: 0.96  # Headers on packets of 4 kB, and line coding
     network_hop: 9 us  # With 5 us of latency, the 14 us of NCCL's src/graph/tuning.cc
@@ -52,10 +52,12 @@ transports:
 
 # Hops are NCCL's own (src/graph/tuning.cc). NVLink rates are those of published nccl-tests curves at 25 to 100 MB.
 interconnects:
+  # Its fitted bus rate is that of rings which cross between sockets, and so through the host in any case.
   pcie3:
-    bus_rate: 5.18 GB/s  # fit 6GB/s
+    bus_rate: 5.03 GB/s  # fit 6GB/s
+    no_peer_share: 1  # fit 0.7
     host_link_rate: 12 GB/s
-    host_rate: 50.4 GB/s  # fit 24GB/s
+    host_rate: 42.3 GB/s  # fit 24GB/s
     gpu_hop: 5.7 us
   pcie4: {bus_rate: 14 GB/s, host_link_rate: 24 GB/s, host_rate: 90 GB/s, gpu_hop: 5.7 us}
   pcie5: {bus_rate: 28 GB/s, host_link_rate: 48 GB/s, host_rate: 180 GB/s, gpu_hop: 5.7 us}
@@ -68,38 +70,38 @@ interconnects:
 collectives:
   nccl: {}
   mpi:
-    staged_rate: 727 MB/s  # fit 1GB/s
+    staged_rate: 724 MB/s  # fit 1GB/s
     collective_overhead: 100 us
   gloo:
     staged_rate: 1.5 GB/s
     collective_overhead: 300 us
-    network_hop: 1.12 ms  # fit 200us
+    network_hop: 265 us  # fit 200us
 
 frameworks:
   typical: {}
   tensorflow:
     launch: 15 us
-    sync_overhead: 24.3 us  # fit 30us
-    host_noise: 2.93 ms  # fit 5ms
-    overlap_cost: 0.354  # fit 0.2
+    sync_overhead: 25.6 us  # fit 30us
+    host_noise: 3.99 ms  # fit 5ms
+    overlap_cost: 0.255  # fit 0.2
     server_message: 49 us  # bench/tensorflow_costs.py, TensorFlow 2.19
     worker_message: 45 us  # The same
-    server_threads: 6  # fit 8
-    server_rate: 188 MB/s  # fit 300MB/s
+    server_threads: 4.92  # fit 8
+    server_rate: 171 MB/s  # fit 300MB/s
   pytorch:
-    host_noise: 9 ms  # fit 5ms
-    sync_overhead: 14.2 us  # fit 30us
-    overlap_cost: 0.15  # fit 0.2
+    host_noise: 6.36 ms  # fit 5ms
+    sync_overhead: 22 us  # fit 30us
+    overlap_cost: 0.156  # fit 0.2
   horovod:
-    sync_overhead: 10.5 us  # fit 30us
-    host_noise: 14.5 ms  # fit 5ms
-    overlap_cost: 0.283  # fit 0.2
-    collective_overhead: 216 us  # fit 200us
+    sync_overhead: 19.1 us  # fit 30us
+    host_noise: 10.1 ms  # fit 5ms
+    overlap_cost: 0.275  # fit 0.2
+    collective_overhead: 155 us  # fit 200us
   byteps:
-    overlap_cost: 0.446  # fit 0.2
+    overlap_cost: 0.417  # fit 0.2
     server_rate: 2 GB/s
     tcp:
-      worker_rate: 3.73 GB/s  # fit 3GB/s
+      worker_rate: 3.14 GB/s  # fit 3GB/s
     rdma:
       worker_rate: 20 GB/s
       server_rate: 5 GB/s
@@ -159,5 +161,5 @@ ranges:
   other_model: 0.25
   other_batch: 0.05
   # Of communication: model_error times the step's lost share, and times this for a factor of e in devices.
-  scale: 0.06
+  scale: 0.11
   half_distance: 0.7  # An observed cluster this far away, in factors of e, halves the doubt.

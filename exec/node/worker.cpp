@@ -52,7 +52,7 @@ NodeRecord WorkerNode::train(TaskLog& log, const std::function<void(Count)>& ste
 }
 
 /// Asynchronous workers that start together pull and push together, which those of a long job have no reason to. So
-/// they are spread over a step during the warm-up, as the simulator spreads them.
+/// they are spread over a step during the warm-up.
 void WorkerNode::spread_out(Seconds step) const {
   if (job_.plan.synchronous() || job_.steps < 5) return;
   std::this_thread::sleep_for(std::chrono::duration<double>(step.value * rank_ / job_.plan.workers));
