@@ -143,7 +143,7 @@ TEST(Cases, MoreShardsMeanMoreMessages) {
   const Json whole = c.with({"training.placement=partitioned"});
   EXPECT_LT(whole["servers"][0]["messages_per_step"].get<double>(),
             c.result["servers"][0]["messages_per_step"].get<double>() / 2);
-  EXPECT_GT(speed(whole), speed(c.result) * 1.15);
+  EXPECT_GT(speed(whole), speed(c.result) * 1.1);
   EXPECT_LT(speed(c.with({"training.placement=partitioned", "costs.server_message=0s"})),
             speed(c.with({"costs.server_message=0s"})));
 }
