@@ -83,7 +83,8 @@ double Predictor::speed_bound(const Scenario& scenario) const {
     const double fastest = times[index].compute.micro_step().value * std::max(0.1, 1 - 3 * times[index].costs.jitter);
     speed += static_cast<double>(scenario.training.batch_size) * group.count * group.devices() / fastest;
   }
-  // Links bound it too: every worker must send its dense gradients, and dedicated servers must take them all.
+  // Links and servers' cores bound it too: every worker must send its dense gradients, and dedicated servers must take
+  // them all and send as much back.
   double dense = 0;
   for (const Variable& variable : scenario.model->variables()) {
     if (variable.trainable && variable.sparse_lookups == 0) dense += static_cast<double>(variable.elements());
@@ -94,8 +95,12 @@ double Predictor::speed_bound(const Scenario& scenario) const {
       (!dedicated && (cluster.servers.count > 0 || cluster.worker_count() == 1)))
     return speed;
   const Cluster& measured = prepared.scenario.cluster;
-  const Bandwidth carried = std::min(measured.workers[0].bandwidth * cluster.worker_count(),
-                                     dedicated ? measured.servers.bandwidth * cluster.servers.count : Bandwidth(1e300));
+  Bandwidth carried = measured.workers[0].bandwidth * cluster.worker_count();
+  if (dedicated) {
+    const Costs& costs = times[0].costs;
+    const Bandwidth served(costs.server_rate * std::min<double>(costs.server_threads, cluster.servers.cpus) / 2);
+    carried = std::min(carried, std::min(measured.servers.bandwidth, served) * cluster.servers.count);
+  }
   const double samples =
       static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation * cluster.workers[0].devices();
   constexpr double sampling_margin = 1.05;  // A run's measured window may catch a little more than its share.

@@ -15,6 +15,7 @@ import time
 from real_runs import PROGRAM, Json, markdown_table, scalecast, scenario_file
 
 REPEATS = 7
+Cost = tuple[float, float, float]  # CPU seconds with advice and without, and peak MiB.
 
 
 def measure(*arguments: str, repeats: int = REPEATS) -> tuple[float, float, float]:
@@ -35,10 +36,10 @@ def measure(*arguments: str, repeats: int = REPEATS) -> tuple[float, float, floa
     return cpu, wall, memory
 
 
-def simulate(scenario: Json) -> tuple[float, float]:
+def simulate(scenario: Json) -> Cost:
     with scenario_file(scenario) as path:
         cpu, _, memory = measure("simulate", str(path), "--json")
-    return cpu, memory
+        return cpu, measure("simulate", str(path), "--json", "--no-advice")[0], memory
 
 
 def job(model: object, strategy: str, machines: int, gpus: int = 1, servers: int = 1) -> Json:
@@ -63,11 +64,11 @@ def tensors(count: int) -> Json:
 
 
 def simulation_rows() -> list[list[object]]:
-    def row(name: str, target: str, cost: tuple[float, float]) -> list[object]:
-        return [name, f"{1000 * cost[0]:.0f} ms", f"{cost[1]:.0f} MiB", target]
+    def row(name: str, target: str, cost: Cost) -> list[object]:
+        return [name, f"{1000 * cost[0]:.0f} ms", f"{1000 * cost[1]:.0f} ms", f"{cost[2]:.0f} MiB", target]
 
     cpu, _, memory = measure("--version")
-    rows = [row("Start-up alone", "", (cpu, memory))]
+    rows = [row("Start-up alone", "", (cpu, cpu, memory))]
     rows.append(row("ASTRA-sim's workload, 1,024 ranks", "100 ms", simulate(astra_workload())))
     models = [model["name"] for model in scalecast("list", "models")["models"]]
     for strategy, machines, gpus in (("allreduce", 8, 8), ("fsdp", 8, 8), ("ps_sync", 64, 1), ("ps_async", 64, 1)):
@@ -95,10 +96,10 @@ def search_rows() -> list[list[object]]:
         "goal": {"samples": "115M", "deadline": "12h"},
     }
     rows: list[list[object]] = []
-    for flags, most_workers in (([], 25), (["--exhaustive"], 3)):
+    for flags in ([], ["--exhaustive"]):
         search = {
             "cluster.workers.instance": machines[:40],
-            "cluster.workers.count": {"from": 2, "to": 1 + 2 * most_workers, "step": 2},
+            "cluster.workers.count": {"from": 2, "to": 50, "step": 2},
             "training.strategy": ["allreduce", "ps_sync", "ps_async"],
             "cluster.servers.count": [2, 8],
             "training.batch_size": [32, 64],
@@ -113,9 +114,8 @@ def search_rows() -> list[list[object]]:
 
 
 def main() -> None:
-    print(
-        markdown_table(["`simulate --json`, advice included", "CPU time", "Peak memory", "Target"], simulation_rows())
-    )
+    header = ["`simulate --json`", "CPU time", "With `--no-advice`", "Peak memory", "Target"]
+    print(markdown_table(header, simulation_rows()), end="\n\n")
     print(markdown_table(["Search", "Candidates", "Simulated", "Wall time", "Candidates a second"], search_rows()))
 
 

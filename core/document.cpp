@@ -29,11 +29,12 @@ bool same_key(std::string_view a, std::string_view b) {
   const auto skip_filler = [](std::string_view& key) {
     while (!key.empty() && (key[0] == '_' || key[0] == '-')) key.remove_prefix(1);
   };
+  const auto lower = [](char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; };
   for (;; a.remove_prefix(1), b.remove_prefix(1)) {
     skip_filler(a);
     skip_filler(b);
     if (a.empty() || b.empty()) return a.empty() && b.empty();
-    if (std::tolower(static_cast<unsigned char>(a[0])) != std::tolower(static_cast<unsigned char>(b[0]))) return false;
+    if (lower(a[0]) != lower(b[0])) return false;
   }
 }
 
