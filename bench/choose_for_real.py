@@ -16,6 +16,7 @@ EVEN, SKEWED = timed_layers([32_000] * 8, 90), timed_layers([4_000, 8_000, 12_00
 SAMPLES = 100_000_000
 ONE_WORKER_HOURS = SAMPLES / (32 / 0.09) / 3600
 RUN_SECONDS = 3.5
+DRIFTING_RUN_SECONDS = 20  # Asynchronous workers drift against each other, so their average takes longer to show.
 
 
 def search(scenario: Json, space: Json, speed_up: float) -> Json:
@@ -43,10 +44,10 @@ SEARCHES = {
 }
 
 
-def measured_hours_and_cost(path: Path, settings: Json) -> tuple[float, float]:
+def measured_hours_and_cost(path: Path, settings: Json, seconds: float) -> tuple[float, float]:
     options = [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
     predicted = scalecast("simulate", path, *options)
-    steps = max(10, round(RUN_SECONDS / predicted["step_seconds"]))
+    steps = max(10, round(seconds / predicted["step_seconds"]))
     run = scalecast("run", path, *options, "--device", "replay", "--shape-links", "--steps", steps)
     hours = SAMPLES / run["measured"]["samples_per_second"] / 3600
     print(f"{settings}: {hours:.1f} h, ${hours * predicted['usd_per_hour']:.0f}", file=sys.stderr)
@@ -56,9 +57,10 @@ def measured_hours_and_cost(path: Path, settings: Json) -> tuple[float, float]:
 def check(name: str, scenario: Json) -> list[object]:
     space, deadline = scenario["search"], float(scenario["goal"]["deadline"].removesuffix("h"))
     candidates = [dict(zip(space, values, strict=True)) for values in itertools.product(*space.values())]
+    seconds = DRIFTING_RUN_SECONDS if scenario["training"]["strategy"] == "ps_async" else RUN_SECONDS
     with scenario_file(scenario) as path:
         best = scalecast("choose", path)["best"]
-        runs = [measured_hours_and_cost(path, settings) for settings in candidates]
+        runs = [measured_hours_and_cost(path, settings, seconds) for settings in candidates]
     start_up = best["hours"] - SAMPLES / best["samples_per_second"] / 3600
     pick = {key: best["set"][key] for key in space}
     hours, cost = runs[candidates.index(pick)]
