@@ -93,11 +93,13 @@ Uncertainty uncertainty_of(const Prepared& prepared, const SimulationResult& res
   }
   const double share = compute_share(result);
   const double error = prepared.costs[0].model_error;
+  const bool drifts = !prepared.plan.synchronous() && prepared.plan.workers > 1 && prepared.costs[0].drift > 1;
+  const double lost_error = drifts ? std::max(error, range_constant("drifting")) : error;
   const double scale =
       range_constant("scale") * std::sqrt(log_distance(scenario.cluster.device_count(), nearest_devices));
   // Compute that is hidden now would show if it were much longer, so a large doubt counts even then.
   const double exposed = std::min(1.0, share + (1 - share) * device);
-  return {std::hypot(device * exposed, misfit), error * std::hypot((1 - share) * nearness, scale)};
+  return {std::hypot(device * exposed, misfit), std::hypot(lost_error * (1 - share) * nearness, error * scale)};
 }
 
 }  // namespace scalecast

@@ -81,8 +81,9 @@ bool is_number(const std::string& text) {
 
 std::vector<Node> parse_csv(std::string_view text, const std::string& file) {
   RecordReader reader(text, file);
-  const std::vector<Node> header = reader.next();
+  std::vector<Node> header = reader.next();
   if (header.empty()) throw InputError({file}, "the file is empty");
+  for (Node& name : header) name = Node::scalar(join(split(name.text(), ' '), "_"), name.position());
   for (auto name = header.begin(); name != header.end(); ++name) {
     const auto same = [&](const Node& other) { return !name->text().empty() && same_key(other.text(), name->text()); };
     if (std::any_of(header.begin(), name, same)) name->fail("repeated column " + quote(name->text()));

@@ -214,6 +214,10 @@ std::vector<Node> parse_yaml_documents(const std::string& text, const std::strin
     const bool unclosed = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR;
     Position where = builder.place(error.mark);
     where.line = std::min(where.line, static_cast<int>(std::ranges::count(trim(text), '\n')) + 1);
+    if (const size_t tab = text.find("\n\t"); tab != std::string::npos) {
+      const int line = static_cast<int>(std::ranges::count(text.substr(0, tab), '\n')) + 2;
+      if (line <= where.line + 1) throw InputError({file, line, 1}, "not valid YAML: indent with spaces, not tabs");
+    }
     throw InputError(where, "not valid YAML: " + (unclosed ? "a quote is never closed" : printable(error.msg)));
   }
   return std::move(builder.documents);

@@ -162,4 +162,5 @@ ranges:
   other_batch: 0.05
   # Of communication: model_error times the step's lost share, and times this for a factor of e in devices.
   scale: 0.11
+  drifting: 0.2  # The least model_error of asynchronous workers, who may take turns or collide; from bench/validate.py.
   half_distance: 0.7  # An observed cluster this far away, in factors of e, halves the doubt.

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
-#include "core/yaml.hpp"
+#include "model/formats/json.hpp"
 
 namespace scalecast {
 namespace {
@@ -89,7 +89,9 @@ Curve read_curve(const Node& node) {
 }
 
 ComputeProfile read_compute(const Node& node) {
-  ComputeProfile compute{field(node, "device").text(), field(node, "name").text(), field(node, "method").text(),
+  const Names devices = {"cpu", "cuda"};
+  const size_t device = field(node, "device").as([&](auto& text) { return index_of_name(text, devices, "device"); });
+  ComputeProfile compute{devices[device], field(node, "name").text(), field(node, "method").text(),
                          whole(node, "threads"), whole(node, "batch")};
   compute.precision = field(node, "precision").as([](auto& text) { return parse_name<Precision>(text, "precision"); });
   compute.optimizer = field(node, "optimizer").as([](auto& text) { return parse_name<Optimizer>(text, "optimizer"); });
@@ -143,7 +145,7 @@ std::string to_json(const Profile& profile) {
 Profile parse_profile(const std::string& text, const std::string& file) {
   Node root;
   try {
-    root = parse_yaml(text, file);
+    root = formats::parse_json(text, file);
   } catch (const InputError& error) {
     throw InputError({file}, std::string("the profile is damaged or cut short (") + error.what() + ")");
   }

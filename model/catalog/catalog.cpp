@@ -57,6 +57,23 @@ const Row& found_or_fail(const Row* found, std::string_view name, const std::vec
                    (hint.empty() ? "; `scalecast list " + lower(what) + "s` shows the catalog" : hint));
 }
 
+/// Other columns may stay, but a misspelt one would be dropped in silence.
+void refuse_misspelt_columns(const std::vector<Node>& rows, std::string_view built_in) {
+  Names known;
+  for (const std::string& line : split(built_in, '\n')) {
+    if (known.empty() && !line.starts_with('#')) known = split(line, ',');
+  }
+  Names accepted = known;
+  for (const Node& row : rows) {
+    for (const Node::Entry& cell : row.entries()) {
+      if (std::ranges::any_of(accepted, [&](const std::string& name) { return same_key(name, cell.key); })) continue;
+      const std::string hint = suggestion(cell.key, known);
+      if (hint.ends_with('?')) cell.value.fail("unknown column " + quote(cell.key) + hint);
+      accepted.push_back(cell.key);
+    }
+  }
+}
+
 }  // namespace
 
 const Catalog& Catalog::built_in() {
@@ -77,10 +94,12 @@ void Catalog::load(std::string_view text, const std::string& file) {
   if (has_column("InstanceType")) {
     add_or_replace(instances_, skypilot_instances(rows, *this));
   } else if (has_column("instance")) {
+    refuse_misspelt_columns(rows, embedded::instances());
     std::vector<Instance> added;
     for (const Node& row : rows) added.push_back(instance_from_row(row, *this));
     add_or_replace(instances_, std::move(added));
   } else if (has_column("gpu")) {
+    refuse_misspelt_columns(rows, embedded::gpus());
     std::vector<Gpu> added;
     for (const Node& row : rows) added.push_back(gpu_from_row(row));
     add_or_replace(gpus_, std::move(added));

@@ -62,6 +62,7 @@ TEST(OrdinaryFiles, ReadAlikeHoweverTheyWereSaved) {
 TEST(BadFiles, AreRefusedWithTheCause) {
   EXPECT_THAT(refusal_of(" \n"), HasSubstr("input: the file is empty"));
   EXPECT_THAT(refusal_of(",a,b"), HasSubstr("input:1:1: not valid YAML: a stray comma"));
+  EXPECT_THAT(refusal_of("a:\n\tb: 1\n\tc: 2\n"), HasSubstr("input:2:1: not valid YAML: indent with spaces"));
   EXPECT_THAT(refusal_of("colour: blue"), HasSubstr("known format"));
   EXPECT_THAT(refusal_of("version https://git-lfs.github.com/spec/v1\n"), HasSubstr("Git LFS pointer"));
   EXPECT_THAT(refusal_of("PK\x03\x04weights"), HasSubstr("checkpoint"));

@@ -61,6 +61,14 @@ TEST(Catalog, ShortAndOddNamesResolve) {
   EXPECT_EQ(Catalog::built_in().find_gpu("V100-80GB"), nullptr);
 }
 
+TEST(Catalog, TakesHeadersAsWordsAndRefusesMisspeltOnes) {
+  Catalog catalog = Catalog::built_in();
+  catalog.load("Instance,vCPUs,Net Gbps,Notes\nbox,8,25,ours\n", "own.csv");
+  EXPECT_EQ(catalog.instance("box").bandwidth, gbps(25));
+  EXPECT_THAT(input_error([&] { catalog.load("instance,vcpus,net_gbs\nbox,8,25\n", "own.csv"); }),
+              HasSubstr("did you mean \"net_gbps\""));
+}
+
 TEST(Catalog, SkyPilotPricesReplaceOursAndKeepTheLinks) {
   Catalog catalog = Catalog::built_in();
   catalog.load(
@@ -94,6 +102,8 @@ TEST(Profile, SurvivesWritingAndSaysWhenItIsDamagedOrNewer) {
   const std::string text = to_json(profile);
   EXPECT_EQ(to_json(parse_profile(text, "p.json")), text);
   EXPECT_THAT(input_error([&] { parse_profile(text.substr(0, text.size() / 2), "p.json"); }), HasSubstr("damaged"));
+  profile.compute->device = "CPU";
+  EXPECT_EQ(to_json(parse_profile(to_json(profile), "p.json")), text);
   EXPECT_THAT(input_error([] { parse_profile(R"({"format_version": 99})", "p.json"); }), HasSubstr("newer format"));
 }
 
