@@ -161,6 +161,7 @@ std::string kubeflow(const Subject& s) {
   job.set("apiVersion", text("kubeflow.org/v1"));
   job.set("kind", text(tensorflow ? "TFJob" : "PyTorchJob"));
   job.set("metadata.name", text("training"));
+  job.set("spec.runPolicy.cleanPodPolicy", text("Running"));  // Or servers would be paid for after the workers end.
   if (!tensorflow) job.set(roles + "Master", replicas(workers, 1, workers.gpu, workers.gpus, container));
   const int others = workers.count - (tensorflow ? 0 : 1);
   if (others > 0) job.set(roles + "Worker", replicas(workers, others, workers.gpu, workers.gpus, container));
