@@ -133,7 +133,7 @@ Node replicas(const Machines& machines, int count, const std::optional<Gpu>& gpu
   container.set("image", text("YOUR_IMAGE"));
   Node limits = Node::map();
   limits.put("cpu", text(std::to_string(machines.cpus)));
-  if (gpus > 0) limits.put("nvidia.com/gpu", number(gpus));
+  if (gpus > 0) limits.put("nvidia.com/gpu", text(std::to_string(gpus)));
   container.set("resources.limits", limits);
   container.set("resources.requests.cpu",
                 text(fmt::format("{}m", machines.cpus * 800)));  // A node keeps some cores for itself.
