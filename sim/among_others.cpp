@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "sim/drivers.hpp"
+#include "sim/stragglers.hpp"
 
 namespace scalecast {
 namespace {
@@ -32,6 +33,8 @@ class AmongOthers {
         use_(groups_.size()),
         steps_(groups_.size()) {
     runner_.on_step_end = [this](Worker&, Moment moment) { last_ = moment; };
+    for (int group = 0; group < std::ssize(groups_); ++group)
+      stalls_.push_back(mean_straggler_stall(simulation.scenario, groups_[group], runner.device_seconds(group)));
   }
 
   SteadyState run() {
@@ -81,7 +84,7 @@ class AmongOthers {
   void run_step(size_t group) {
     const Training& training = simulation_.scenario.training;
     Lateness late = runner_.lateness(static_cast<int>(group), 0.5);
-    late.stall += training.stragglers.delay.value * straggling_chance(training.stragglers, groups_[group].devices());
+    late.stall += stalls_[group];
     const double start = runner_.platform.now();
     if (simulation_.options.trace) std::erase_if(runner_.trace, [&](const TraceEvent&) { return group == 0; });
     runner_.tracing = simulation_.options.trace;
@@ -153,7 +156,7 @@ class AmongOthers {
   Runner& runner_;
   std::vector<Platform::Resource>& resources_;
   std::vector<std::vector<Use>> use_;
-  std::vector<double> steps_;
+  std::vector<double> steps_, stalls_;
   std::vector<Delay> path_;
   Moment last_ = 0;
 };

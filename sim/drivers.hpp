@@ -21,7 +21,4 @@ SteadyState run_together(const Simulation& simulation, Runner& runner);
 /// worker is as fast as the others were taken to be.
 SteadyState run_among_others(const Simulation& simulation, Runner& runner);
 
-/// The chance that at least one of so many devices straggles in a step.
-double straggling_chance(const Stragglers& stragglers, int devices);
-
 }  // namespace scalecast

@@ -11,7 +11,7 @@ constexpr int most_unfolded_servers = 8;
 constexpr size_t many_pieces = 16;
 constexpr int few_asynchronous_workers = 3;  // So few settle into a rhythm that no average describes.
 constexpr int several_asynchronous_workers = 32;
-constexpr int most_unfolded_workers = 128;
+constexpr size_t few_connections = 48;  // The cost of sharing links grows with the square of their number.
 
 bool is_dedicated(const Cluster& cluster) { return cluster.servers.location == ServerLocation::dedicated; }
 
@@ -83,8 +83,11 @@ Layout::Mode choose_mode(const Simulation& simulation) {
   const bool unlike_groups = cluster.workers.size() > 1;
   if (racks_matter(cluster) || (unlike_groups && !is_dedicated(cluster))) return Layout::Mode::each_worker;
   const bool depends_on_who_is_late = training.backup_workers > 0 || training.staleness.value_or(0) > 0;
-  if (depends_on_who_is_late && workers <= most_unfolded_workers) return Layout::Mode::each_worker;
+  const size_t servers = is_dedicated(cluster) ? fold_servers(simulation).size() : cluster.servers.count;
+  const bool affordable = workers * servers <= few_connections;
+  if (depends_on_who_is_late && affordable) return Layout::Mode::each_worker;
   if (simulation.plan.synchronous() || training.staleness == 0 || workers == 1) return Layout::Mode::in_step;
+  if (!is_dedicated(cluster) && !affordable && workers > few_asynchronous_workers) return Layout::Mode::among_others;
   // The average needs many alike workers who meet at random. Ideal ones take turns instead.
   const bool averages_well = !unlike_groups && is_dedicated(cluster) && simulation.groups[0].costs.drift > 1;
   return workers <= (averages_well ? few_asynchronous_workers : several_asynchronous_workers)

@@ -5,6 +5,7 @@
 
 #include "core/progress.hpp"
 #include "sim/drivers.hpp"
+#include "sim/stragglers.hpp"
 
 namespace scalecast {
 namespace {
@@ -131,7 +132,8 @@ class Together {
       const double chance = straggling_chance(stragglers, scenario.cluster.workers[worker.of.group].devices());
       if (static_cast<double>(random_() >> 11) * 0x1p-53 < chance) late.stall += stragglers.delay.value;
     } else if (worker.of.is_last) {
-      late.stall += stragglers.delay.value * straggling_chance(stragglers, scenario.cluster.device_count());
+      late.stall += mean_straggler_stall(scenario, scenario.cluster.workers[worker.of.group],
+                                         runner_.device_seconds(worker.of.group));
     }
     worker.luck = random_();
     runner_.start_step(worker, late, moment);
@@ -192,10 +194,6 @@ class Together {
 };
 
 }  // namespace
-
-double straggling_chance(const Stragglers& stragglers, int devices) {
-  return 1 - std::pow(1 - stragglers.probability, devices);
-}
 
 SteadyState run_together(const Simulation& simulation, Runner& runner) { return Together(simulation, runner).run(); }
 

@@ -52,6 +52,20 @@ TEST(Properties, ShortcutsStayWithinTwoPercentOfExact) {
   }
 }
 
+TEST(Properties, StragglersStallFoldedWorkersAsTheyDoExactOnes) {
+  const std::string yaml = R"(
+model: {layers: [{parameters: 5000, forward: 20ms}]}
+training: {batch_size: 8, placement: sharded, stragglers: {probability: 0.02, delay: 1s}}
+cluster: {workers: {count: 50}, servers: {count: 1}, network: {bandwidth: 100Gbps}}
+)";
+  for (const Names& changes : {Names{"training.strategy=ps_sync", "training.backup_workers=3"},
+                               Names{"training.strategy=ps_async", "training.staleness=2"}}) {
+    const Prediction fast = predicted(yaml, changes);
+    EXPECT_FALSE(fast.shortcuts.empty());
+    EXPECT_NEAR(fast.samples_per_second / predicted(yaml, changes, {.exact = true}).samples_per_second, 1, 0.08);
+  }
+}
+
 TEST(Properties, TheSameSeedGivesTheSameBits) {
   const std::string yaml =
       "model: alexnet\ntraining: {batch_size: 64}\ncluster: {workers: {count: 3, gpu: T4}, servers: {count: 1}}";
