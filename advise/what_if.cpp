@@ -7,6 +7,7 @@
 
 #include "advise/diagnosis.hpp"
 #include "core/yaml.hpp"
+#include "sim/layout.hpp"
 
 namespace scalecast {
 
@@ -146,6 +147,8 @@ class Ideas {
     if (training_.strategy == Strategy::ps_async || cluster_.worker_count() == 1) return;
     std::vector<std::pair<std::string, std::string>> servers;
     if (cluster_.servers.count == 0) {
+      // Colocated servers cannot be folded on such a cluster, and advice must not take longer than the answer.
+      if (racks_matter(cluster_) || cluster_.workers.size() > 1) return;
       servers = {{"cluster.servers.location", "colocated"},
                  {"training.placement", "partitioned"},
                  {"cluster.servers.count", std::to_string(std::min(cluster_.worker_count(), 64))}};
