@@ -85,10 +85,12 @@ class Ideas {
 
   void for_network() {
     const Bandwidth faster = std::max(group_.bandwidth, cluster_.servers.bandwidth) * 4;
-    add("Use a network of " + show(faster), {{"cluster.network.bandwidth", number(faster.value * 8e-9) + "Gbps"},
-                                             {"cluster.workers.bandwidth", "null"},
-                                             {"cluster.servers.bandwidth", "null"},
-                                             {"cluster.network.bandwidth_per_cpu", "null"}});
+    std::vector<std::pair<std::string, std::string>> faster_links = {
+        {"cluster.network.bandwidth", number(faster.value * 8e-9) + "Gbps"},
+        {"cluster.workers.bandwidth", "null"},
+        {"cluster.servers.bandwidth", "null"},
+        {"cluster.network.bandwidth_per_cpu", "null"}};
+    add("Use a network of " + show(faster), faster_links);
     const int devices = std::min(cluster_.device_count(), gpus_in_one_machine);
     if (group_.gpus > 0 && cluster_.worker_count() > 1) {
       add(fmt::format("Use one machine with {} GPUs", devices),
@@ -101,6 +103,11 @@ class Ideas {
       add("Use RDMA (InfiniBand, RoCE or EFA)", {{"cluster.network.transport", "rdma"}});
     if (group_.flow_limit && *group_.flow_limit < group_.bandwidth)
       add("Open 16 connections between machines", {{"cluster.network.streams", "16"}});
+    // Where a few connections just fill the link, neither change helps without the other.
+    if (group_.flow_limit && *group_.flow_limit * 4 > group_.bandwidth) {
+      faster_links.insert(faster_links.begin(), {"cluster.network.streams", "16"});
+      add("Use a network of " + show(faster) + " and open 16 connections", faster_links);
+    }
   }
 
   void for_interconnect() {

@@ -56,7 +56,7 @@ std::string choice_text(const Choice& choice) {
   const Prediction& prediction = first.prediction;
   const Finish& finish = *prediction.finish;
   std::string text = bold(paragraph(choice.verdict)) + "\n" + paragraph(speed_text(prediction), "Speed:    ");
-  if (finish.chance_late) text += paragraph(percent(*finish.chance_late) + " chance of missing it", "Deadline: ");
+  if (finish.chance_late) text += paragraph(chance(*finish.chance_late) + " chance of missing it", "Deadline: ");
   if (finish.checkpoint_interval) {
     text += paragraph(fmt::format("expect {} pre-emptions; checkpoint every {}", show_number(finish.preemptions),
                                   show(*finish.checkpoint_interval)),

@@ -24,7 +24,7 @@ std::string answer(const Prediction& p) {
     std::string finish =
         "The work takes " + show(p.finish->time) + (p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "");
     if (p.finish->chance_late)
-      finish += fmt::format(", with a {} chance of missing the deadline", percent(*p.finish->chance_late));
+      finish += fmt::format(", with a {} chance of missing the deadline", chance(*p.finish->chance_late));
     text += paragraph(finish + ".");
   }
   return text + "\n" +

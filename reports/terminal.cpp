@@ -53,6 +53,10 @@ std::string bar(double share, int width) {
 
 std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
+std::string chance(double probability) {
+  return probability < 0.01 ? "<1%" : probability > 0.99 ? ">99%" : percent(probability);
+}
+
 std::string table(const std::vector<std::vector<std::string>>& rows, const std::string& alignment) {
   std::vector<size_t> widths(alignment.size());
   for (const auto& row : rows) {

@@ -47,9 +47,10 @@ Markup key_figures(const Prediction& p) {
     figures += figure("Cost", show_usd(*p.finish->usd), hourly ? show_usd(*hourly) + " an hour" : "");
   if (!(p.finish && p.finish->usd) && hourly) figures += figure("Price", show_usd(*hourly), "an hour");
   if (p.finish) {
-    figures += figure(
-        "Time", show(p.finish->time),
-        p.finish->chance_late ? percent(*p.finish->chance_late) + " chance of missing the deadline" : "with start-up");
+    figures +=
+        figure("Time", show(p.finish->time),
+               p.finish->chance_late ? terminal::chance(*p.finish->chance_late) + " chance of missing the deadline"
+                                     : "with start-up");
   }
   figures += figure("Samples/s", show_number(p.samples_per_second),
                     fmt::format("80% range {} to {}", show_number(p.low), show_number(p.high)));
