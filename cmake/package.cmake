@@ -31,6 +31,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 # The CUDA module is a package of its own, because NVIDIA's libraries are optional and often not installed by dpkg.
 set(CPACK_DEB_COMPONENT_INSTALL ON)
+get_cmake_property(CPACK_COMPONENTS_ALL COMPONENTS)  # Or a lone component would lose its settings below.
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME scalecast)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS iproute2)
