@@ -15,6 +15,7 @@ namespace {
 // Standard deviations of the logarithm of a speed: runs on a cluster repeat less well than runs on one device.
 constexpr double device_noise = 0.002;
 constexpr double cluster_noise = 0.007;
+constexpr double drifting_noise = 0.03;  // Several asynchronous workers; bench/validate.py saw 5% in short runs.
 constexpr double contradiction = 0.08;
 
 /// One correction, and how far from no change it is expected to lie.
@@ -27,6 +28,11 @@ struct Unknown {
 
 bool is_alone(const Scenario& scenario) {
   return scenario.cluster.device_count() == 1 && !uses_servers(scenario.training.strategy);
+}
+
+double noise_of(const Prepared& run) {
+  if (is_alone(run.scenario)) return device_noise;
+  return run.plan.synchronous() || run.plan.workers == 1 ? cluster_noise : drifting_noise;
 }
 
 double kernel_spread(const Prepared& prepared) {
@@ -155,8 +161,7 @@ ObservationFit fit_observations(const std::vector<Observation>& observations, co
   const auto residuals = [&](const Vector& values) {
     Vector all;
     for (size_t run = 0; run < runs.size(); ++run) {
-      const double noise = is_alone(runs[run].scenario) ? device_noise : cluster_noise;
-      all.push_back(softened(misfit(run, values), 2 * contradiction) / noise);
+      all.push_back(softened(misfit(run, values), 2 * contradiction) / noise_of(runs[run]));
     }
     for (size_t i = 0; i < unknowns.size(); ++i) all.push_back(values[i] / unknowns[i].spread);
     return all;

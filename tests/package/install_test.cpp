@@ -49,5 +49,15 @@ TEST(Installation, WorksAwayFromTheCheckout) {
   }
 }
 
+TEST(Installation, ThePackageNamesTheLibrariesThatItNeeds) {
+  if (run_shell("command -v dpkg").status != 0) GTEST_SKIP() << "this is not Debian";
+  const Scratch scratch;
+  const Finished packed =
+      run_shell("cd " + shell_word(scratch.path("")) + " && cpack -B . --config " +
+                shell_word(beside(program_path(), "CPackConfig.cmake")) + " >&2 && dpkg -f scalecast_*.deb Depends");
+  ASSERT_EQ(packed.status, 0) << packed.err;
+  EXPECT_THAT(packed.out, ::testing::AllOf(HasSubstr("libsimgrid"), HasSubstr("libgrpc"), Not(HasSubstr("cuda"))));
+}
+
 }  // namespace
 }  // namespace scalecast::testing
