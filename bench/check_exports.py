@@ -3,7 +3,7 @@
 
 Usage: check_exports.py FORMAT...
 
-Each format needs its package: skypilot; google-cloud-aiplatform for vertex; kubeflow-training; tensorflow for tf_config.
+Each format needs its package: skypilot, google-cloud-aiplatform, kubeflow-training or tensorflow.
 """
 
 import json
