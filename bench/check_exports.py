@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import yaml
 from real_runs import Json, scalecast, scenario_file
 
-CLUSTERS = {
+CLUSTERS: Json = {
     "ps_async": {"workers": {"instance": "a2-highgpu-2g"}, "servers": {"count": 2, "instance": "n1-highcpu-16"}},
     "allreduce": {"workers": {"instance": "n1-standard-8+1xT4"}},
 }

@@ -54,7 +54,7 @@ def main() -> None:
         axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, title=table.stem, xlabel="Measured speed-up")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
-            axis.set_minor_formatter("" if ends[1] > 30 * ends[0] else lambda x, _: f"{x:g}" * (f"{x:e}"[0] in "25"))
+            axis.set_minor_formatter("" if ends[1] > 60 * ends[0] else lambda x, _: f"{x:g}" * (f"{x:e}"[0] in "25"))
     panels[0][0].set_ylabel("Predicted speed-up")
     figure.savefig(sys.argv[1], metadata={"Date": None})
 
