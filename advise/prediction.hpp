@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "advise/uncertainty.hpp"
-#include "train/memory.hpp"
+#include "plan/memory.hpp"
+#include "predict/uncertainty.hpp"
 
 namespace scalecast {
 

@@ -12,11 +12,11 @@
 #include <set>
 
 #include "bench/measured_series.hpp"
-#include "calibrate/fit/observations.hpp"
 #include "core/files.hpp"
 #include "core/least_squares.hpp"
 #include "core/statistics.hpp"
 #include "core/yaml.hpp"
+#include "predict/observations.hpp"
 
 namespace scalecast {
 namespace {

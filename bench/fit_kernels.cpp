@@ -17,9 +17,9 @@
 #include "core/least_squares.hpp"
 #include "core/statistics.hpp"
 #include "core/yaml.hpp"
-#include "model/catalog/catalog.hpp"
-#include "model/constants.hpp"
-#include "model/timing/gpu_model.hpp"
+#include "hardware/catalog.hpp"
+#include "hardware/gpu_model.hpp"
+#include "scenario/constants.hpp"
 
 namespace scalecast {
 namespace {
@@ -202,7 +202,7 @@ void write_model(GpuModel model, const std::string& path) {
   Node data = Node::map();
   for (const auto& [name, value] : model.coefficients()) data.set(name, Node::scalar(fmt::format("{:.4g}", *value)));
   write_file(path,
-             "# Written by bench/fit_kernels. model/timing/gpu_model.hpp says what these mean, and docs/accuracy.md "
+             "# Written by bench/fit_kernels. hardware/gpu_model.hpp says what these mean, and docs/accuracy.md "
              "credits the data.\n" +
                  to_yaml(data));
 }

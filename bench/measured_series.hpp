@@ -7,7 +7,7 @@
 
 #include "core/csv.hpp"
 #include "core/files.hpp"
-#include "model/scenario/scenario_file.hpp"
+#include "formats/scenario_file.hpp"
 
 namespace scalecast {
 

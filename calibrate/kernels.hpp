@@ -2,7 +2,7 @@
 
 #include "exec/device/device.hpp"
 #include "exec/replica.hpp"
-#include "model/profile.hpp"
+#include "hardware/profile.hpp"
 
 namespace scalecast {
 

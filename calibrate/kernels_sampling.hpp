@@ -6,7 +6,7 @@
 
 #include "core/progress.hpp"
 #include "core/statistics.hpp"
-#include "model/profile.hpp"
+#include "hardware/profile.hpp"
 
 namespace scalecast {
 

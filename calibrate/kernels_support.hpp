@@ -3,8 +3,8 @@
 // What a step needs besides its kernels.
 
 #include "exec/device/device.hpp"
-#include "model/profile.hpp"
-#include "model/scenario/scenario.hpp"
+#include "hardware/profile.hpp"
+#include "scenario/scenario.hpp"
 
 namespace scalecast {
 

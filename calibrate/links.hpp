@@ -4,7 +4,7 @@
 // never starts gRPC, and must not have.
 
 #include "exec/rpc/stream.hpp"
-#include "model/profile.hpp"
+#include "hardware/profile.hpp"
 
 namespace scalecast {
 

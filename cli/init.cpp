@@ -5,10 +5,10 @@
 
 #include "cli/handlers.hpp"
 #include "core/files.hpp"
-#include "model/formats/draft.hpp"
-#include "model/scenario/keys.hpp"
+#include "formats/draft.hpp"
 #include "model/zoo/zoo.hpp"
 #include "reports/terminal.hpp"
+#include "scenario/keys.hpp"
 
 namespace scalecast {
 namespace {

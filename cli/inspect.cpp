@@ -6,7 +6,7 @@
 
 #include "cli/handlers.hpp"
 #include "core/yaml.hpp"
-#include "model/formats/imported.hpp"
+#include "formats/imported.hpp"
 #include "model/zoo/zoo.hpp"
 #include "reports/prediction_json.hpp"
 #include "reports/terminal.hpp"

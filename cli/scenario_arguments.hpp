@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "cli/command.hpp"
-#include "model/profile.hpp"
-#include "model/scenario/scenario_file.hpp"
+#include "formats/scenario_file.hpp"
+#include "hardware/profile.hpp"
 
 namespace scalecast {
 

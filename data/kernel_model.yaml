@@ -1,4 +1,4 @@
-# Written by bench/fit_kernels. model/timing/gpu_model.hpp says what these mean, and docs/accuracy.md credits the data.
+# Written by bench/fit_kernels. hardware/gpu_model.hpp says what these mean, and docs/accuracy.md credits the data.
 shape:
   sharpness: 3.866
   narrow_tile_cost: 0.1471

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "model/scenario/scenario.hpp"
+#include "scenario/scenario.hpp"
 
 namespace scalecast {
 

@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "model/scenario/keys.hpp"
-#include "model/scenario/layers.hpp"
 #include "model/zoo/zoo.hpp"
 #include "reports/prediction_json.hpp"
 #include "reports/terminal.hpp"
+#include "scenario/keys.hpp"
+#include "scenario/layers.hpp"
 
 namespace scalecast {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "model/catalog/catalog.hpp"
+#include "hardware/catalog.hpp"
 
 namespace scalecast {
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "model/catalog/catalog.hpp"
-#include "model/scenario/scenario.hpp"
+#include "hardware/catalog.hpp"
+#include "scenario/scenario.hpp"
 
 namespace scalecast {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "train/trace.hpp"
+#include "plan/trace.hpp"
 
 namespace scalecast {
 

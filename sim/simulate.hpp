@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "model/constants.hpp"
-#include "train/compute_times.hpp"
-#include "train/step_plan.hpp"
-#include "train/trace.hpp"
+#include "plan/compute_times.hpp"
+#include "plan/step_plan.hpp"
+#include "plan/trace.hpp"
+#include "scenario/constants.hpp"
 
 namespace scalecast {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/scenario/scenario.hpp"
+#include "scenario/scenario.hpp"
 
 namespace scalecast {
 

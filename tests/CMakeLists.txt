@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-scalecast_module(test_support SOURCES support/*.cpp PUBLIC scalecast_model GTest::gmock nlohmann_json::nlohmann_json)
+scalecast_module(test_support SOURCES support/*.cpp PUBLIC scalecast_formats GTest::gmock nlohmann_json::nlohmann_json)
 target_compile_definitions(scalecast_test_support PRIVATE
                            SCALECAST_PROGRAM="${PROJECT_BINARY_DIR}/scalecast" SCALECAST_SOURCE="${PROJECT_SOURCE_DIR}")
 

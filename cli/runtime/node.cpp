@@ -51,8 +51,8 @@ int node_command(const Arguments& arguments) {
       throw InputError("a node of a run needs the scenario");
     answer_link_probes(arguments.parsed("listen", parse_address, "7070"), credentials_argument(arguments));
   }
-  Rehearsal rehearsal = rehearsal_argument(arguments, Links::real);
-  const RunJob& job = rehearsal.job;
+  TrialRun trial = trial_run_argument(arguments, Links::real);
+  const RunJob& job = trial.job;
   const Membership membership = membership_argument(arguments, job.plan);
   const auto run = [&] {
     const std::string name = job.name(membership.rank);
@@ -64,7 +64,7 @@ int node_command(const Arguments& arguments) {
     });
   };
   if (membership.rank == 0) {
-    predict_and_run(arguments, rehearsal, [&] { return run().value(); });
+    predict_and_run(arguments, trial, [&] { return run().value(); });
   } else {
     run();
   }

@@ -10,7 +10,7 @@
 
 namespace scalecast {
 
-Rehearsal rehearsal_argument(const Arguments& arguments, Links links) {
+TrialRun trial_run_argument(const Arguments& arguments, Links links) {
   const RunRequest request{arguments.text("device", "cpu"), links, arguments.count("steps", 30, 1, 10'000'000),
                            seed_argument(arguments)};
   const ScenarioFile file = scenario_argument(arguments);
@@ -18,20 +18,20 @@ Rehearsal rehearsal_argument(const Arguments& arguments, Links links) {
   if (arguments.has("save-weights") && request.device == "replay") {
     throw InputError({"--save-weights"}, "a replay trains nothing; use --device cpu or cuda");
   }
-  Rehearsal rehearsal = plan_rehearsal(file.resolve(), profile_argument(arguments, file), request);
-  rehearsal.job.traced = arguments.has("trace");
-  rehearsal.job.weights_path = arguments.text("save-weights");
-  return rehearsal;
+  TrialRun trial = plan_trial_run(file.resolve(), profile_argument(arguments, file), request);
+  trial.job.traced = arguments.has("trace");
+  trial.job.weights_path = arguments.text("save-weights");
+  return trial;
 }
 
-void predict_and_run(const Arguments& arguments, Rehearsal& rehearsal, const std::function<RunResult()>& run) {
-  const RunJob& job = rehearsal.job;
+void predict_and_run(const Arguments& arguments, TrialRun& trial, const std::function<RunResult()>& run) {
+  const RunJob& job = trial.job;
   // The user's observations and goal are about other machines than these, so a file without any stands in.
   const ScenarioFile blank = ScenarioFile::parse("{}", "");
-  const Prediction predicted = Predictor(blank, rehearsal.profile, {.seed = job.seed}).assess(job.scenario);
+  const Prediction predicted = Predictor(blank, trial.profile, {.seed = job.seed}).assess(job.scenario);
   const RunResult result = run();
   if (job.traced) write_file(arguments.text("trace"), timeline_json(trace_of(job, result.tasks)));
-  const RunReport report{result.measured, predicted, rehearsal.notes};
+  const RunReport report{result.measured, predicted, trial.notes};
   fmt::print("{}", arguments.has("json") ? run_json_text(report) : run_text(report));
 }
 

@@ -6,10 +6,10 @@ namespace scalecast {
 
 int run_command(const Arguments& arguments) {
   const bool shaped = arguments.has("shape-links");
-  Rehearsal rehearsal = rehearsal_argument(arguments, shaped ? Links::shaped : Links::loopback);
-  predict_and_run(arguments, rehearsal, [&] {
-    RunResult result = run_locally(rehearsal.job, shaped);
-    note_contention(rehearsal, result.measured);
+  TrialRun trial = trial_run_argument(arguments, shaped ? Links::shaped : Links::loopback);
+  predict_and_run(arguments, trial, [&] {
+    RunResult result = run_locally(trial.job, shaped);
+    note_contention(trial, result.measured);
     return result;
   });
   return 0;

@@ -4,7 +4,7 @@
 
 #include "exec/device/device_variable.hpp"
 #include "exec/device/synthetic_data.hpp"
-#include "model/scenario/scenario.hpp"
+#include "scenario/scenario.hpp"
 
 namespace scalecast {
 

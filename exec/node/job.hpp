@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "train/compute_times.hpp"
-#include "train/step_plan.hpp"
+#include "plan/compute_times.hpp"
+#include "plan/step_plan.hpp"
 
 namespace scalecast {
 

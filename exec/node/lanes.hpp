@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "exec/node/watch.hpp"
-#include "train/step_plan.hpp"
+#include "plan/step_plan.hpp"
 
 namespace scalecast {
 

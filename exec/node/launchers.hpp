@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "exec/node/membership.hpp"
-#include "train/step_plan.hpp"
+#include "plan/step_plan.hpp"
 
 namespace scalecast {
 

@@ -2,7 +2,7 @@
 
 #include "exec/node/job.hpp"
 #include "exec/node/record.hpp"
-#include "train/trace.hpp"
+#include "plan/trace.hpp"
 
 namespace scalecast {
 

@@ -5,7 +5,7 @@
 #include "calibrate/kernels_sampling.hpp"
 #include "calibrate/kernels_support.hpp"
 #include "exec/device/open_devices.hpp"
-#include "model/scenario/scenario_file.hpp"
+#include "formats/scenario_file.hpp"
 #include "model/zoo/zoo.hpp"
 #include "tests/support/cuda_double.hpp"
 

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "model/scenario/scenario_file.hpp"
+#include "formats/scenario_file.hpp"
 #include "reports/cluster_export.hpp"
 #include "tests/formats/fixtures.hpp"
 

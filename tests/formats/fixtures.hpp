@@ -4,7 +4,7 @@
 
 #include "core/files.hpp"
 #include "core/yaml.hpp"
-#include "model/formats/imported.hpp"
+#include "formats/imported.hpp"
 #include "tests/support/support.hpp"
 
 namespace scalecast::testing {

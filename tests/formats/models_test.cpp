@@ -1,4 +1,4 @@
-#include "model/formats/model_file.hpp"
+#include "formats/model_file.hpp"
 #include "tests/formats/fixtures.hpp"
 
 namespace scalecast::testing {

@@ -11,10 +11,10 @@
 
 #include "core/csv.hpp"
 #include "core/descriptor.hpp"
+#include "core/json.hpp"
 #include "core/yaml.hpp"
-#include "model/formats/json.hpp"
-#include "model/formats/readers.hpp"
-#include "model/scenario/scenario_file.hpp"
+#include "formats/readers.hpp"
+#include "formats/scenario_file.hpp"
 
 namespace scalecast::testing {
 
@@ -25,7 +25,7 @@ inline Parser text_parser(formats::Reading (*read)(const std::string&, const for
 }
 
 inline Parser json_parser(formats::Reading (*read)(const Node&, const formats::Source&)) {
-  return [read](const std::string& bytes) { read(formats::parse_json(decode_text(bytes), "input"), {"input"}); };
+  return [read](const std::string& bytes) { read(parse_json(decode_text(bytes), "input"), {"input"}); };
 }
 
 inline Parser stream_parser(Imported (*read)(std::streambuf&, const formats::Source&)) {

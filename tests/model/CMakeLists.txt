@@ -1,1 +1,1 @@
-scalecast_test(model scalecast_train)
+scalecast_test(model scalecast_plan)

@@ -1,6 +1,6 @@
-#include "model/catalog/catalog.hpp"
-#include "model/profile.hpp"
-#include "model/timing/gpu_model.hpp"
+#include "hardware/catalog.hpp"
+#include "hardware/gpu_model.hpp"
+#include "hardware/profile.hpp"
 #include "model/zoo/zoo.hpp"
 #include "tests/support/support.hpp"
 

@@ -1,9 +1,9 @@
 #include "bench/random_scenarios.hpp"
-#include "model/scenario/scenario_file.hpp"
+#include "formats/scenario_file.hpp"
 #include "model/zoo/zoo.hpp"
+#include "plan/memory.hpp"
+#include "plan/step_plan.hpp"
 #include "tests/support/support.hpp"
-#include "train/memory.hpp"
-#include "train/step_plan.hpp"
 
 namespace scalecast::testing {
 

@@ -1,4 +1,4 @@
-#include "model/scenario/scenario_file.hpp"
+#include "formats/scenario_file.hpp"
 #include "tests/support/support.hpp"
 
 namespace scalecast::testing {

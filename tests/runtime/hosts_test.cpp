@@ -8,7 +8,7 @@
 
 #include "core/progress.hpp"
 #include "exec/local/loopback.hpp"
-#include "model/profile.hpp"
+#include "hardware/profile.hpp"
 #include "tests/runtime/processes.hpp"
 
 namespace scalecast::testing {

@@ -2,7 +2,7 @@
 
 #include "core/files.hpp"
 #include "exec/local/local_run.hpp"
-#include "model/scenario/scenario_file.hpp"
+#include "formats/scenario_file.hpp"
 #include "tests/runtime/processes.hpp"
 #include "tests/support/cuda_double.hpp"
 

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cmath>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/document.hpp"
+#include "hardware/profile.hpp"
+#include "model/graph.hpp"
+
+namespace scalecast {
+
+enum class FileKind { model, cluster, measurement };
+inline Names names_of(FileKind /*tag*/) { return {"model", "cluster", "measurement"}; }
+
+/// A figure from a file: `value` under `key` for programs, `label` and `shown` for people.
+struct Fact {
+  std::string key;
+  Node value;
+  std::string label, shown;
+};
+
+/// One training step as a profiler saw it.
+struct TracedStep {
+  struct Bucket {
+    Count elements = 0;
+    Bytes size;
+    Seconds ready;  ///< From the start of the step.
+  };
+  Seconds time;
+  std::vector<Bucket> buckets;  ///< The all-reduces, in order.
+};
+
+/// What was understood from one of the user's files.
+struct Imported {
+  FileKind kind = FileKind::model;
+  std::string format;  ///< "ONNX", "Kubeflow job", ...
+  std::optional<Graph> model;
+  Node scenario;                                ///< The settings that the file states or implies.
+  std::map<std::string, std::string> comments;  ///< On those settings, by dotted key.
+  std::vector<Fact> facts;
+  std::optional<TracedStep> step;
+  std::optional<CollectiveProfile> collectives;
+  std::vector<std::string> notes;  ///< What was guessed or left out. A model keeps its own.
+
+  void set(const std::string& key, const std::string& value, const std::string& comment = "") {
+    scenario.set(key, Node::scalar(value));
+    if (!comment.empty()) comments[key] = comment;
+  }
+  void set(const std::string& key, Count value, const std::string& comment = "") {
+    set(key, std::to_string(value), comment);
+  }
+  void add_fact(std::string key, std::string label, Seconds time) {
+    facts.push_back({std::move(key), Node::number(std::round(time.value * 1e9) / 1e9), std::move(label), show(time)});
+  }
+  void add_fact(std::string key, std::string label, Count count) {
+    facts.push_back({std::move(key), Node::scalar(std::to_string(count)), std::move(label), std::to_string(count)});
+  }
+  void add_fact(std::string key, std::string label, const std::string& text) {
+    facts.push_back({std::move(key), Node::scalar(printable(text), {}, true), std::move(label), printable(text)});
+  }
+};
+
+/// Tells the format from the content. A `sequence_length` of 0 takes the file's own, or a usual one.
+/// Throws an InputError for a file that is damaged, past a limit, or in no known format.
+Imported import_file(const std::string& path, Count sequence_length = 0);
+
+}  // namespace scalecast

@@ -1,0 +1,52 @@
+#pragma once
+
+// One reader for each format. Those that return an optional give nothing if the content is not theirs.
+
+#include <streambuf>
+
+#include "formats/imported.hpp"
+
+namespace scalecast::formats {
+
+struct Source {
+  std::string path;
+  Count sequence_length = 0;
+
+  /// The file's name without folder and ending.
+  std::string stem() const;
+};
+
+using Reading = std::optional<Imported>;
+
+Imported read_onnx(std::streambuf& bytes, const Source& source);
+/// PyTorch's and TensorFlow's traces, streamed.
+Imported read_trace(std::streambuf& json, const Source& source);
+
+Reading read_summary(const std::string& text, const Source& source);
+Reading read_nccl_tests(const std::string& text, const Source& source);
+Reading read_topology(const std::string& text, const Source& source);
+
+Reading read_keras(const Node& document, const Source& source);
+Reading read_hugging_face(const Node& document, const Source& source);
+Reading read_ml_engine(const Node& document, const Source& source);
+Reading read_vertex(const Node& document, const Source& source);
+Reading read_tf_config(const Node& document, const Source& source);
+Reading read_kubeflow(const Node& document, const Source& source);
+Reading read_skypilot(const Node& document, const Source& source);
+Reading read_iperf(const Node& document, const Source& source);
+
+/// A whole number within bounds; `otherwise` for a null. Throws an InputError at the node.
+Count whole(const Node& node, Count otherwise, Count least = 1, Count most = 1'000'000'000);
+/// Empty unless the node is a single value.
+inline std::string text_of(const Node& node) { return node.is_scalar() ? node.text() : ""; }
+inline bool flag_of(const Node& node, bool otherwise) { return node.is_scalar() ? node.as_bool() : otherwise; }
+inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+/// Whether `word` is one of `words`, which spaces separate.
+bool among(std::string_view word, std::string_view words);
+/// The parts between blanks.
+Names words_of(std::string_view text);
+
+/// Names the catalog's GPU in the scenario, or notes that there is none. Returns whether it found one.
+bool set_gpu(Imported& imported, const std::string& name, Bytes memory = {});
+
+}  // namespace scalecast::formats

@@ -1,0 +1,198 @@
+#include "formats/scenario_file.hpp"
+
+#include <fmt/core.h>
+
+#include "core/files.hpp"
+#include "core/yaml.hpp"
+#include "formats/model_file.hpp"
+#include "model/zoo/zoo.hpp"
+#include "scenario/keys.hpp"
+#include "scenario/layers.hpp"
+#include "scenario/resolve.hpp"
+
+namespace scalecast {
+namespace {
+
+constexpr size_t most_observations = 64;
+
+/// Turns `model: NAME` into `model: {name: NAME}`.
+void spell_out_model(Node& document) {
+  if (!document["model"].is_scalar()) return;
+  Node model = Node::map(document["model"].position());
+  model.put("name", document["model"]);
+  document.set("model", std::move(model));
+}
+
+void apply_settings(Node& document, const Settings& settings) {
+  for (const Setting& setting : settings) {
+    check_setting(setting.key, setting.value, setting.value.position());
+    document.set(setting.key, setting.value);
+    spell_out_model(document);
+  }
+}
+
+std::vector<Node> one_or_many(const Node& node) {
+  return node.is_list() || node.is_null() ? node.items() : std::vector<Node>{node};
+}
+
+Graph with_sparse_gradients(const Graph& model, bool sparse) {
+  std::vector<Operator> operators = model.operators();
+  for (Operator& current : operators) {
+    if (auto* embedding = std::get_if<op::Embedding>(&current.operation)) embedding->sparse = sparse;
+  }
+  return {model.name(), std::move(operators), model.variables(), model.notes()};
+}
+
+Graph build_model(const Node& model, Count sequence_length, const std::string& path) {
+  const int sources = !model["file"].is_null() + !model["parameters"].is_null() + !model["layers"].is_null();
+  if (sources > 1) model.fail("the model takes only one of file, parameters and layers");
+  const Node& name = model["name"];
+  if (sources == 1 && !name.is_null() && find_built_in_model(name.text()) != nullptr) {
+    name.fail(quote(name.text()) + " is a built-in model, but file, parameters or layers gives another; remove one");
+  }
+  if (!model["layers"].is_null())
+    return model_from_layers(model, name.is_null() ? "your model" : printable(name.text()));
+  if (!model["parameters"].is_null()) return typical_model(model["parameters"].as_count(), sequence_length);
+  if (!model["file"].is_null()) {
+    return model["file"].as(
+        [&](const std::string& file) { return read_model_file(beside(path, file), sequence_length); });
+  }
+  return name.as([&](const std::string& text) { return built_in_model(text, sequence_length); });
+}
+
+/// Flattens nested blocks, so that `set: {cluster: {workers: {count: 1}}}` changes one key and not the whole cluster.
+void collect_settings(const Node& map, const std::string& prefix, Settings& settings) {
+  for (const Node::Entry& entry : map.entries()) {
+    const std::string key = prefix + entry.key;
+    check_setting(key, entry.value, entry.key_position);
+    if (entry.value.is_map() && entry.key.find('.') == std::string::npos && !same_key(key, "model")) {
+      collect_settings(entry.value, key + ".", settings);
+    } else {
+      settings.push_back({key, entry.value});
+    }
+  }
+}
+
+double observed_speed(const Node& item, const Scenario& scenario) {
+  const Node& samples = item["samples_per_second"];
+  const Node& steps = item["steps_per_second"];
+  const Node& time = item["step_time"];
+  if (!samples.is_null() + !steps.is_null() + !time.is_null() != 1) {
+    item.fail("an observation needs exactly one of samples_per_second, steps_per_second and step_time");
+  }
+  const auto batch = static_cast<double>(scenario.global_batch());
+  const int at_once = scenario.training.strategy == Strategy::ps_async ? scenario.cluster.worker_count() : 1;
+  const double speed = !samples.is_null() ? samples.as_number()
+                       : !steps.is_null() ? steps.as_number() * batch
+                                          : batch * at_once / time.as(parse_seconds).value;
+  if (!(speed > 1e-9 && speed < 1e15))
+    item.fail("an observed speed must be positive, and below 10^15 samples a second");
+  return speed;
+}
+
+}  // namespace
+
+Setting parse_setting(const std::string& text) {
+  const size_t equals = text.find('=');
+  const Position where{"--set " + printable(text.substr(0, 80))};
+  if (equals == std::string::npos || equals == 0) throw InputError(where, "write it as KEY=VALUE");
+  Node value = parse_yaml(decode_text(text.substr(equals + 1)), where.file);
+  value.place_at(where);
+  return {std::string(trim(text.substr(0, equals))), std::move(value)};
+}
+
+ScenarioFile ScenarioFile::read(const std::string& path, const Settings& overrides) {
+  return {read_yaml(path), path, overrides};
+}
+
+ScenarioFile ScenarioFile::parse(const std::string& text, const std::string& path, const Settings& overrides) {
+  return {parse_yaml(text, path), path, overrides};
+}
+
+ScenarioFile::ScenarioFile(Node written, std::string path, const Settings& overrides)
+    : path_(std::move(path)), written_(std::move(written)) {
+  if (written_.is_null()) written_ = Node::map({path_, 1, 1});
+  check_scenario(written_);
+  spell_out_model(written_);
+  document_ = written_;
+  apply_settings(document_, overrides);
+  catalog_ = {&Catalog::built_in(), [](const Catalog*) {}};
+  if (document_["catalogs"].is_null()) return;
+  auto extended = std::make_shared<Catalog>(*catalog_);
+  for (const Node& item : one_or_many(document_["catalogs"])) {
+    const std::string file = beside(path_, item.text());
+    extended->load(read_text(file, mib(256)), file);
+  }
+  catalog_ = std::move(extended);
+}
+
+Scenario ScenarioFile::resolve(const Settings& changes) const {
+  if (changes.empty()) return resolve_document(document_);
+  Node changed = Node::map(document_.position());
+  for (const char* block : {"model", "training", "cluster", "costs"}) changed.set(block, document_[block]);
+  apply_settings(changed, changes);
+  return resolve_document(changed);
+}
+
+Scenario ScenarioFile::resolve_document(const Node& document) const {
+  const Node& model = document["model"];
+  if (model["name"].is_null() && model["file"].is_null() && model["parameters"].is_null() &&
+      model["layers"].is_null()) {
+    (model.is_null() ? document : model).fail("the scenario needs a model: a name, file, parameters or layers");
+  }
+  const Node& length = document.at("training.sequence_length");
+  const Node& sparse = document.at("training.sparse_gradients");
+  const auto spelt = [](const Node& node) { return node.is_null() ? std::string("-") : node.text(); };
+  const bool named_only =
+      model.entries().size() == 1 && !model["name"].is_null();  // The usual case, and writing YAML is slow.
+  std::shared_ptr<const Graph>& graph =
+      models_[(named_only ? model["name"].text() : to_flow_yaml(model)) + spelt(length) + " " + spelt(sparse)];
+  if (!graph) {
+    Graph built = build_model(model, length.is_null() ? 0 : length.as_count(), path_);
+    graph =
+        std::make_shared<Graph>(sparse.is_null() ? std::move(built) : with_sparse_gradients(built, sparse.as_bool()));
+  }
+  Scenario scenario = resolve_scenario(document, *catalog_, graph);
+  const BuiltInModel* known = model["name"].is_null() ? nullptr : find_built_in_model(model["name"].text());
+  if (known != nullptr && known->sequence_length > 0 && length.is_null()) {
+    scenario.training.sequence_length = known->sequence_length;
+    scenario.assumptions.push_back({"training.sequence_length", std::to_string(known->sequence_length)});
+  }
+  // Layer times hold for the batch size that the file states; other batches scale from it.
+  const Node& stated_batch = written_.at("training.batch_size");
+  scenario.training.timed_batch_size = stated_batch.is_null() ? scenario.training.batch_size : stated_batch.as_count();
+  return scenario;
+}
+
+std::vector<Observation> ScenarioFile::observations() const {
+  const std::vector<Node> items = one_or_many(document_["observed"]);
+  if (items.size() > most_observations) {
+    document_["observed"].fail(fmt::format("more than the limit of {} observations", most_observations));
+  }
+  std::vector<Observation> found;
+  for (const Node& item : items) {
+    check_keys(item, {"samples_per_second", "steps_per_second", "step_time", "set"});
+    Settings settings;
+    collect_settings(item["set"], "", settings);
+    Node measured = written_;
+    apply_settings(measured, settings);
+    Scenario scenario = resolve_document(measured);
+    const double speed = observed_speed(item, scenario);
+    found.push_back({std::move(scenario), speed, item.position()});
+  }
+  return found;
+}
+
+std::optional<std::string> ScenarioFile::profile_path() const {
+  return document_["profile"].is_null() ? std::nullopt : std::optional(beside(path_, document_["profile"].text()));
+}
+
+std::vector<std::string> ScenarioFile::input_paths() const {
+  std::vector<std::string> paths = {path_};
+  for (const char* key : {"model.file", "profile", "catalogs"}) {
+    for (const Node& item : one_or_many(document_.at(key))) paths.push_back(beside(path_, item.text()));
+  }
+  return paths;
+}
+
+}  // namespace scalecast

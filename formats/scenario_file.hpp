@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/document.hpp"
+#include "hardware/catalog.hpp"
+#include "scenario/scenario.hpp"
+
+namespace scalecast {
+
+/// A dotted key and its new value; a null removes the key.
+struct Setting {
+  std::string key;
+  Node value;
+};
+using Settings = std::vector<Setting>;
+
+/// From "KEY=VALUE", the value being YAML.
+Setting parse_setting(const std::string& text);
+
+/// A speed that the user measured, and the configuration that gave it.
+struct Observation {
+  Scenario scenario;
+  double samples_per_second = 0;
+  Position position;
+};
+
+/// A scenario as written, with the command line's settings on top. Everything here throws InputError for bad input.
+class ScenarioFile {
+ public:
+  static ScenarioFile read(const std::string& path, const Settings& overrides = {});
+  /// `path` names the text in errors, and anchors the paths in it.
+  static ScenarioFile parse(const std::string& text, const std::string& path, const Settings& overrides = {});
+
+  /// The configuration with `changes` applied after the overrides.
+  Scenario resolve(const Settings& changes = {}) const;
+  /// Resolved against the file as written, so that an override never changes what was measured.
+  std::vector<Observation> observations() const;
+
+  const std::string& path() const { return path_; }
+  const Node& document() const { return document_; }  ///< With the overrides.
+  const Catalog& catalog() const { return *catalog_; }
+  /// The profile that the scenario names under `profile`, if any.
+  std::optional<std::string> profile_path() const;
+  /// Every file that the scenario reads, itself included.
+  std::vector<std::string> input_paths() const;
+
+ private:
+  ScenarioFile(Node written, std::string path, const Settings& overrides);
+  Scenario resolve_document(const Node& document) const;
+
+  std::string path_;
+  Node written_;
+  Node document_;
+  std::shared_ptr<const Catalog> catalog_;
+  mutable std::map<std::string, std::shared_ptr<const Graph>> models_;  ///< Building one costs more than the rest.
+};
+
+}  // namespace scalecast

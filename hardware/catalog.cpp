@@ -1,0 +1,141 @@
+#include "hardware/catalog.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/csv.hpp"
+#include "hardware/catalog_rows.hpp"
+
+namespace scalecast {
+
+namespace embedded {
+std::string_view gpus();
+std::string_view instances();
+}  // namespace embedded
+
+namespace {
+
+/// The words of a GPU's name that tell it from others.
+Names telling_words(std::string_view name) {
+  std::string spaced = lower(name);
+  std::ranges::replace_if(
+      spaced, [](char c) { return c == '-' || c == '_'; }, ' ');
+  Names words = split(spaced, ' ');
+  std::erase_if(words, [](const std::string& word) {
+    return word.empty() || word == "nvidia" || word == "tesla" || word == "geforce" || word.starts_with("hbm");
+  });
+  return words;
+}
+
+/// Whether `words` name the same chip as `gpu`, and nothing that it is not: "a100 80gb pcie", "v100 sxm".
+bool describes(const Names& words, const Gpu& gpu) {
+  const Names own = telling_words(gpu.name);
+  return words[0] == own[0] && std::all_of(words.begin() + 1, words.end(), [&](const std::string& word) {
+           return std::ranges::any_of(own, [&](const std::string& mine) { return mine.starts_with(word); });
+         });
+}
+
+template <class Row>
+void add_or_replace(std::vector<Row>& rows, std::vector<Row> added) {
+  std::map<std::string, size_t> places;
+  for (size_t i = 0; i < rows.size(); ++i) places[canonical_name(rows[i].name)] = i;
+  for (Row& row : added) {
+    const auto [place, fresh] = places.emplace(canonical_name(row.name), rows.size());
+    if (fresh) rows.emplace_back();
+    rows[place->second] = std::move(row);
+  }
+}
+
+template <class Row>
+const Row& found_or_fail(const Row* found, std::string_view name, const std::vector<Row>& rows,
+                         const std::string& what) {
+  if (found != nullptr) return *found;
+  Names names;
+  for (const Row& row : rows) names.push_back(row.name);
+  const std::string hint = suggestion(name, names);
+  throw InputError("unknown " + what + " " + quote(name) +
+                   (hint.empty() ? "; `scalecast list " + lower(what) + "s` shows the catalog" : hint));
+}
+
+/// Other columns may stay, but a misspelt one would be dropped in silence.
+void refuse_misspelt_columns(const std::vector<Node>& rows, std::string_view built_in) {
+  Names known;
+  for (const std::string& line : split(built_in, '\n')) {
+    if (known.empty() && !line.starts_with('#')) known = split(line, ',');
+  }
+  Names accepted = known;
+  for (const Node& row : rows) {
+    for (const Node::Entry& cell : row.entries()) {
+      if (std::ranges::any_of(accepted, [&](const std::string& name) { return same_key(name, cell.key); })) continue;
+      const std::string hint = suggestion(cell.key, known);
+      if (hint.ends_with('?')) cell.value.fail("unknown column " + quote(cell.key) + hint);
+      accepted.push_back(cell.key);
+    }
+  }
+}
+
+}  // namespace
+
+const Catalog& Catalog::built_in() {
+  static const Catalog catalog = [] {
+    Catalog made;
+    made.load(embedded::gpus(), "data/gpus.csv");
+    made.load(embedded::instances(), "data/instances.csv");
+    return made;
+  }();
+  return catalog;
+}
+
+void Catalog::load(std::string_view text, const std::string& file) {
+  const std::vector<Node> rows = parse_csv(text, file);
+  const auto has_column = [&](const char* name) {
+    return std::ranges::any_of(rows, [&](const Node& row) { return !row[name].is_null(); });
+  };
+  if (has_column("InstanceType")) {
+    add_or_replace(instances_, skypilot_instances(rows, *this));
+  } else if (has_column("instance")) {
+    refuse_misspelt_columns(rows, embedded::instances());
+    std::vector<Instance> added;
+    for (const Node& row : rows) added.push_back(instance_from_row(row, *this));
+    add_or_replace(instances_, std::move(added));
+  } else if (has_column("gpu")) {
+    refuse_misspelt_columns(rows, embedded::gpus());
+    std::vector<Gpu> added;
+    for (const Node& row : rows) added.push_back(gpu_from_row(row));
+    add_or_replace(gpus_, std::move(added));
+  } else {
+    throw InputError({file, 1}, "a catalog needs rows under a column named gpu, instance or InstanceType");
+  }
+}
+
+const Gpu* Catalog::find_gpu(std::string_view name) const {
+  for (const Gpu& known : gpus_) {
+    if (same_key(known.name, name)) return &known;
+  }
+  const Names words = telling_words(name);
+  if (words.empty()) return nullptr;
+  const std::string wanted = canonical_name(join(words, ""));
+  const auto is_wanted = [&](const std::string& other) { return canonical_name(other) == wanted; };
+  const Gpu* described = nullptr;
+  for (const Gpu& known : gpus_) {
+    if (is_wanted(known.name) || std::ranges::any_of(known.aliases, is_wanted)) return &known;
+    // Variants with an alias are the usual ones.
+    if (describes(words, known) && (described == nullptr || described->aliases.empty())) described = &known;
+  }
+  return described;
+}
+
+const Instance* Catalog::find_instance(std::string_view name) const {
+  const std::string wanted = canonical_name(name);
+  const auto found =
+      std::ranges::find_if(instances_, [&](const Instance& i) { return canonical_name(i.name) == wanted; });
+  return found == instances_.end() ? nullptr : &*found;
+}
+
+const Gpu& Catalog::gpu(std::string_view name) const { return found_or_fail(find_gpu(name), name, gpus_, "GPU"); }
+
+const Instance& Catalog::instance(std::string_view name) const {
+  return found_or_fail(find_instance(name), name, instances_, "instance");
+}
+
+}  // namespace scalecast

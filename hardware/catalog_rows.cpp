@@ -1,0 +1,155 @@
+#include "hardware/catalog_rows.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace scalecast {
+namespace {
+
+std::optional<double> amount(const Node& row, const char* column) {
+  const Node& cell = row[column];
+  if (cell.is_null()) return {};
+  const double value = cell.as_number();
+  if (value < 0 || value > 1e6) cell.fail(std::string(column) + " must be from 0 to 1,000,000");
+  return value;
+}
+
+std::optional<double> positive(const Node& row, const char* column) {
+  const std::optional<double> value = amount(row, column);
+  return value && *value >= 1e-4 ? value : std::nullopt;
+}
+
+double required(const Node& row, const char* column) {
+  const std::optional<double> value = positive(row, column);
+  if (!value) row.fail("this row needs a positive " + std::string(column));
+  return *value;
+}
+
+std::string text_or(const Node& cell, const std::string& otherwise) {
+  return cell.is_null() ? otherwise : printable(cell.text());
+}
+
+std::string required_name(const Node& row, const char* column) {
+  if (canonical_name(text_or(row[column], "")).empty()) row.fail("this row needs a name under " + std::string(column));
+  return printable(row[column].text());
+}
+
+std::optional<Bandwidth> rate(const Node& row, const char* column) {
+  const std::optional<double> value = positive(row, column);
+  return value ? std::optional(gbps(*value)) : std::nullopt;
+}
+
+std::optional<Interconnect> interconnect(const Node& row) {
+  if (row["interconnect"].is_null()) return {};
+  return row["interconnect"].as([](const std::string& text) { return parse_name<Interconnect>(text, "interconnect"); });
+}
+
+bool flag(const Node& cell) { return !cell.is_null() && cell.as_bool(); }
+
+struct Prices {
+  std::optional<double> on_demand, spot;
+};
+
+void keep_lowest(Prices& kept, const Node& row) {
+  const auto lowest = [](std::optional<double> a, std::optional<double> b) {
+    return a && b ? std::min(a, b) : a ? a : b;
+  };
+  kept = {lowest(kept.on_demand, positive(row, "Price")), lowest(kept.spot, positive(row, "SpotPrice"))};
+}
+
+std::optional<double> sum(std::optional<double> a, std::optional<double> b) {
+  return a && b ? std::optional(*a + *b) : std::nullopt;
+}
+
+}  // namespace
+
+Gpu gpu_from_row(const Node& row) {
+  Gpu gpu{.name = required_name(row, "gpu")};
+  if (!row["aliases"].is_null()) gpu.aliases = split(row["aliases"].text(), ' ');
+  gpu.architecture = text_or(row["arch"], "");
+  gpu.fp32 = required(row, "fp32_tflops") * 1e12;
+  gpu.tf32 = positive(row, "tf32_tflops").value_or(0) * 1e12;
+  gpu.fp16 = positive(row, "fp16_tflops").value_or(0) * 1e12;
+  gpu.bf16 = positive(row, "bf16_tflops").value_or(0) * 1e12;
+  gpu.memory = gib(required(row, "mem_gib"));
+  gpu.memory_bandwidth = Bandwidth(required(row, "mem_gb_per_s") * 1e9);
+  gpu.multiprocessors = std::max(1, static_cast<int>(positive(row, "sm_count").value_or(80)));
+  gpu.l2_cache = mib(positive(row, "l2_mib").value_or(6));
+  gpu.watts = positive(row, "watts").value_or(0);
+  gpu.pcie = static_cast<Interconnect>(std::clamp(static_cast<int>(amount(row, "pcie_gen").value_or(4)), 3, 5) - 3);
+  gpu.interconnect = interconnect(row).value_or(gpu.pcie);
+  gpu.usually_virtual = flag(row["usually_virtual"]);
+  gpu.source = text_or(row["source"], row.position().file);
+  return gpu;
+}
+
+Instance instance_from_row(const Node& row, const Catalog& catalog) {
+  Instance instance{.cloud = lower(text_or(row["cloud"], "own")), .name = required_name(row, "instance")};
+  instance.cpus = std::max(1, static_cast<int>(required(row, "vcpus")));
+  instance.memory = gib(amount(row, "ram_gib").value_or(0));
+  if (!row["gpu"].is_null()) {
+    instance.gpu = row["gpu"].as([&](const std::string& name) { return catalog.gpu(name).name; });
+    instance.gpus = static_cast<int>(amount(row, "gpu_count").value_or(1));
+    if (instance.gpus > 128) row["gpu_count"].fail("more than the limit of 128 GPUs in one machine");
+  } else if (positive(row, "gpu_count")) {
+    row.fail("this row counts GPUs but does not name them under gpu");
+  }
+  instance.interconnect = interconnect(row);
+  instance.bandwidth = rate(row, "net_gbps");
+  instance.flow_limit = rate(row, "flow_gbps");
+  instance.rdma = rate(row, "rdma_gbps");
+  instance.price = amount(row, "on_demand_usd_h");
+  instance.spot_price = amount(row, "spot_usd_h");
+  instance.price_date = text_or(row["price_date"], "the date of " + row.position().file);
+  instance.retired = flag(row["retired"]);
+  instance.source = text_or(row["source"], row.position().file);
+  return instance;
+}
+
+std::vector<Instance> skypilot_instances(const std::vector<Node>& rows, const Catalog& catalog) {
+  std::map<std::string, std::pair<Instance, Prices>> machines;
+  std::map<std::pair<std::string, int>, Prices> accelerators;  // GCP prices them on top of a host.
+  for (const Node& row : rows) {
+    const Gpu* gpu = row["AcceleratorName"].is_null() ? nullptr : catalog.find_gpu(row["AcceleratorName"].text());
+    const double count = amount(row, "AcceleratorCount").value_or(0);
+    if (!row["AcceleratorName"].is_null() && (gpu == nullptr || count < 1 || count > 128)) continue;
+    if (row["InstanceType"].is_null()) {
+      if (gpu != nullptr) keep_lowest(accelerators[{gpu->name, static_cast<int>(count)}], row);
+      continue;
+    }
+    const auto [place, fresh] = machines.try_emplace(required_name(row, "InstanceType"));
+    if (fresh) {
+      const Instance* known = catalog.find_instance(place->first);
+      place->second.first = known != nullptr
+                                ? *known
+                                : Instance{.cloud = "skypilot",
+                                           .name = place->first,
+                                           .cpus = std::max(1, static_cast<int>(amount(row, "vCPUs").value_or(1))),
+                                           .memory = gib(amount(row, "MemoryGiB").value_or(0)),
+                                           .gpu = gpu != nullptr ? gpu->name : "",
+                                           .gpus = gpu != nullptr ? static_cast<int>(count) : 0};
+    }
+    keep_lowest(place->second.second, row);
+  }
+  std::vector<Instance> priced;
+  const auto add = [&](Instance instance, Prices prices, bool host_only) {
+    if (host_only && instance.gpus > 0) {
+      const Prices extra = accelerators[{instance.gpu, instance.gpus}];
+      prices = {sum(prices.on_demand, extra.on_demand), sum(prices.spot, extra.spot)};
+    }
+    if (!prices.on_demand) return;
+    instance.price = prices.on_demand;
+    instance.spot_price = prices.spot;
+    instance.source = rows[0].position().file;
+    instance.price_date = "the date of " + instance.source;
+    priced.push_back(std::move(instance));
+  };
+  for (const auto& [name, machine] : machines) add(machine.first, machine.second, machine.first.cloud == "gcp");
+  for (const Instance& known : catalog.instances()) {  // Such as n1-standard-8+1xT4.
+    const auto host = machines.find(known.name.substr(0, known.name.find('+')));
+    if (host != machines.end() && host->first != known.name) add(known, host->second.second, true);
+  }
+  return priced;
+}
+
+}  // namespace scalecast

@@ -1,0 +1,17 @@
+#pragma once
+
+// From rows of CSV to catalog entries.
+
+#include "core/document.hpp"
+#include "hardware/catalog.hpp"
+
+namespace scalecast {
+
+Gpu gpu_from_row(const Node& row);
+Instance instance_from_row(const Node& row, const Catalog& catalog);
+
+/// The machines of a SkyPilot vms.csv, each at its lowest price over the regions. The file has no network column, so
+/// a machine that `catalog` knows keeps its links. Machines whose accelerator is unknown are left out.
+std::vector<Instance> skypilot_instances(const std::vector<Node>& rows, const Catalog& catalog);
+
+}  // namespace scalecast

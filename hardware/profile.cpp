@@ -1,0 +1,180 @@
+#include "hardware/profile.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/files.hpp"
+#include "core/json.hpp"
+
+namespace scalecast {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json written(const Timing& timing) {
+  return {{"seconds", timing.median.value}, {"spread", timing.spread}, {"runs", timing.runs}};
+}
+
+Json written(const Curve& curve) {
+  Json points = Json::array();
+  for (const CurvePoint& point : curve) {
+    points.push_back(written(point.time));
+    points.back()["bytes"] = point.size.value;
+  }
+  return points;
+}
+
+Json written(const ComputeProfile& compute) {
+  Json json = {{"device", compute.device},
+               {"name", compute.name},
+               {"method", compute.method},
+               {"threads", compute.threads},
+               {"batch", compute.batch},
+               {"precision", name_of(compute.precision)},
+               {"optimizer", name_of(compute.optimizer)}};
+  if (compute.update) json["update"] = written(*compute.update);
+  if (compute.launch) json["launch_seconds"] = compute.launch->value;
+  if (compute.host_copy) json["host_copy_bytes_per_second"] = compute.host_copy->value;
+  for (const auto& [threads, time] : compute.step_by_threads) {
+    json["step_by_threads"].push_back({{"threads", threads}, {"seconds", time.value}});
+  }
+  json["kernels"] = Json::array();
+  for (const auto& [key, timing] : compute.kernels) {
+    json["kernels"].push_back({{"kernel", key}});
+    json["kernels"].back().update(written(timing));
+  }
+  return json;
+}
+
+Json written(const TransferProfile& transfers) {
+  return {{"loopback", transfers.loopback},
+          {"latency_seconds", transfers.latency.value},
+          {"one_stream_bytes_per_second", transfers.one_stream.value},
+          {"many_streams_bytes_per_second", transfers.many_streams.value},
+          {"both_ways_bytes_per_second", transfers.both_ways.value},
+          {"cpu_seconds_per_message", transfers.cpu_per_message.value},
+          {"bytes_per_cpu_second", transfers.bytes_per_cpu_second.value},
+          {"curve", written(transfers.curve)}};
+}
+
+const Node& field(const Node& parent, const char* key) {
+  if (parent[key].is_null()) parent.fail(fmt::format("the profile is damaged: \"{}\" is missing", key));
+  return parent[key];
+}
+
+double amount(const Node& parent, const char* key, double most = 1e18) {
+  const double value = field(parent, key).as_number();
+  if (value < 0 || value > most) parent[key].fail(fmt::format("the profile is damaged: \"{}\" is out of range", key));
+  return value;
+}
+
+int whole(const Node& parent, const char* key) { return static_cast<int>(amount(parent, key, 2e9)); }
+
+Seconds duration(const Node& parent, const char* key) { return Seconds(amount(parent, key, 1e6)); }
+
+Timing read_timing(const Node& node) {
+  return {duration(node, "seconds"), amount(node, "spread"), whole(node, "runs")};
+}
+
+Curve read_curve(const Node& node) {
+  Curve curve;
+  for (const Node& point : node.items()) {
+    curve.push_back({Bytes(amount(point, "bytes")), read_timing(point)});
+    if (curve.size() > 1 && curve.back().size < curve[curve.size() - 2].size) {
+      point.fail("the profile is damaged: a curve's sizes must rise");
+    }
+  }
+  return curve;
+}
+
+ComputeProfile read_compute(const Node& node) {
+  const Names devices = {"cpu", "cuda"};
+  const size_t device = field(node, "device").as([&](auto& text) { return index_of_name(text, devices, "device"); });
+  ComputeProfile compute{devices[device], field(node, "name").text(), field(node, "method").text(),
+                         whole(node, "threads"), whole(node, "batch")};
+  compute.precision = field(node, "precision").as([](auto& text) { return parse_name<Precision>(text, "precision"); });
+  compute.optimizer = field(node, "optimizer").as([](auto& text) { return parse_name<Optimizer>(text, "optimizer"); });
+  if (!node["update"].is_null()) compute.update = read_timing(node["update"]);
+  if (!node["launch_seconds"].is_null()) compute.launch = duration(node, "launch_seconds");
+  if (!node["host_copy_bytes_per_second"].is_null()) {
+    compute.host_copy = Bandwidth(amount(node, "host_copy_bytes_per_second"));
+  }
+  for (const Node& point : node["step_by_threads"].items()) {
+    compute.step_by_threads[whole(point, "threads")] = duration(point, "seconds");
+  }
+  for (const Node& kernel : field(node, "kernels").items()) {
+    compute.kernels[field(kernel, "kernel").text()] = read_timing(kernel);
+  }
+  return compute;
+}
+
+TransferProfile read_transfers(const Node& node) {
+  return {field(node, "loopback").as_bool(),
+          duration(node, "latency_seconds"),
+          read_curve(node["curve"]),
+          Bandwidth(amount(node, "one_stream_bytes_per_second")),
+          Bandwidth(amount(node, "many_streams_bytes_per_second")),
+          Bandwidth(amount(node, "both_ways_bytes_per_second")),
+          duration(node, "cpu_seconds_per_message"),
+          Bandwidth(amount(node, "bytes_per_cpu_second"))};
+}
+
+}  // namespace
+
+std::string to_json(const Profile& profile) {
+  Json json = {{"format", "scalecast profile"},
+               {"format_version", profile_format_version},
+               {"hardware", profile.hardware},
+               {"model", profile.model}};
+  if (profile.compute) json["compute"] = written(*profile.compute);
+  for (const auto& [optimizer, rate] : profile.server_update) {
+    json["server_update"].push_back({{"optimizer", optimizer}, {"bytes_per_second", rate.value}});
+  }
+  if (profile.transfers) json["transfers"] = written(*profile.transfers);
+  if (const auto& all_reduce = profile.collectives) {
+    json["collectives"] = {
+        {"ranks", all_reduce->ranks}, {"machines", all_reduce->machines}, {"curve", written(all_reduce->curve)}};
+  }
+  for (const auto& [name, size] : profile.wire_sizes) {
+    json["wire_sizes"].push_back({{"variable", name}, {"bytes", size.value}});
+  }
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Profile parse_profile(const std::string& text, const std::string& file) {
+  Node root;
+  try {
+    root = parse_json(text, file);
+  } catch (const InputError& error) {
+    throw InputError({file}, std::string("the profile is damaged or cut short (") + error.what() + ")");
+  }
+  if (root["format_version"].is_null()) {
+    throw InputError({file}, "not a scalecast profile: it has no format_version. `scalecast calibrate` writes one");
+  }
+  const int version = whole(root, "format_version");
+  if (version < 1) root["format_version"].fail("the profile is damaged: there is no format version 0");
+  if (version > profile_format_version) {
+    root["format_version"].fail(
+        fmt::format("the profile has the newer format version {}, and this scalecast reads up "
+                    "to {}; upgrade scalecast, or calibrate again",
+                    version, profile_format_version));
+  }
+  Profile profile{field(root, "hardware").text(), field(root, "model").text()};
+  if (!root["compute"].is_null()) profile.compute = read_compute(root["compute"]);
+  for (const Node& item : root["server_update"].items()) {
+    profile.server_update[field(item, "optimizer").text()] = Bandwidth(amount(item, "bytes_per_second"));
+  }
+  if (!root["transfers"].is_null()) profile.transfers = read_transfers(root["transfers"]);
+  if (const Node& node = root["collectives"]; !node.is_null()) {
+    profile.collectives = {whole(node, "ranks"), whole(node, "machines"), read_curve(node["curve"])};
+  }
+  for (const Node& item : root["wire_sizes"].items()) {
+    profile.wire_sizes.emplace_back(field(item, "variable").text(), Bytes(amount(item, "bytes")));
+  }
+  return profile;
+}
+
+Profile read_profile(const std::string& path) { return parse_profile(read_text(path), path); }
+
+}  // namespace scalecast

@@ -1,0 +1,155 @@
+#include "model/primitives.hpp"
+
+namespace scalecast {
+namespace {
+
+using Kind = Primitive::Kind;
+
+double real(Count count) { return static_cast<double>(count); }
+
+/// Each operation's calls. A "pass" reads or writes one tensor once.
+class Lowering {
+ public:
+  explicit Lowering(const Kernel& kernel)
+      : kernel_(kernel), batch_(real(kernel.batch)), forward_(kernel.pass == Pass::forward) {}
+
+  std::vector<Primitive> calls;
+
+  void operator()(const op::Dense& o) {
+    weighted(batch_ * real(o.rows), real(o.outputs), real(o.inputs));
+    if (o.bias) bias_gradient(real(o.rows) * real(o.outputs));
+  }
+  void operator()(const op::Convolution& o) {
+    const auto add = [&](ConvolutionPass pass) {
+      calls.push_back(convolution_primitive(o, kernel_.batch, pass, kernel_.precision));
+    };
+    if (forward_) add(ConvolutionPass::forward);
+    if (!forward_ && kernel_.input_gradient) add(ConvolutionPass::input_gradient);
+    if (!forward_ && kernel_.weight_gradient) add(ConvolutionPass::weight_gradient);
+    const double outputs = real(o.vertical.output()) * real(o.horizontal.output()) * real(o.outputs);
+    if (o.bias && forward_) passes(outputs, 2, 0);
+    if (o.bias) bias_gradient(outputs);
+  }
+  void operator()(const op::Pooling& o) {
+    const double pixels =
+        real(o.vertical.input) * real(o.horizontal.input) + real(o.vertical.output()) * real(o.horizontal.output());
+    passes(pixels * real(o.channels), 1, 2, Kind::reduction);
+  }
+  void operator()(const op::BatchNorm& o) { passes(real(o.rows) * real(o.channels), 3, 5, Kind::reduction); }
+  void operator()(const op::LayerNorm& o) { passes(real(o.rows) * real(o.width), 2, 5, Kind::reduction); }
+  void operator()(const op::Activation& o) { passes(real(o.elements), 2, 3); }
+  // Backward, the gradients of the two branches are added where they part.
+  void operator()(const op::Add& o) { passes(real(o.elements), 3, 3); }
+  void operator()(const op::Multiply& o) { passes(real(o.elements), 3, 6); }
+  void operator()(const op::Concatenate& o) {
+    for (const Count width : o.widths) passes(real(o.rows) * real(width), 2, 2);
+  }
+  void operator()(const op::Slice& o) { passes(real(o.rows) * real(o.length), 2, 2); }
+  void operator()(const op::Dropout& o) { passes(real(o.elements), 2.5, 2.5); }
+  void operator()(const op::Embedding& o) {
+    passes(real(o.lookups) * real(o.width), 2, 3, Kind::reduction);
+    if (!forward_ && !o.sparse) calls.push_back({.bytes = 4 * real(o.rows) * real(o.width)});  // Zeroing the gradient.
+  }
+  void operator()(const op::Lstm& o) {
+    const double tokens = batch_ * real(o.steps);
+    const double gates = 4 * real(o.hidden);
+    weighted(tokens, gates, real(o.inputs));
+    if (!forward_ && kernel_.weight_gradient)
+      calls.push_back(product(1, real(o.hidden), gates, tokens, kernel_.precision));
+    calls.push_back(forward_ ? product(1, batch_, gates, real(o.hidden), kernel_.precision)
+                             : product(1, batch_, real(o.hidden), gates, kernel_.precision));
+    calls.back().kind = Kind::recurrence;
+    calls.back().repeats = real(o.steps);
+    passes(gates, 3, 4);
+    calls.back().repeats = real(o.steps);
+  }
+  void operator()(const op::Attention& o) {
+    const double heads = batch_ * real(o.heads);
+    const double steps = real(o.steps);
+    const double tensor = steps * real(o.heads) * real(o.head_size);
+    if (is_fused(o, kernel_.precision)) {  // Half the scores are masked; backward computes them again.
+      calls.push_back(product(heads, steps, steps, real(o.head_size) * (forward_ ? 1 : 2.5), kernel_.precision));
+      calls.back().bytes = batch_ * tensor * 2 * (forward_ ? 4 : 8);
+      return;
+    }
+    for (int i = 0; i < (forward_ ? 1 : 2); ++i) {
+      calls.push_back(product(heads, steps, steps, real(o.head_size), kernel_.precision));
+      calls.push_back(product(heads, steps, real(o.head_size), steps, kernel_.precision));
+    }
+    const double scores = real(o.heads) * steps * steps;
+    passes(scores, 4, 2);  // Scale and mask.
+    passes(scores, 2, 3, Kind::reduction);
+    passes(scores, 2.5, 2.5);  // Dropout.
+    passes(tensor, 8, 8);      // Heads are split off and joined again.
+  }
+  void operator()(const op::CrossEntropy& o) { passes(real(o.rows) * real(o.classes), 3, 4, Kind::reduction); }
+  void operator()(const op::Estimated& o) {
+    if (o.products == 0) return passes(real(o.elements), 2, 3);
+    if (o.shared_weights) return weighted(batch_ * real(o.m), real(o.n), real(o.k), real(o.products));
+    for (int i = 0; i < (forward_ ? 1 : 2); ++i) {
+      calls.push_back(product(batch_ * real(o.products), real(o.m), real(o.n), real(o.k), kernel_.precision));
+    }
+  }
+  void operator()(const op::Input& /*none*/) {}
+  void operator()(const op::Reshape& /*none*/) {}
+  void operator()(const op::Timed& /*none*/) {}
+
+ private:
+  void passes(double elements, double forward, double backward, Kind kind = Kind::stream) {
+    const double bytes = batch_ * elements * element_bytes(kernel_.precision) * (forward_ ? forward : backward);
+    calls.push_back({kind, kernel_.precision, bytes});
+  }
+  void weighted(double rows, double outputs, double inputs, double count = 1) {
+    if (forward_) calls.push_back(product(count, rows, outputs, inputs, kernel_.precision));
+    if (!forward_ && kernel_.input_gradient) calls.push_back(product(count, rows, inputs, outputs, kernel_.precision));
+    if (!forward_ && kernel_.weight_gradient) calls.push_back(product(count, outputs, inputs, rows, kernel_.precision));
+  }
+  void bias_gradient(double elements) {
+    if (!forward_ && kernel_.weight_gradient) passes(elements, 0, 1, Kind::reduction);
+  }
+
+  const Kernel& kernel_;
+  double batch_;
+  bool forward_;
+};
+
+}  // namespace
+
+Primitive product(double batch, double m, double n, double k, Precision precision) {
+  return {Kind::product, precision, batch * (m * k + k * n + m * n) * element_bytes(precision), batch, m, n, k};
+}
+
+Primitive convolution_primitive(const op::Convolution& layer, Count batch, ConvolutionPass pass, Precision precision) {
+  const double groups = real(layer.groups);
+  const double taps = real(layer.vertical.size) * real(layer.horizontal.size);
+  const double pixels = real(batch) * real(layer.vertical.output()) * real(layer.horizontal.output());
+  const double inputs = real(layer.inputs) / groups;
+  const double outputs = real(layer.outputs) / groups;
+  Primitive call = pass == ConvolutionPass::forward ? product(groups, pixels, outputs, inputs * taps, precision)
+                   : pass == ConvolutionPass::input_gradient
+                       ? product(groups, pixels, inputs, outputs * taps, precision)
+                       : product(groups, outputs, inputs * taps, pixels, precision);
+  const double image = real(batch) * real(layer.vertical.input) * real(layer.horizontal.input) * inputs;
+  call.kind = Kind::convolution;
+  call.bytes = groups * (image + pixels * outputs + taps * inputs * outputs) * element_bytes(precision);
+  call.taps = taps;
+  call.pass = pass;
+  call.strided = layer.vertical.stride > 1 || layer.horizontal.stride > 1;
+  return call;
+}
+
+bool is_fused(const op::Attention& attention, Precision precision) {
+  return attention.causal && element_bytes(precision) == 2;
+}
+
+std::vector<Primitive> primitives(const Kernel& kernel) {
+  Lowering lowering(kernel);
+  std::visit(lowering, kernel.operation);
+  return std::move(lowering.calls);
+}
+
+Bytes update_traffic(double elements, Optimizer optimizer) {
+  return Bytes(4 * elements * (3 + 2 * state_slots(optimizer)));  // The gradient is read; the rest is read and written.
+}
+
+}  // namespace scalecast

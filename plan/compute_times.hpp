@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "hardware/profile.hpp"
+#include "scenario/constants.hpp"
+#include "scenario/scenario.hpp"
+
+namespace scalecast {
+
+/// Where a device's times come from, from the least trusted to the most.
+enum class ComputeBasis {
+  none,         ///< An unnamed GPU, estimated as a reference one. Only an observation makes this an answer.
+  assumed_cpu,  ///< An assumed rate for each core.
+  catalog,      ///< The kernel model and the GPU's data sheet.
+  carried,      ///< A profile of another GPU, batch size, precision or thread count, scaled by the model.
+  profile,
+  layer_times
+};
+
+/// How long one device takes for each operator of one micro-step, the wait for the host's launches included.
+struct ComputeTimes {
+  std::vector<Seconds> forward, backward;  ///< By operator.
+  Seconds update;                          ///< Of the whole model on this device.
+  Seconds device_busy;                     ///< In kernels, over forward and backward.
+  Seconds host_busy;                       ///< Launching them.
+  ComputeBasis basis = ComputeBasis::none;
+  std::string source;  ///< The basis in words.
+
+  Seconds range(Pass pass, int first_operator, int end_operator) const;
+  Seconds micro_step() const;
+  bool launch_bound() const { return host_busy > device_busy; }
+};
+
+/// Each operator's time on the device alone, and its launches. This is the costly part; a fit reuses it.
+struct KernelTimes {
+  struct Entry {
+    Seconds device;
+    double launches = 0;
+  };
+  std::vector<Entry> forward, backward;
+  Entry update;
+  ComputeBasis basis = ComputeBasis::none;
+  std::string source;
+};
+
+/// `profile` may be null. One that was made for another model or kind of device is not used.
+KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile,
+                         const Costs& costs);
+
+/// The host launches kernels ahead of the device, and the device waits whenever it catches up.
+ComputeTimes queue_kernels(const KernelTimes& kernels, Seconds launch, double device_scale);
+
+/// Both steps, with the scenario's own costs.
+ComputeTimes compute_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile);
+
+/// The threads that a CPU worker of this group computes with.
+int compute_threads(const Training& training, const WorkerGroup& group);
+
+}  // namespace scalecast

@@ -1,0 +1,94 @@
+#include "predict/measured_costs.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace scalecast {
+namespace {
+
+/// The bus bandwidth of nccl-tests, at the size nearest to a usual bucket.
+std::optional<Bandwidth> bus_bandwidth(const CollectiveProfile& measured, Bytes bucket) {
+  if (measured.ranks < 2 || measured.curve.empty()) return {};
+  const auto after = std::ranges::lower_bound(measured.curve, bucket, {}, &CurvePoint::size);
+  const CurvePoint& point = after == measured.curve.end() ? measured.curve.back() : *after;
+  // The smallest size shows the fixed cost, which is modelled apart.
+  const Seconds moving = std::max(point.time.median - measured.curve[0].time.median, point.time.median / 2);
+  if (moving.value <= 0 || point.size < mib(1)) return {};
+  return point.size / moving * (2.0 * (measured.ranks - 1) / measured.ranks);
+}
+
+Bytes usual_bucket(const Training& training) { return std::max(training.bucket_size.value_or(mib(25)), mib(8)); }
+
+void restate(Scenario& scenario, const std::string& key, const std::string& value) {
+  std::erase_if(scenario.assumptions, [&](const Assumption& assumption) { return assumption.key == key; });
+  scenario.assumptions.push_back({key, value, Origin::measured});
+}
+
+}  // namespace
+
+void apply_measured_links(const Profile& profile, Scenario& scenario) {
+  Cluster& cluster = scenario.cluster;
+  std::optional<Bandwidth> payload, one_stream;
+  if (const auto& link = profile.transfers; link && !link->loopback) {
+    payload = std::max(link->one_stream, link->many_streams);
+    if (link->one_stream.value > 0 && link->one_stream < link->many_streams * 0.8) one_stream = link->one_stream;
+    const bool assumed = std::ranges::count(scenario.assumptions, "cluster.network.latency", &Assumption::key) > 0;
+    if (assumed && link->latency.value > 0)
+      restate(scenario, "cluster.network.latency", show(cluster.network.latency = link->latency));
+  } else if (profile.collectives && profile.collectives->machines > 1) {
+    payload = bus_bandwidth(*profile.collectives, usual_bucket(scenario.training));
+  }
+  if (!payload || payload->value < 1) return;
+  const double efficiency = costs_for(scenario, cluster.workers[0]).link_efficiency;
+  const auto measure = [&](Machines& machines, const std::string& block) {
+    // A catalog machine is not the one that was measured, as far as anyone has said.
+    if (machines.count == 0 || machines.bandwidth_origin != Origin::assumed) return;
+    machines.bandwidth = *payload / efficiency;
+    machines.bandwidth_origin = Origin::measured;
+    restate(scenario, block + ".bandwidth", show(*payload) + " of payload");
+    if (!one_stream) return;
+    machines.flow_limit = *one_stream / efficiency;
+    restate(scenario, "cluster.network.flow_limit", show(*one_stream) + " of payload");
+  };
+  for (WorkerGroup& group : cluster.workers) measure(group, "cluster.workers");
+  if (cluster.servers.location == ServerLocation::dedicated) measure(cluster.servers, "cluster.servers");
+}
+
+void apply_measured_costs(const Profile& profile, const Scenario& scenario, const WorkerGroup& group, Costs& costs,
+                          std::vector<Assumption>& used) {
+  const Training& training = scenario.training;
+  if (training.framework == "ideal") return;
+  const auto take = [&](double Costs::*field, double value, bool matters) {
+    const CostDefinition& cost = *std::ranges::find(cost_definitions(), field, &CostDefinition::field);
+    if (value <= 0 || !scenario.costs[cost.name].is_null()) return;
+    costs.*field = std::clamp(value, cost.least, cost.most);
+    if (matters) used.push_back({"costs." + cost.name, cost.shown(costs.*field), Origin::measured});
+  };
+  const bool servers = uses_servers(training.strategy);
+  // Other frameworks have messaging software of their own, which the native runtime's says nothing about.
+  const bool own_software = training.framework == "native" || training.framework == "typical";
+  if (profile.transfers && own_software) {
+    for (const auto field : {&Costs::server_message, &Costs::worker_message})
+      take(field, profile.transfers->cpu_per_message.value, servers);
+    for (const auto field : {&Costs::server_rate, &Costs::worker_rate})
+      take(field, profile.transfers->bytes_per_cpu_second.value, servers);
+    if (training.framework == "native")
+      take(&Costs::staged_rate, profile.transfers->bytes_per_cpu_second.value / 2, !servers);
+  }
+  if (const auto update = profile.server_update.find(name_of(training.optimizer));
+      update != profile.server_update.end()) {
+    take(&Costs::update_rate, update->second.value * (3 + 2 * state_slots(training.optimizer)) / 3, servers);
+  }
+  if (profile.compute && group.gpus > 0) {
+    if (profile.compute->host_copy) take(&Costs::host_link_rate, profile.compute->host_copy->value, servers);
+    if (profile.compute->launch && training.framework == "native")
+      take(&Costs::launch, profile.compute->launch->value, true);
+  }
+  if (profile.collectives && profile.collectives->machines == 1 && group.gpus > 1) {
+    if (const auto rate = bus_bandwidth(*profile.collectives, usual_bucket(training))) {
+      take(&Costs::bus_rate, rate->value / (group.peer_to_peer ? 1 : costs.no_peer_share), true);
+    }
+  }
+}
+
+}  // namespace scalecast

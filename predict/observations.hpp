@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/scenario_file.hpp"
+#include "predict/prepared.hpp"
+
+namespace scalecast {
+
+struct ObservationFit {
+  Corrections corrections;
+  std::vector<Assumption> fitted;     ///< The corrections that moved.
+  std::vector<std::string> warnings;  ///< Observations that contradict physics or each other.
+  std::vector<double> misfit;         ///< By observation: the logarithm of simulated over observed.
+};
+
+/// The most probable corrections: each is pulled toward no change, as firmly as its default is known.
+ObservationFit fit_observations(const std::vector<Observation>& observations, const Preparer& preparer,
+                                std::uint64_t seed);
+
+}  // namespace scalecast

@@ -1,0 +1,62 @@
+#pragma once
+
+// What frameworks, libraries and links do and cost, from data/constants.yaml.
+
+#include <string>
+#include <vector>
+
+#include "core/document.hpp"
+#include "scenario/keys.hpp"
+#include "scenario/scenario.hpp"
+
+namespace scalecast {
+
+const Node& built_in_constants();
+
+/// How a framework lays out a step.
+struct Framework {
+  Placement placement = Placement::round_robin;
+  Strategy server_strategy = Strategy::ps_async;
+  Bytes first_bucket, bucket;
+  bool fuses_waiting = false;  ///< Sends whatever is ready, up to `bucket`, instead of filling fixed buckets.
+  /// Tensors of neighbouring layers share a message up to this size; 0 sends each on its own.
+  Bytes batch_below;
+  Bytes message_limit;  ///< Larger tensors go in several messages; 0 for no limit.
+  /// Asks for all weights at once and gets them in any order, so forward starts when about half have come.
+  bool unordered_pulls = false;
+  bool local_servers_in_process = false;  ///< On a single machine, variables are shared without any messages.
+  bool dense_adam = false;                ///< Adam passes over a whole table even for a sparse gradient.
+  bool ring_only = false;
+};
+
+Names framework_names();
+const Framework& framework_named(const std::string& name);
+
+/// Times in seconds, rates in bytes a second. cost_definitions() says what each is.
+struct Costs {
+  double step_overhead, launch, sync_overhead, jitter, host_noise, overlap_cost, dispatch;
+  double link_efficiency, drift;
+  double server_message, server_rate, server_threads, worker_message, worker_rate, update_rate;
+  double collective_overhead, gpu_hop, network_hop, collective_rate, staged_rate;
+  double bus_rate, host_link_rate, host_rate, no_peer_share;
+  double cpu_flops, disk_rate, model_error;
+};
+
+struct CostDefinition {
+  std::string name;
+  double Costs::*field;
+  ValueType type;
+  double least, most;
+  std::string help;
+
+  double parse(const Node& value) const;
+  std::string shown(double value) const;
+};
+const std::vector<CostDefinition>& cost_definitions();
+
+/// The sections of the constants that apply to a group of workers, from the most general to the most particular.
+Names cost_sections(const Scenario& scenario, const WorkerGroup& group);
+/// Each cost from the last section that sets it, or from the scenario's own `costs`.
+Costs costs_for(const Scenario& scenario, const WorkerGroup& group, const Node& constants = built_in_constants());
+
+}  // namespace scalecast

@@ -1,0 +1,153 @@
+#include "scenario/keys.hpp"
+
+#include "scenario/constants.hpp"
+#include "scenario/scenario.hpp"
+
+namespace scalecast {
+namespace {
+
+using enum ValueType;
+using Keys = std::vector<KeyDefinition>;
+
+constexpr double slowest_link = 125;  // 1 kbps
+constexpr double fastest_link = 1e15;
+constexpr double longest_time = 1e9;
+
+template <class Enum>
+KeyDefinition one_of(const std::string& key, const std::string& help) {
+  return {key, choice, help, 0, 0, names_of(Enum{})};
+}
+
+KeyDefinition rate(const std::string& key, const std::string& help) {
+  return {key, bandwidth, help, slowest_link, fastest_link};
+}
+
+Keys model_keys() {
+  return {
+      {"model.name", text, "A built-in model; `model: NAME` is short for this. Beside another source, only a label"},
+      {"model.file", text, "A model file in any format that `init` reads"},
+      {"model.parameters", count, "Only the size is known; typical layers are assumed", 1, 1e13},
+      {"model.layers", other, "Typed or opaque layers, from input to output"},
+      {"model.input", other, "The shape of one sample, channels last"},
+  };
+}
+
+Keys training_keys() {
+  return {
+      {"training.batch_size", count, "Samples for each device and micro-step. Required", 1, 1e8},
+      {"training.sequence_length", count, "Tokens in a sample. Default: the model's", 1, 1e7},
+      {"training.accumulation", count, "Micro-steps in a step. Default 1", 1, 1e5},
+      one_of<Precision>("training.precision", "The last two are mixed precision. Default fp32"),
+      one_of<Optimizer>("training.optimizer", "Default sgd"),
+      {"training.learning_rate", number, "For real runs", 1e-12, 1e3},
+      {"training.framework", choice, "Default typical", 0, 0, framework_names()},
+      one_of<Strategy>("training.strategy",
+                       "Default: by server if there are servers, else allreduce, or single on one device"),
+      {"training.overlap", flag, "false: pull everything, compute, then send everything. Default true"},
+      {"training.bucket_size", size, "Gradients in one collective; 0B for one each. Default: the framework's", 0, 1e15},
+      one_of<Collectives>("training.collectives", "Default nccl, and gloo on CPUs"),
+      one_of<Algorithm>("training.algorithm", "Of all-reduce. auto takes the faster of ring and tree, as NCCL does"),
+      one_of<Placement>("training.placement",
+                        "Of variables on servers. partitioned splits only large ones. Default: the framework's"),
+      {"training.min_shard_size", size, "The least part of a partitioned variable. Default 256KiB", 1, 1e15},
+      {"training.steps_per_execution", count, "If set, a coordinator hands out so many steps at a time", 1, 1e6},
+      {"training.staleness", count, "Steps that an asynchronous worker may run ahead. Default: no bound", 0, 1e6},
+      {"training.backup_workers", count, "Synchronous updates do not wait for the last so many. Default 0", 0, 1e5},
+      {"training.wire_precision",
+       choice,
+       "Of weights and gradients as sent. Default fp32",
+       0,
+       0,
+       {"fp32", "fp16", "bf16"}},
+      {"training.sparse_gradients", flag, "Makes every embedding's gradient sparse, or dense"},
+      {"training.fused_kernels", flag, "XLA, torch.compile or CUDA graphs are on. Default false"},
+      {"training.threads", count, "Of a CPU worker. Default: its machine's cores", 1, 4096},
+      {"training.input.samples_per_second_per_host", number, "What one machine's input pipeline gives", 1e-6, 1e12},
+      {"training.input.samples_per_second_per_cpu", number, "The same for each of the machine's cores", 1e-6, 1e12},
+      {"training.jitter", number, "The standard deviation of a device's step, as a share of it", 0, 0.5},
+      {"training.stragglers.probability", number, "That one device's step is late", 0, 1},
+      {"training.stragglers.delay", time, "By how much", 0, 1e5},
+      {"training.checkpoint.interval", time, "Training time between checkpoints", 1e-3, longest_time},
+      {"training.checkpoint.stall", time, "How long one stops training. Default: from the model's size", 0, 1e6},
+  };
+}
+
+Keys machine_keys(const std::string& block) {
+  return {
+      {block + "instance", text, "A catalog machine, which fills the keys that you leave out"},
+      {block + "cpus", count, "Cores of one machine. Default 8, or 4 for each GPU", 1, 4096},
+      {block + "price", number, "USD an hour for one machine", 0, 1e6},
+      {block + "spot", flag, "Pay the instance's spot price, and suffer pre-emptions. Default false"},
+      rate(block + "bandwidth", "Of these machines, if not the network's"),
+  };
+}
+
+Keys worker_keys() {
+  return {
+      {"cluster.workers.count", count, "Machines that train. Default 1. `workers` may be a list of unlike groups", 1,
+       1e5},
+      {"cluster.workers.gpus", count, "In one machine; 0 trains on its CPUs. Default 1", 0, 128},
+      {"cluster.workers.gpu", text, "A name from `scalecast list gpus`"},
+      one_of<Interconnect>("cluster.workers.interconnect", "Between one machine's GPUs. Default: the GPU's usual one"),
+      {"cluster.workers.peer_to_peer", flag, "false: GPUs exchange data through the host. Default true"},
+  };
+}
+
+Keys server_keys() {
+  return {
+      {"cluster.servers.count", count, "Machines if dedicated, otherwise processes. Default 1", 0, 1024},
+      one_of<ServerLocation>("cluster.servers.location", "Default dedicated"),
+  };
+}
+
+Keys network_keys() {
+  return {
+      rate("cluster.network.bandwidth", "Nominal, for each machine and direction. Default 10Gbps"),
+      {"cluster.network.latency", time, "One way. Default 50us, or 5us with RDMA", 0, 100},
+      one_of<Transport>("cluster.network.transport", "Default tcp, or rdma for collectives if the instance has it"),
+      rate("cluster.network.flow_limit", "The most that one TCP connection carries"),
+      rate("cluster.network.bandwidth_per_cpu", "A cap on each machine for each of its cores, as on Google Cloud"),
+      {"cluster.network.streams", count, "TCP connections between two machines. Default: the library's", 1, 1024},
+      {"cluster.network.rack_size", count, "Machines behind one uplink. Default: a flat network", 1, 1e5},
+      {"cluster.network.oversubscription", number, "A rack's links over its uplink. Default 1", 1, 1e4},
+  };
+}
+
+Keys question_keys() {
+  return {
+      {"observed", other, "Speeds that you measured, each with the `set` that makes this scenario that run"},
+      {"profile", text, "A profile to use when --profile is not given"},
+      {"catalogs", other, "CSV files with more GPUs, machines or prices"},
+      {"search", other, "For `choose`: dotted keys, each with a list or a range such as {from: 1, to: 64, times: 2}"},
+      {"goal.minimize", choice, "Default cost", 0, 0, {"cost", "time"}},
+      {"goal.samples", count, "The work to do, over all epochs", 1, 1e18},
+      {"goal.deadline", time, "Start-up included", 1e-3, longest_time},
+      {"goal.budget", number, "USD", 0, 1e12},
+      {"goal.max_gpus", count, "Your quota", 0, 1e8},
+      {"goal.global_batch", count, "Keep this global batch, by adjusting batch size and accumulation", 1, 1e10},
+      {"goal.max_global_batch", count, "The largest that still converges", 1, 1e10},
+      {"goal.startup", time, "From renting to the first step. Default 5min", 0, 1e6},
+      {"goal.preemptions_per_hour", number, "For each spot machine. Default 0.05", 0, 100},
+      {"goal.spot", flag, "Let the default search try spot machines. Default false"},
+      {"goal.cloud", text, "Keep the default search to one cloud"},
+  };
+}
+
+}  // namespace
+
+const std::vector<KeyDefinition>& scenario_keys() {
+  static const Keys all = [] {
+    Keys keys;
+    for (const Keys& part : {model_keys(), training_keys(), worker_keys(), machine_keys("cluster.workers."),
+                             server_keys(), machine_keys("cluster.servers."), network_keys(), question_keys()}) {
+      keys.insert(keys.end(), part.begin(), part.end());
+    }
+    for (const CostDefinition& cost : cost_definitions()) {
+      keys.push_back({"costs." + cost.name, cost.type, cost.help, cost.least, cost.most});
+    }
+    return keys;
+  }();
+  return all;
+}
+
+}  // namespace scalecast

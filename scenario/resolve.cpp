@@ -1,0 +1,291 @@
+#include "scenario/resolve.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "scenario/constants.hpp"
+
+namespace scalecast {
+namespace {
+
+constexpr double usual_core_price = 0.048;  // USD an hour: m5 on AWS and n1-standard on GCP, in 2026.
+constexpr Bandwidth usual_bandwidth = gbps(10);
+constexpr Bandwidth virtual_machine_flow_limit = gbps(5);  // AWS's, outside a placement group.
+
+template <class Parse>
+auto optional_value(const Node& node, Parse parse) {
+  using Value = decltype(node.as(parse));
+  return node.is_null() ? std::optional<Value>() : std::optional<Value>(node.as(parse));
+}
+
+int whole(const Node& node, int otherwise) { return node.is_null() ? otherwise : static_cast<int>(node.as_count()); }
+
+bool flag(const Node& node, bool otherwise) { return node.is_null() ? otherwise : node.as_bool(); }
+
+template <class Enum>
+Enum choice(const Node& node, Enum otherwise) {
+  return node.is_null() ? otherwise : parse_name<Enum>(node.text(), "value");
+}
+
+class Resolver {
+ public:
+  Resolver(const Node& document, const Catalog& catalog)
+      : document_(document),
+        training_(document["training"]),
+        network_(document.at("cluster.network")),
+        catalog_(catalog) {}
+
+  Scenario resolve(std::shared_ptr<const Graph> model) && {
+    result_.model = std::move(model);
+    result_.costs = document_["costs"];
+    const Node& workers = document_.at("cluster.workers");
+    const std::vector<Node> groups = workers.is_list() ? workers.items() : std::vector<Node>{workers};
+    for (const Node& group : groups) result_.cluster.workers.push_back(read_workers(group));
+    read_training();
+    read_strategy();
+    read_network(groups);
+    read_servers();
+    check_together();
+    return std::move(result_);
+  }
+
+ private:
+  void assume(const std::string& key, const std::string& value, Origin origin = Origin::assumed) {
+    result_.assumptions.push_back({key, value, origin});
+  }
+
+  const Instance* instance_of(const Node& block) const {
+    if (block["instance"].is_null()) return nullptr;
+    return block["instance"].as([&](const std::string& name) { return &catalog_.instance(name); });
+  }
+
+  void read_machines(Machines& machines, const Node& block, int usual_cpus) const {
+    const Instance* instance = instance_of(block);
+    machines.count = whole(block["count"], 1);
+    machines.cpus = whole(block["cpus"], instance != nullptr ? instance->cpus : usual_cpus);
+    machines.spot = flag(block["spot"], false);
+    machines.price = optional_value(block["price"], parse_plain);
+    if (instance == nullptr) return;
+    machines.instance = instance->name;
+    machines.cloud = instance->cloud;
+    if (machines.price) return;
+    machines.price = machines.spot ? instance->spot_price : instance->price;
+    machines.price_date = instance->price_date;
+    if (machines.spot && !machines.price)
+      block["spot"].fail("the catalog has no spot price for " + instance->name + "; state a price");
+  }
+
+  WorkerGroup read_workers(const Node& block) {
+    WorkerGroup group;
+    const Instance* instance = instance_of(block);
+    const bool named = !block["gpu"].is_null();
+    group.gpus = whole(block["gpus"], instance != nullptr ? std::max(instance->gpus, named ? 1 : 0) : 1);
+    read_machines(group, block, std::max(8, 4 * group.gpus));
+    if (named) {
+      group.gpu = block["gpu"].as([&](const std::string& name) { return catalog_.gpu(name); });
+      if (canonical_name(group.gpu->name) != canonical_name(block["gpu"].text())) {
+        assume("cluster.workers.gpu", group.gpu->name, Origin::catalog);
+      }
+    } else if (instance != nullptr && instance->gpus > 0) {
+      group.gpu = catalog_.gpu(instance->gpu);
+    }
+    if (group.gpus == 0) group.gpu.reset();
+    Interconnect usual = group.gpu ? group.gpu->interconnect : Interconnect::pcie3;
+    if (instance != nullptr && instance->interconnect && !named) usual = *instance->interconnect;
+    group.interconnect = choice(block["interconnect"], usual);
+    if (group.gpus > 1 && block["interconnect"].is_null()) {
+      assume("cluster.workers.interconnect", name_of(usual), group.gpu ? Origin::catalog : Origin::assumed);
+    }
+    group.peer_to_peer = flag(block["peer_to_peer"], true);
+    return group;
+  }
+
+  void read_training() {
+    Training& t = result_.training;
+    if (training_["batch_size"].is_null()) {
+      (training_.is_null() ? document_ : training_)
+          .fail("training.batch_size is missing: the samples in one device's step");
+    }
+    t.batch_size = training_["batch_size"].as_count();
+    t.sequence_length = whole(training_["sequence_length"], 0);
+    t.accumulation = whole(training_["accumulation"], 1);
+    t.precision = choice(training_["precision"], Precision::fp32);
+    t.optimizer = choice(training_["optimizer"], Optimizer::sgd);
+    t.learning_rate = optional_value(training_["learning_rate"], parse_plain);
+    const Names frameworks = framework_names();
+    const Node& framework = training_["framework"];
+    t.framework =
+        framework.is_null() ? "typical" : frameworks[index_of_name(framework.text(), frameworks, "framework")];
+    t.overlap = flag(training_["overlap"], true);
+    t.bucket_size = optional_value(training_["bucket_size"], parse_bytes);
+    t.collectives =
+        choice(training_["collectives"], result_.cluster.workers[0].gpus > 0 ? Collectives::nccl : Collectives::gloo);
+    t.algorithm = choice(training_["algorithm"], Algorithm::automatic);
+    t.placement = choice(training_["placement"], framework_named(t.framework).placement);
+    t.min_shard = optional_value(training_["min_shard_size"], parse_bytes).value_or(t.min_shard);
+    if (!training_["sparse_gradients"].is_null()) t.sparse_gradients = training_["sparse_gradients"].as_bool();
+    t.fused_kernels = flag(training_["fused_kernels"], false);
+    t.threads = whole(training_["threads"], 0);
+    t.input_rate = optional_value(training_.at("input.samples_per_second_per_host"), parse_plain);
+    t.input_rate_per_cpu = optional_value(training_.at("input.samples_per_second_per_cpu"), parse_plain);
+    t.jitter = optional_value(training_["jitter"], parse_plain);
+    const Node& stragglers = training_["stragglers"];
+    if (stragglers["probability"].is_null() != stragglers["delay"].is_null())
+      stragglers.fail("stragglers needs both probability and delay");
+    t.stragglers = {optional_value(stragglers["probability"], parse_plain).value_or(0),
+                    optional_value(stragglers["delay"], parse_seconds).value_or(Seconds())};
+    t.checkpoint = {optional_value(training_.at("checkpoint.interval"), parse_seconds),
+                    optional_value(training_.at("checkpoint.stall"), parse_seconds)};
+    for (const auto& [key, value] : {std::pair{"precision", name_of(t.precision)},
+                                     {"optimizer", name_of(t.optimizer)},
+                                     {"framework", t.framework}}) {
+      if (training_[key].is_null()) assume(std::string("training.") + key, value);
+    }
+    if (!t.input_rate && !t.input_rate_per_cpu) assume("training.input", "keeps up with the devices");
+  }
+
+  void read_strategy() {
+    Training& t = result_.training;
+    Cluster& cluster = result_.cluster;
+    const Node& servers = document_.at("cluster.servers");
+    const bool has_servers = !servers.entries().empty() && whole(servers["count"], 1) > 0;
+    const Strategy usual = has_servers                  ? framework_named(t.framework).server_strategy
+                           : cluster.device_count() > 1 ? Strategy::allreduce
+                                                        : Strategy::single;
+    t.strategy = choice(training_["strategy"], usual);
+    if (training_["strategy"].is_null() && usual != Strategy::single) assume("training.strategy", name_of(usual));
+    if (t.strategy == Strategy::single && cluster.device_count() > 1) {
+      assume("cluster.workers", "one device of one machine, since the strategy is single");
+      cluster.workers.resize(1);
+      cluster.workers[0].count = 1;
+      cluster.workers[0].gpus = std::min(cluster.workers[0].gpus, 1);
+    }
+    const bool half = t.strategy == Strategy::fsdp && element_bytes(t.precision) == 2;
+    t.wire_precision = choice(training_["wire_precision"], half ? t.precision : Precision::fp32);
+    if (uses_servers(t.strategy)) {
+      t.steps_per_execution = whole(training_["steps_per_execution"], 0);
+      if (training_["placement"].is_null()) assume("training.placement", name_of(t.placement));
+    }
+    if (t.strategy == Strategy::ps_sync) t.backup_workers = whole(training_["backup_workers"], 0);
+    if (t.strategy == Strategy::ps_async && !training_["staleness"].is_null())
+      t.staleness = whole(training_["staleness"], 0);
+  }
+
+  bool networked() const { return result_.cluster.worker_count() > 1 || uses_servers(result_.training.strategy); }
+
+  void read_link(Machines& machines, const Node& block, const std::string& prefix, const Machines* like) {
+    const Instance* instance = instance_of(block);
+    const bool rdma = result_.cluster.network.transport == Transport::rdma;
+    const Node& stated = block["bandwidth"].is_null() ? network_["bandwidth"] : block["bandwidth"];
+    std::optional<Bandwidth> listed;
+    if (instance != nullptr) listed = rdma && instance->rdma ? instance->rdma : instance->bandwidth;
+    if (!stated.is_null()) {
+      machines.bandwidth = stated.as(parse_bandwidth);
+    } else {
+      machines.bandwidth = listed.value_or(like != nullptr ? like->bandwidth : usual_bandwidth);
+      machines.bandwidth_origin = listed ? Origin::catalog : like != nullptr ? like->bandwidth_origin : Origin::assumed;
+      if (networked())
+        assume(prefix + ".bandwidth", show(machines.bandwidth), listed ? Origin::catalog : Origin::assumed);
+    }
+    if (const auto per_cpu = optional_value(network_["bandwidth_per_cpu"], parse_bandwidth)) {
+      machines.bandwidth = std::min(machines.bandwidth, *per_cpu * machines.cpus);
+    }
+    if (rdma) return;
+    machines.flow_limit = optional_value(network_["flow_limit"], parse_bandwidth);
+    if (!machines.flow_limit && instance != nullptr && instance->flow_limit && result_.training.framework != "ideal") {
+      machines.flow_limit = instance->flow_limit;
+      if (networked() && like == nullptr)
+        assume("cluster.network.flow_limit", show(*machines.flow_limit), Origin::catalog);
+    }
+  }
+
+  void read_network(const std::vector<Node>& groups) {
+    Network& network = result_.cluster.network;
+    const bool all_rdma = std::ranges::all_of(
+        groups, [&](const Node& group) { return instance_of(group) != nullptr && instance_of(group)->rdma; });
+    const bool rdma_is_usual = all_rdma && !uses_servers(result_.training.strategy);
+    network.transport = choice(network_["transport"], rdma_is_usual ? Transport::rdma : Transport::tcp);
+    const bool rdma = network.transport == Transport::rdma;
+    const bool ideal = result_.training.framework == "ideal";
+    network.latency = optional_value(network_["latency"], parse_seconds)
+                          .value_or(microseconds(ideal  ? 0
+                                                 : rdma ? 5
+                                                        : 50));
+    network.streams = whole(network_["streams"], 0);
+    network.rack_size = whole(network_["rack_size"], 0);
+    network.oversubscription = optional_value(network_["oversubscription"], parse_plain).value_or(1);
+    if (network.oversubscription > 1 && network.rack_size == 0)
+      network_["oversubscription"].fail("oversubscription needs a rack_size");
+    if (networked() && network_["transport"].is_null()) {
+      assume("cluster.network.transport", name_of(network.transport), rdma ? Origin::catalog : Origin::assumed);
+    }
+    if (networked() && network_["latency"].is_null()) assume("cluster.network.latency", show(network.latency));
+    for (size_t i = 0; i < result_.cluster.workers.size(); ++i) {
+      WorkerGroup& group = result_.cluster.workers[i];
+      read_link(group, groups[i], "cluster.workers", nullptr);
+      if (rdma || ideal || group.flow_limit || !group.instance.empty() || !group.gpu || !group.gpu->usually_virtual)
+        continue;
+      group.flow_limit = virtual_machine_flow_limit;
+      if (networked())
+        assume("cluster.network.flow_limit", show(*group.flow_limit) + ", as this GPU is usually in a cloud VM");
+    }
+  }
+
+  void read_servers() {
+    if (!uses_servers(result_.training.strategy)) return;
+    const Node& block = document_.at("cluster.servers");
+    Servers& servers = result_.cluster.servers;
+    const WorkerGroup& workers = result_.cluster.workers[0];
+    servers.location = choice(block["location"], ServerLocation::dedicated);
+    const bool dedicated = servers.location == ServerLocation::dedicated;
+    read_machines(servers, block, dedicated ? 8 : workers.cpus);
+    if (servers.count == 0) block["count"].fail(name_of(result_.training.strategy) + " needs at least one server");
+    if (block["count"].is_null()) assume("cluster.servers.count", "1");
+    if (block["cpus"].is_null() && servers.instance.empty())
+      assume("cluster.servers.cpus", std::to_string(servers.cpus));
+    if (dedicated && !servers.price && workers.price) {
+      servers.price = usual_core_price * servers.cpus;
+      assume("cluster.servers.price", show_usd(*servers.price) + " an hour");
+    }
+    if (dedicated) {
+      read_link(servers, block, "cluster.servers", &workers);
+    } else {
+      servers.bandwidth = workers.bandwidth;
+      servers.flow_limit = workers.flow_limit;
+    }
+    if (servers.location == ServerLocation::worker_gpus && workers.gpus == 0) {
+      block["location"].fail("the workers have no GPUs to hold variables; use colocated");
+    }
+  }
+
+  void check_together() const {
+    const Training& t = result_.training;
+    if (t.backup_workers >= result_.cluster.worker_count()) {
+      training_["backup_workers"].fail(fmt::format("{} leave none of the {} to train",
+                                                   counted(t.backup_workers, "backup worker"),
+                                                   result_.cluster.worker_count()));
+    }
+    for (const WorkerGroup& group : result_.cluster.workers) {
+      if (group.gpu && !group.gpu->supports(t.precision)) {
+        training_["precision"].fail(
+            fmt::format("a {} has no {}; use fp32 or fp16", group.gpu->name, name_of(t.precision)));
+      }
+    }
+    at_position(training_.position(), [&] { return result_.global_batch(); });
+  }
+
+  const Node& document_;
+  const Node& training_;
+  const Node& network_;
+  const Catalog& catalog_;
+  Scenario result_;
+};
+
+}  // namespace
+
+Scenario resolve_scenario(const Node& document, const Catalog& catalog, std::shared_ptr<const Graph> model) {
+  return Resolver(document, catalog).resolve(std::move(model));
+}
+
+}  // namespace scalecast

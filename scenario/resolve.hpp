@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/document.hpp"
+#include "hardware/catalog.hpp"
+#include "scenario/scenario.hpp"
+
+namespace scalecast {
+
+/// Training and cluster from a document that check_scenario has passed, with the catalog's values and the defaults.
+Scenario resolve_scenario(const Node& document, const Catalog& catalog, std::shared_ptr<const Graph> model);
+
+}  // namespace scalecast

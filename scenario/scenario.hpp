@@ -1,0 +1,144 @@
+#pragma once
+
+// One configuration with every default filled in. docs/scenario.md describes the keys.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/document.hpp"
+#include "hardware/gpu.hpp"
+#include "model/graph.hpp"
+
+namespace scalecast {
+
+enum class Strategy { single, ps_async, ps_sync, allreduce, fsdp };
+inline Names names_of(Strategy /*tag*/) { return {"single", "ps_async", "ps_sync", "allreduce", "fsdp"}; }
+inline bool uses_servers(Strategy strategy) { return strategy == Strategy::ps_async || strategy == Strategy::ps_sync; }
+
+enum class Placement { round_robin, greedy, sharded, partitioned };
+inline Names names_of(Placement /*tag*/) { return {"round_robin", "greedy", "sharded", "partitioned"}; }
+
+enum class Collectives { nccl, mpi, gloo };
+inline Names names_of(Collectives /*tag*/) { return {"nccl", "mpi", "gloo"}; }
+
+enum class Algorithm { automatic, ring, tree, hierarchical };
+inline Names names_of(Algorithm /*tag*/) { return {"auto", "ring", "tree", "hierarchical"}; }
+
+enum class ServerLocation { dedicated, colocated, worker_gpus };
+inline Names names_of(ServerLocation /*tag*/) { return {"dedicated", "colocated", "worker_gpus"}; }
+
+enum class Transport { tcp, rdma };
+inline Names names_of(Transport /*tag*/) { return {"tcp", "rdma"}; }
+
+enum class Origin { measured, fitted, catalog, assumed };
+inline Names names_of(Origin /*tag*/) { return {"measured", "fitted", "catalog", "assumed"}; }
+
+/// An input that the user did not state, and where its value came from.
+struct Assumption {
+  std::string key, value;
+  Origin origin = Origin::assumed;
+};
+
+struct Stragglers {
+  double probability = 0;  ///< That one device's step is late.
+  Seconds delay;
+};
+
+struct Checkpoint {
+  std::optional<Seconds> interval;  ///< Training time between two; unset for none.
+  std::optional<Seconds> stall;     ///< Unset: the state's size over a typical disk's speed.
+};
+
+struct Training {
+  Count batch_size = 1;        ///< For one device and micro-step.
+  Count timed_batch_size = 1;  ///< At which opaque layers were timed.
+  Count sequence_length = 0;
+  int accumulation = 1;
+  Precision precision = Precision::fp32;
+  Optimizer optimizer = Optimizer::sgd;
+  std::optional<double> learning_rate;  ///< Real runs only.
+  std::string framework;                ///< A name in data/constants.yaml; "typical" when unset.
+  Strategy strategy = Strategy::single;
+  bool overlap = true;
+  std::optional<Bytes> bucket_size;  ///< Unset: the framework's own.
+  Collectives collectives = Collectives::nccl;
+  Algorithm algorithm = Algorithm::automatic;
+  Placement placement = Placement::round_robin;
+  Bytes min_shard = kib(256);    ///< Under `partitioned`.
+  int steps_per_execution = 0;   ///< 0: no coordinator.
+  std::optional<int> staleness;  ///< Steps that a worker may run ahead of the slowest.
+  int backup_workers = 0;
+  Precision wire_precision = Precision::fp32;
+  std::optional<bool> sparse_gradients;  ///< Overrides what the model's embeddings say; already applied to the model.
+  bool fused_kernels = false;
+  int threads = 0;                   ///< For each CPU worker; 0 for its share of the cores.
+  std::optional<double> input_rate;  ///< Samples a second from one machine's input pipeline.
+  std::optional<double> input_rate_per_cpu;
+  std::optional<double> jitter;  ///< Relative standard deviation of a step's compute.
+  Stragglers stragglers;
+  Checkpoint checkpoint;
+};
+
+/// What worker and server machines have in common.
+struct Machines {
+  int count = 0;
+  int cpus = 0;
+  std::string instance;
+  std::string cloud;
+  std::optional<double> price;  ///< USD an hour for one, as it will be paid.
+  std::string price_date;       ///< Empty when the scenario states the price.
+  bool spot = false;
+  Origin bandwidth_origin = Origin::measured;  ///< `measured` here means that the scenario states it.
+  Bandwidth bandwidth;                         ///< Nominal, each way.
+  std::optional<Bandwidth> flow_limit;         ///< For one TCP connection.
+};
+
+/// Identical machines that train. A worker is a machine: its GPUs step together.
+struct WorkerGroup : Machines {
+  int gpus = 1;            ///< 0 trains on the CPUs.
+  std::optional<Gpu> gpu;  ///< Unset when unnamed.
+  Interconnect interconnect = Interconnect::pcie3;
+  bool peer_to_peer = true;
+
+  int devices() const { return gpus > 0 ? gpus : 1; }
+};
+
+/// `count` is 0 unless the strategy uses servers.
+struct Servers : Machines {
+  ServerLocation location = ServerLocation::dedicated;
+};
+
+struct Network {
+  Seconds latency;  ///< One way.
+  Transport transport = Transport::tcp;
+  int streams = 0;    ///< TCP connections between two machines; 0 for the library's own number.
+  int rack_size = 0;  ///< Machines behind one uplink; 0 for a flat network.
+  double oversubscription = 1;
+};
+
+struct Cluster {
+  std::vector<WorkerGroup> workers;  ///< Never empty.
+  Servers servers;
+  Network network;
+
+  int worker_count() const;
+  int device_count() const;
+  const WorkerGroup& group_of(int worker) const;
+  /// Nothing if some machine has no price.
+  std::optional<double> usd_per_hour() const;
+};
+
+struct Scenario {
+  std::shared_ptr<const Graph> model;
+  Training training;
+  Cluster cluster;
+  Node costs;  ///< The user's own values for some of scenario/constants.hpp.
+  std::vector<Assumption> assumptions;
+
+  /// Samples behind one weight update.
+  Count global_batch() const;
+};
+
+}  // namespace scalecast

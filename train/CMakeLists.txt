@@ -1,1 +1,0 @@
-scalecast_module(train SOURCES *.cpp strategies/*.cpp PUBLIC scalecast_model)
