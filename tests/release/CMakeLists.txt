@@ -1,0 +1,2 @@
+scalecast_test(release)
+add_dependencies(release_test scalecast)
