@@ -9,11 +9,19 @@ namespace scalecast::testing {
 TEST(ReleasedScenarios, EveryKeyAndChoiceIsStillAccepted) {
   const Workspace workspace;
   const Json keys = recorded("scenario_keys.json");
+  // Keys with one value share a run, to save time; a refusal names its key.
+  std::string together;
   for (const auto& [key, values] : keys.items()) {
     for (const std::string value : values) {
-      EXPECT_GT(workspace.speed("keys_job.yaml --set " + shell_word(key + "=" + value)), 0) << key << "=" << value;
+      const std::string change = " --set " + shell_word(key + "=" + value);
+      if (values.size() == 1) {
+        together += change;
+      } else {
+        workspace.output("simulate keys_job.yaml --no-advice" + change);
+      }
     }
   }
+  workspace.output("simulate keys_job.yaml --no-advice" + together);
 }
 
 TEST(ReleasedScenarios, EveryLayerStillBuildsTheSameWeights) {

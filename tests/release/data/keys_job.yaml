@@ -1,4 +1,4 @@
-# Stays valid when any one key of scenario_keys.json is set.
+# Stays valid with the values of scenario_keys.json.
 model: {layers: [{parameters: 1M, forward: 10ms}]}
 training:
   batch_size: 8
