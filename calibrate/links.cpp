@@ -7,10 +7,10 @@
 #include <future>
 #include <thread>
 
-#include "core/forked.hpp"
+#include "core/children.hpp"
 #include "core/progress.hpp"
+#include "core/serialize.hpp"
 #include "core/statistics.hpp"
-#include "exec/local/children.hpp"
 #include "exec/local/loopback.hpp"
 #include "exec/rpc/wire.hpp"
 
@@ -162,7 +162,7 @@ std::string measure_link(const Address& peer, const Credentials& credentials, Se
   rates.per_cpu_second = moved / ((first.cpu_used() - cpu) / 2);
   rates.many_streams = total_rate(probes, std::vector(parallel_streams, true), size, duration);
   rates.both_ways = total_rate(probes, {true, false}, size, duration) / 2;
-  return Packer().put(rates).put(curve).bytes();
+  return to_bytes(rates, curve);
 }
 
 }  // namespace
@@ -179,11 +179,10 @@ TransferProfile measure_peer(const Address& peer, const Credentials& credentials
   Progress progress("measuring transfers");
   const Seconds start = steady_now();
   const std::string packed = prober.wait([&] { progress.update((steady_now() - start).value, budget.value); })[0];
-  Unpacker result(packed);
-  const auto rates = result.get<Rates>();
+  const auto [rates, curve] = from_bytes<std::pair<Rates, Curve>>(packed);
   return {.loopback = peer.loopback(),
           .latency = rates.latency,
-          .curve = result.list<CurvePoint>(),
+          .curve = curve,
           .one_stream = rates.one_stream,
           .many_streams = rates.many_streams,
           .both_ways = rates.both_ways,

@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "calibrate/links.hpp"
+#include "core/children.hpp"
+#include "core/serialize.hpp"
 #include "exec/device/open_devices.hpp"
-#include "exec/local/children.hpp"
 #include "exec/local/local_run.hpp"
 #include "hardware/catalog.hpp"
 
@@ -105,12 +106,9 @@ int use_gpus(Scenario& scenario, Notes& notes) {
   Children child;
   child.start("the search for GPUs", "scalecast-gpus", [] {
     const std::unique_ptr<DeviceGroup> devices = open_devices({.device = "cuda", .gpus = 0});
-    return Packer().put(devices->size()).put(devices->device(0).name()).bytes();
+    return to_bytes(devices->size(), devices->device(0).name());
   });
-  const std::string packed = child.wait()[0];
-  Unpacker found(packed);
-  const int count = found.get<int>();
-  const std::string name = found.text();
+  const auto [count, name] = from_bytes<std::pair<int, std::string>>(child.wait()[0]);
   const Gpu* known = Catalog::built_in().find_gpu(name);
   for (WorkerGroup& group : scenario.cluster.workers) {
     if (known != nullptr) group.gpu = *known;

@@ -1,1 +1,3 @@
-scalecast_module(core SOURCES *.cpp PUBLIC fmt::fmt PRIVATE yaml-cpp nlohmann_json::nlohmann_json)
+find_package(cereal REQUIRED)
+
+scalecast_module(core SOURCES *.cpp PUBLIC fmt::fmt cereal::cereal PRIVATE yaml-cpp nlohmann_json::nlohmann_json)

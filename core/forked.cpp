@@ -1,130 +1,99 @@
 #include "core/forked.hpp"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <sched.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <algorithm>
-#include <csignal>
 #include <fstream>
-#include <list>
 
-#include "core/descriptor.hpp"
-#include "core/errors.hpp"
+#include "core/children.hpp"
+#include "core/serialize.hpp"
 
 namespace scalecast {
 namespace {
 
-enum class Outcome : char { value, input_error, run_error };
-
-/// Runs every `stride`-th item from `next`, and sends each result as a frame.
-class Child {
- public:
-  Child(size_t first, size_t stride, size_t count, const std::function<std::string(size_t)>& work) : next(first) {
-    int ends[2];
-    if (::pipe2(ends, O_CLOEXEC) != 0) throw RunError(std::string("cannot make a pipe: ") + std::strerror(errno));
-    output = Descriptor(ends[0]);
-    const Descriptor sink(ends[1]);
-    const pid_t parent = ::getpid();
-    std::fflush(nullptr);  // Or the child may print what the parent has buffered.
-    pid_ = ::fork();
-    if (pid_ < 0) throw RunError(std::string("cannot start a process: ") + std::strerror(errno));
-    if (pid_ > 0) return;
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (size_t index = first; index < count && ::getppid() == parent; index += stride) {
-      if (!sink.write_all(Packer().put(attempt(work, index)).bytes())) break;
-    }
-    ::_exit(0);
+ForkedResult attempt(const std::function<std::string(size_t)>& work, size_t index) {
+  try {
+    return {.value = work(index)};
+  } catch (const std::exception& error) {
+    return {.error = error.what()};
   }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child() {
-    if (pid_ > 0) ::kill(pid_, SIGKILL);
-    wait();
-  }
-
-  /// How it ended, in words.
-  std::string wait() {
-    int status = 0;
-    if (pid_ > 0) TEMP_FAILURE_RETRY(::waitpid(pid_, &status, 0));
-    pid_ = 0;
-    return WIFSIGNALED(status) ? ::strsignal(WTERMSIG(status)) : "exit status " + std::to_string(WEXITSTATUS(status));
-  }
-
-  /// The next whole frame, or nothing.
-  std::string take_frame() {
-    if (received.size() < sizeof(size_t)) return {};
-    const auto length = Unpacker(received).get<size_t>();
-    if (received.size() < sizeof(size_t) + length) return {};
-    std::string frame = received.substr(sizeof(size_t), length);
-    received.erase(0, sizeof(size_t) + length);
-    return frame;
-  }
-
-  size_t next;
-  Descriptor output;
-  std::string received;
-
- private:
-  static std::string attempt(const std::function<std::string(size_t)>& work, size_t index) {
-    try {
-      return static_cast<char>(Outcome::value) + work(index);
-    } catch (const InputError& error) {
-      return static_cast<char>(Outcome::input_error) + std::string(error.what());
-    } catch (const std::exception& error) {
-      return static_cast<char>(Outcome::run_error) + std::string(error.what());
-    }
-  }
-
-  pid_t pid_ = 0;
-};
-
-std::vector<std::string> collect_frames(size_t count, const std::function<std::string(size_t)>& work,
-                                        const std::function<void(size_t)>& progress) {
-  const size_t stride = count <= 1 ? 1 : std::min<size_t>(count, available_cores());
-  std::vector<std::string> frames(count);
-  std::list<Child> children;
-  for (size_t first = 0; first < std::min(stride, count); ++first) children.emplace_back(first, stride, count, work);
-  for (size_t done = 0; !children.empty();) {
-    std::vector<pollfd> watched;
-    for (const Child& child : children) watched.push_back({child.output.get(), POLLIN, 0});
-    TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1));
-    auto child = children.begin();
-    for (const pollfd& watch : watched) {
-      const bool ended = watch.revents != 0 && child->output.read_some(child->received) <= 0;
-      for (std::string frame; !(frame = child->take_frame()).empty(); child->next += stride, ++done) {
-        frames[child->next] = std::move(frame);
-      }
-      if (ended && child->next < count) {  // It died on that item; a new child takes the rest.
-        frames[child->next] = static_cast<char>(Outcome::run_error) + ("a child process died: " + child->wait());
-        ++done;
-        if (child->next + stride < count) children.emplace_back(child->next + stride, stride, count, work);
-      }
-      child = ended ? children.erase(child) : std::next(child);
-    }
-    if (progress) progress(done);
-  }
-  return frames;
 }
+
+/// One child's items: every `stride`-th from `next`. It writes each result at once, so that a crash loses no earlier
+/// one.
+struct Share {
+  size_t next, stride;
+  MemoryFile written;
+  size_t collected_bytes = 0;
+
+  /// In the child.
+  void run(size_t count, const std::function<std::string(size_t)>& work) const {
+    for (size_t index = next; index < count; index += stride) {
+      const ForkedResult result = attempt(work, index);
+      written.append(to_bytes(result.value, result.error));
+    }
+  }
+
+  /// In the parent: moves past the results that have arrived whole, and returns their number.
+  size_t collect(std::vector<ForkedResult>& results) {
+    const size_t start = collected_bytes;
+    std::istringstream unread(written.content(start));
+    cereal::BinaryInputArchive archive(unread);
+    size_t arrived = 0;
+    try {
+      for (; unread.peek() != EOF; next += stride, ++arrived) {
+        ForkedResult result;
+        archive(result.value, result.error);
+        results[next] = std::move(result);
+        collected_bytes = start + unread.tellg();
+      }
+    } catch (const cereal::Exception&) {
+      // The child is still writing this one, or died while it did.
+    }
+    return arrived;
+  }
+};
 
 }  // namespace
 
 std::string run_forked(const std::function<std::string()>& work) {
-  const std::string frame = collect_frames(1, [&](size_t) { return work(); }, {})[0];
-  if (frame[0] == static_cast<char>(Outcome::input_error)) throw InputError(frame.substr(1));
-  if (frame[0] == static_cast<char>(Outcome::run_error)) throw RunError(frame.substr(1));
-  return frame.substr(1);
+  Children child;
+  child.start("a child process", "scalecast", work);
+  return child.wait()[0];
 }
 
 std::vector<ForkedResult> map_forked(size_t count, const std::function<std::string(size_t)>& work,
                                      const std::function<void(size_t)>& progress) {
-  std::vector<ForkedResult> results;
-  for (const std::string& frame : collect_frames(count, work, progress)) {
-    const bool succeeded = frame[0] == static_cast<char>(Outcome::value);
-    results.push_back(succeeded ? ForkedResult{frame.substr(1), ""} : ForkedResult{"", frame.substr(1)});
+  const size_t stride = count <= 1 ? count : std::min<size_t>(count, available_cores());
+  std::vector<Share> shares;
+  for (size_t first = 0; first < stride; ++first) shares.push_back({first, stride});
+  std::vector<ForkedResult> results(count);
+  size_t done = 0;
+  const auto collect = [&] {
+    for (Share& share : shares) done += share.collect(results);
+    if (progress) progress(done);
+  };
+  // A further round is needed only after a crash: a new child takes the items after the fatal one.
+  while (!shares.empty()) {
+    Children children;
+    for (const Share& share : shares) {
+      children.start("a child process", "scalecast", [&] {
+        share.run(count, work);
+        return std::string();
+      });
+    }
+    const std::vector<std::string> endings = children.wait_for_each(collect);
+    std::vector<Share> remaining;
+    for (size_t i = 0; i < shares.size(); ++i) {
+      const size_t fatal = shares[i].next;
+      if (fatal >= count) continue;
+      results[fatal].error = "a child process died: " + endings[i];
+      ++done;
+      if (fatal + stride < count) remaining.push_back({fatal + stride, stride});
+    }
+    shares = std::move(remaining);
   }
+  if (progress) progress(done);
   return results;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/forked.hpp"
+#include "core/serialize.hpp"
 #include "sim/drivers.hpp"
 
 namespace scalecast {
@@ -64,32 +65,25 @@ SimulationResult simulate_here(const Simulation& simulation, Runner& runner) {
 
 }  // namespace
 
-std::string pack(const SimulationResult& result) {
-  Packer out;
-  out.put(result.samples_per_second).put(result.updates_per_second).put(result.step).put(result.payload_per_step);
-  out.put(result.critical_path.size());
-  for (const Delay& delay : result.critical_path)
-    out.put(delay.cause.kind).put(delay.cause.resource).put(delay.cause.server).put(delay.time);
-  out.put(result.shortcuts.size());
-  for (const std::string& shortcut : result.shortcuts) out.put(shortcut);
-  out.put(result.trace.size());
-  for (const TraceEvent& event : result.trace)
-    out.put(event.node).put(event.lane).put(event.name).put(event.step).put(event.start).put(event.end);
-  return out.bytes();
+template <class Archive>
+void serialize(Archive& archive, Delay& delay) {
+  archive(delay.cause.kind, delay.cause.resource, delay.cause.server, delay.time);
 }
 
-SimulationResult unpack(const std::string& bytes) {
-  Unpacker in(bytes);
-  SimulationResult result{in.get<double>(), in.get<double>(), in.get<Seconds>(), {}, in.get<Bytes>()};
-  for (auto left = in.get<size_t>(); left > 0; --left) {
-    result.critical_path.push_back({{in.get<BottleneckKind>(), in.text(), in.get<int>()}, in.get<Seconds>()});
-  }
-  for (auto left = in.get<size_t>(); left > 0; --left) result.shortcuts.push_back(in.text());
-  for (auto left = in.get<size_t>(); left > 0; --left) {
-    result.trace.push_back({in.text(), in.text(), in.text(), in.get<int>(), in.get<Seconds>(), in.get<Seconds>()});
-  }
-  return result;
+template <class Archive>
+void serialize(Archive& archive, TraceEvent& event) {
+  archive(event.node, event.lane, event.name, event.step, event.start, event.end);
 }
+
+template <class Archive>
+void serialize(Archive& archive, SimulationResult& result) {
+  archive(result.samples_per_second, result.updates_per_second, result.step, result.critical_path,
+          result.payload_per_step, result.shortcuts, result.trace);
+}
+
+std::string pack(const SimulationResult& result) { return to_bytes(result); }
+
+SimulationResult unpack(const std::string& bytes) { return from_bytes<SimulationResult>(bytes); }
 
 Seconds checkpoint_stall(const Scenario& scenario, const Costs& costs) {
   const double state =

@@ -7,8 +7,8 @@
 #include <atomic>
 #include <fstream>
 
-#include "core/forked.hpp"
-#include "exec/local/children.hpp"
+#include "core/children.hpp"
+#include "core/serialize.hpp"
 #include "exec/local/loopback.hpp"
 #include "exec/local/shaped_links.hpp"
 #include "exec/node/node.hpp"
@@ -107,15 +107,15 @@ RunResult run_locally(const RunJob& job, bool shape_links) {
       const std::optional<RunResult> result = run_node(job, membership, [&](Count steps) {
         if (rank == 0) *steps_done = steps;
       });
-      return result ? Packer().put(result->measured).put(result->tasks).bytes() : std::string();
+      return result ? to_bytes(result->measured, result->tasks) : std::string();
     });
     if (worker && !job.shares_gpus) membership.first_gpu += job.devices(rank);
   }
   Progress progress("training");
   const std::vector<std::string> results =
       nodes.wait([&] { progress.update(static_cast<double>(*steps_done), static_cast<double>(job.steps)); });
-  Unpacker chiefs(results[0]);
-  RunResult result{chiefs.get<Measurement>(), chiefs.list<TaskRecord>()};
+  auto [measured, tasks] = from_bytes<std::pair<Measurement, std::vector<TaskRecord>>>(results[0]);
+  RunResult result{measured, std::move(tasks)};
   const CoreTicks after = core_ticks();
   if (after.all > before.all) result.measured.idle_share = (after.idle - before.idle) / (after.all - before.all);
   return result;

@@ -9,9 +9,9 @@
 #include <bit>
 #include <cstring>
 
+#include "core/children.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "exec/local/children.hpp"
 
 namespace scalecast {
 namespace {

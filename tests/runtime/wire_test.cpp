@@ -4,8 +4,8 @@
 #include <future>
 #include <numeric>
 
+#include "core/children.hpp"
 #include "core/progress.hpp"
-#include "exec/local/children.hpp"
 #include "exec/local/loopback.hpp"
 #include "exec/rpc/narrow_floats.hpp"
 #include "tests/support/support.hpp"

@@ -1,4 +1,4 @@
-#include "exec/local/children.hpp"
+#include "core/children.hpp"
 
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -18,16 +18,10 @@ constexpr timespec tick_length{0, 100'000'000};
 constexpr int longest_stop_ticks = 75;  // Somewhat longer than a stopped node's peers wait for it.
 constexpr int failed = 1, bad_input = 2;
 
-std::string content(const Descriptor& file) {
-  std::string text;
-  ::lseek(file.get(), 0, SEEK_SET);
-  while (file.read_some(text) > 0) continue;
-  return text;
-}
-
-int perform(const std::function<std::string()>& work, const Descriptor& result) {
+int perform(const std::function<std::string()>& work, const MemoryFile& result) {
   try {
-    return result.write_all(work()) ? 0 : failed;
+    result.append(work());
+    return 0;
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
     return dynamic_cast<const InputError*>(&error) != nullptr ? bad_input : failed;
@@ -43,10 +37,33 @@ std::string reason_in(std::string printed) {
 
 }  // namespace
 
+MemoryFile::MemoryFile() : file_(::memfd_create("scalecast", MFD_CLOEXEC)) {
+  if (!file_.valid()) throw RunError(fmt::format("cannot make a file for a child process: {}", std::strerror(errno)));
+}
+
+void MemoryFile::append(std::string_view bytes) const {
+  if (!file_.write_all(bytes)) throw RunError(fmt::format("cannot pass on a result: {}", std::strerror(errno)));
+}
+
+std::string MemoryFile::content(size_t offset) const {
+  // Parent and child share the file's position, which pread leaves to the writer.
+  std::string bytes;
+  char block[16384];
+  for (;;) {
+    const ssize_t got = ::pread(file_.get(), block, sizeof block, static_cast<off_t>(offset + bytes.size()));
+    if (got <= 0) return bytes;
+    bytes.append(block, got);
+  }
+}
+
 Children::Children() {
   std::signal(SIGCHLD, SIG_DFL);  // If our own parent ignored it, children would vanish without a status.
   sigemptyset(&awaited_);
-  for (const int signal : {SIGCHLD, SIGINT, SIGTERM}) sigaddset(&awaited_, signal);
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM}) {
+    struct sigaction action {};
+    ::sigaction(signal, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&awaited_, signal);  // A script's background job ignores Ctrl-C.
+  }
   ::pthread_sigmask(SIG_BLOCK, &awaited_, &previous_mask_);
 }
 
@@ -56,43 +73,58 @@ Children::~Children() {
 }
 
 void Children::start(const std::string& name, const std::string& label, const std::function<std::string()>& work) {
-  Child child{name, 0, Descriptor(::memfd_create("result", MFD_CLOEXEC)),
-              Descriptor(::memfd_create("errors", MFD_CLOEXEC))};
+  Child child{name};
   const pid_t parent = ::getpid();
-  std::fflush(nullptr);
-  child.id = child.result.valid() && child.errors.valid() ? ::fork() : -1;
+  std::fflush(nullptr);  // Or the child may print what the parent has buffered.
+  child.id = ::fork();
   if (child.id < 0) throw RunError(fmt::format("cannot start {}: {}", name, std::strerror(errno)));
   if (child.id == 0) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) std::_Exit(failed);
     ::prctl(PR_SET_NAME, label.c_str());
     ::pthread_sigmask(SIG_SETMASK, &previous_mask_, nullptr);
-    ::dup2(child.errors.get(), STDERR_FILENO);
+    ::dup2(child.errors.descriptor(), STDERR_FILENO);
     std::_Exit(perform(work, child.result));
   }
   children_.push_back(std::move(child));
 }
 
 std::vector<std::string> Children::wait(const std::function<void()>& tick) {
-  // Signals come first: Ctrl-C also reaches the children, whose deaths are then no news.
-  do {
+  supervise([&] {
+    tick();
+    throw_if_any_failed();
+  });
+  std::vector<std::string> results;
+  for (const Child& child : children_) results.push_back(child.result.content());
+  return results;
+}
+
+std::vector<std::string> Children::wait_for_each(const std::function<void()>& tick) {
+  supervise(tick);
+  std::vector<std::string> endings;
+  for (const Child& child : children_) {
+    endings.push_back(WIFSIGNALED(child.status) ? ::strsignal(WTERMSIG(child.status))
+                                                : fmt::format("exit status {}", WEXITSTATUS(child.status)));
+  }
+  return endings;
+}
+
+void Children::supervise(const std::function<void()>& tick) {
+  while (std::ranges::any_of(children_, [](const Child& child) { return child.id != 0; })) {
+    // Signals come first: Ctrl-C also reaches the children, whose deaths are then no news.
     const int signal = ::sigtimedwait(&awaited_, nullptr, &tick_length);
     if (signal == SIGINT || signal == SIGTERM) {
       kill_all();
       std::raise(signal);  // Delivered when the destructor unblocks it.
       throw RunError("interrupted");
     }
+    update_states();
     tick();
-  } while (check());
-  std::vector<std::string> results;
-  for (const Child& child : children_) {
-    results.push_back(content(child.result));
-    std::fputs(content(child.errors).c_str(), stderr);
   }
-  return results;
+  for (const Child& child : children_) std::fputs(child.errors.content().c_str(), stderr);
 }
 
-bool Children::check() {
+void Children::update_states() {
   for (Child& child : children_) {
     int status = 0;
     while (child.id != 0 && ::waitpid(child.id, &status, WNOHANG | WUNTRACED | WCONTINUED) == child.id) {
@@ -103,10 +135,13 @@ bool Children::check() {
     }
     child.stopped_ticks = child.stopped ? child.stopped_ticks + 1 : 0;
   }
+}
+
+void Children::throw_if_any_failed() const {
   // A killed child is the cause of whatever the others report.
   for (const Child& child : children_) {
     if (WIFSIGNALED(child.status)) {
-      const std::string last_words = reason_in(content(child.errors));
+      const std::string last_words = reason_in(child.errors.content());
       throw RunError(fmt::format("{} was ended by signal {} ({}){}", child.name, WTERMSIG(child.status),
                                  ::strsignal(WTERMSIG(child.status)), last_words.empty() ? "" : ": " + last_words));
     }
@@ -115,12 +150,11 @@ bool Children::check() {
   for (const int status : {bad_input, failed}) {
     for (const Child& child : children_) {
       if (WEXITSTATUS(child.status) == 0 || (status == bad_input && WEXITSTATUS(child.status) != status)) continue;
-      const std::string reason = reason_in(content(child.errors));
+      const std::string reason = reason_in(child.errors.content());
       if (status == bad_input) throw InputError(reason);
       throw RunError(reason.empty() ? child.name + " failed" : reason);
     }
   }
-  return std::ranges::any_of(children_, [](const Child& child) { return child.id != 0; });
 }
 
 void Children::kill_all() {

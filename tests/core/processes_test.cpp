@@ -1,0 +1,50 @@
+#include <csignal>
+
+#include "core/children.hpp"
+#include "core/forked.hpp"
+#include "core/serialize.hpp"
+#include "core/units.hpp"
+#include "tests/support/support.hpp"
+
+namespace scalecast::testing {
+
+TEST(Serialize, NestedValuesComeBackEqual) {
+  using Value = std::pair<std::vector<std::optional<Seconds>>, std::string>;
+  const Value value{{Seconds(0.1), std::nullopt, Seconds(-3)}, std::string("a\0b", 3)};
+  EXPECT_EQ(from_bytes<Value>(to_bytes(value)), value);
+  EXPECT_EQ(from_bytes<Value>(to_bytes(value.first, value.second)), value);
+  EXPECT_THROW(from_bytes<Value>(to_bytes(value.first)), std::runtime_error);
+}
+
+TEST(MapForked, KeepsLargeResultsAroundRepeatedCrashes) {
+  const auto crashes = [](size_t i) { return i % 5 == 1 || i == 19; };
+  const auto value = [](size_t i) { return std::string(i * 50'000, static_cast<char>('a' + i)); };
+  size_t reported = 0;
+  const std::vector<ForkedResult> results = map_forked(
+      20,
+      [&](size_t i) {
+        if (crashes(i)) std::raise(SIGKILL);
+        return value(i);
+      },
+      [&](size_t done) { reported = done; });
+  for (size_t i = 0; i < 20; ++i) {
+    EXPECT_EQ(results[i].error, crashes(i) ? "a child process died: Killed" : "") << i;
+    EXPECT_TRUE(results[i].value == (crashes(i) ? "" : value(i))) << i;
+  }
+  EXPECT_EQ(reported, 20);
+}
+
+TEST(MapForked, AChildThatLeavesQuietlyIsAFailureToo) {
+  EXPECT_THAT(map_forked(1, [](size_t) -> std::string { std::_Exit(0); })[0].error, HasSubstr("exit status 0"));
+}
+
+TEST(Children, OneFailureEndsTheWaitWithItsKindAndReason) {
+  Children children;
+  children.start("the sleeper", "sleeper", []() -> std::string {
+    for (;;) ::pause();
+  });
+  children.start("the reader", "reader", []() -> std::string { throw InputError("no such file"); });
+  EXPECT_EQ(input_error([&] { children.wait(); }), "no such file");
+}
+
+}  // namespace scalecast::testing
