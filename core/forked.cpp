@@ -65,6 +65,7 @@ std::string run_forked(const std::function<std::string()>& work) {
 std::vector<ForkedResult> map_forked(size_t count, const std::function<std::string(size_t)>& work,
                                      const std::function<void(size_t)>& progress) {
   const size_t stride = count <= 1 ? count : std::min<size_t>(count, available_cores());
+  to_bytes(std::string(1024, ' '));  // The loader binds the streams' functions here once, rather than in every child.
   std::vector<Share> shares;
   for (size_t first = 0; first < stride; ++first) shares.push_back({first, stride});
   std::vector<ForkedResult> results(count);
