@@ -25,3 +25,9 @@ function(scalecast_module name)
   add_library(scalecast_${name} STATIC ${sources})
   target_link_libraries(scalecast_${name} PUBLIC scalecast_options ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
+
+# scalecast_find_archive(VARIABLE NAME) finds a library, in its static form where the system has one. Every start of the
+# program pays for relocating a shared library, even if the command never calls it.
+function(scalecast_find_archive variable name)
+  find_library(${variable} NAMES lib${name}.a ${name} REQUIRED)
+endfunction()
