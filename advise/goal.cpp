@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/roots.hpp"
 #include "core/statistics.hpp"
 
 namespace scalecast {
@@ -20,13 +21,10 @@ int spot_machines(const Cluster& cluster) {
 
 /// The interval t that solves (1 - rate t) exp(rate (t + checkpoint)) = 1, where expected_time is least.
 Seconds best_interval(Seconds checkpoint, double rate) {
-  double low = 0;
-  double high = 1;
-  for (int i = 0; i < 60; ++i) {
-    const double middle = (low + high) / 2;
-    (std::log1p(-middle) + middle + rate * checkpoint.value > 0 ? low : high) = middle;
-  }
-  return Seconds(std::max(high / rate, 1.0));
+  const auto logarithm = [&](double rate_times_t) {
+    return std::log1p(-rate_times_t) + rate_times_t + rate * checkpoint.value;
+  };
+  return Seconds(std::max(find_root(logarithm, 0, 1, 1e-12) / rate, 1.0));
 }
 
 }  // namespace

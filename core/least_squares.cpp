@@ -1,71 +1,53 @@
 #include "core/least_squares.hpp"
 
+#include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace scalecast {
 namespace {
 
-double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
+using Eigen::MatrixXd, Eigen::VectorXd;
+
+Vector as_list(const VectorXd& column) { return {column.begin(), column.end()}; }
+VectorXd as_column(const Vector& list) { return VectorXd::Map(list.data(), std::ssize(list)); }
 
 }  // namespace
 
-Vector solve_symmetric(Matrix a, Vector b) {
-  const size_t size = b.size();
-  for (size_t pivot = 0; pivot < size; ++pivot) {
-    for (size_t row = pivot + 1; row < size; ++row) {
-      const double factor = a[row][pivot] / a[pivot][pivot];
-      for (size_t column = pivot; column < size; ++column) a[row][column] -= factor * a[pivot][column];
-      b[row] -= factor * b[pivot];
-    }
-  }
-  for (size_t row = size; row-- > 0;) {
-    for (size_t column = row + 1; column < size; ++column) b[row] -= a[row][column] * b[column];
-    b[row] /= a[row][row];
-  }
-  return b;
-}
-
 Fitted least_squares(const std::function<Vector(const Vector&)>& residuals, Vector start, const FitOptions& options) {
-  const size_t size = start.size();
-  Fitted best{std::move(start), {}, Matrix(size, Vector(size))};
-  best.residuals = residuals(best.parameters);
+  const auto errors_at = [&](const VectorXd& point) { return as_column(residuals(as_list(point))); };
+  const Eigen::Index size = std::ssize(start);
+  VectorXd best = as_column(start), errors = errors_at(best);
+  MatrixXd normal = MatrixXd::Zero(size, size);
   double damping = 1e-4;
-  for (int iteration = 0; iteration < options.iterations; ++iteration) {
-    Matrix slopes;
-    for (size_t i = 0; i < size; ++i) {
-      Vector probed = best.parameters;
-      probed[i] += options.probe;
-      Vector& slope = slopes.emplace_back(residuals(probed));
-      for (size_t row = 0; row < slope.size(); ++row) slope[row] = (slope[row] - best.residuals[row]) / options.probe;
+  for (int iteration = 0; iteration < options.iterations && size > 0; ++iteration) {
+    MatrixXd jacobian(errors.size(), size);
+    for (Eigen::Index i = 0; i < size; ++i) {
+      jacobian.col(i) = (errors_at(best + options.probe * VectorXd::Unit(size, i)) - errors) / options.probe;
     }
-    Vector descent(size);
-    for (size_t i = 0; i < size; ++i) {
-      descent[i] = -dot(slopes[i], best.residuals);
-      for (size_t j = 0; j <= i; ++j) best.normal[i][j] = best.normal[j][i] = dot(slopes[i], slopes[j]);
+    normal = jacobian.transpose().lazyProduct(jacobian);  // Eigen's blocked products gain nothing at these sizes.
+    const VectorXd descent = -jacobian.transpose().lazyProduct(errors);
+    const double before = errors.squaredNorm();
+    for (int attempt = 0; attempt < 5; ++attempt) {
+      MatrixXd damped = normal;
+      damped.diagonal().array() += damping * normal.diagonal().array() + 1e-12;
+      const VectorXd step = damped.ldlt().solve(descent);
+      const double longest = std::max(options.longest_step, step.lpNorm<Eigen::Infinity>());
+      const VectorXd tried = best + step * (options.longest_step / longest / (1 << attempt));
+      const VectorXd tried_errors = errors_at(tried);
+      if (tried_errors.squaredNorm() < before) {
+        best = tried;
+        errors = tried_errors;
+        damping /= 5;
+        break;
+      }
+      damping *= 8;
     }
-    const double before = dot(best.residuals, best.residuals);
-    double after = before;
-    for (int attempt = 0; attempt < 5 && after >= before; ++attempt) {
-      Matrix damped = best.normal;
-      for (size_t i = 0; i < size; ++i) damped[i][i] += damping * damped[i][i] + 1e-12;
-      Vector tried = solve_symmetric(std::move(damped), descent);
-      double longest = options.longest_step;
-      for (const double step : tried) longest = std::max(longest, std::abs(step));
-      const double shrink = options.longest_step / longest / (1 << attempt);
-      for (size_t i = 0; i < size; ++i) tried[i] = best.parameters[i] + tried[i] * shrink;
-      Vector errors = residuals(tried);
-      const bool better = dot(errors, errors) < before;
-      damping = better ? damping / 5 : damping * 8;
-      if (!better) continue;
-      after = dot(errors, errors);
-      best.parameters = std::move(tried);
-      best.residuals = std::move(errors);
-    }
-    if (before - after <= options.tolerance * before) break;
+    if (before - errors.squaredNorm() <= options.tolerance * before) break;
   }
-  return best;
+  Fitted fitted{as_list(best), as_list(errors)};
+  for (const auto& column : normal.colwise()) fitted.normal.push_back(as_list(column));
+  return fitted;
 }
 
 double softened(double error, double scale) {

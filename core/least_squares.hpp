@@ -8,9 +8,6 @@ namespace scalecast {
 using Vector = std::vector<double>;
 using Matrix = std::vector<Vector>;
 
-/// x with a x = b, for a symmetric positive definite matrix.
-Vector solve_symmetric(Matrix a, Vector b);
-
 struct FitOptions {
   int iterations = 30;
   double probe = 1e-4;      ///< The step of the finite differences.

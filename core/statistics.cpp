@@ -1,11 +1,21 @@
 #include "core/statistics.hpp"
 
 #include <algorithm>
+#include <boost/math/distributions/normal.hpp>
 #include <cmath>
-#include <numbers>
+#include <limits>
 #include <numeric>
 
 namespace scalecast {
+namespace {
+
+namespace policies = boost::math::policies;
+
+/// Boost would work in long double, which is several times slower, and throw on NaN.
+using StandardNormal = boost::math::normal_distribution<
+    double, policies::policy<policies::promote_double<false>, policies::domain_error<policies::ignore_error>>>;
+
+}  // namespace
 
 double mean(const std::vector<double>& values) {
   return values.empty() ? 0 : std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -27,17 +37,12 @@ double relative_spread(const std::vector<double>& values) {
   return middle > 0 ? (quantile(values, 0.75) - quantile(values, 0.25)) / quartiles_apart / middle : 0;
 }
 
-double normal_cdf(double z) { return std::erfc(-z / std::numbers::sqrt2) / 2; }
+double normal_cdf(double z) { return boost::math::cdf(StandardNormal(), z); }
 
 double normal_quantile(double probability) {
-  // Newton's method from 0 cannot overshoot, because each half of the curve bends one way.
-  double z = 0;
-  for (int i = 0; i < 100; ++i) {
-    const double step = (normal_cdf(z) - probability) * std::sqrt(2 * std::numbers::pi) * std::exp(z * z / 2);
-    z -= step;
-    if (std::abs(step) < 1e-9) break;
-  }
-  return z;
+  // A random draw may be exactly 0 or 1, and must still give a finite number.
+  constexpr double least = std::numeric_limits<double>::epsilon() / 2;
+  return boost::math::quantile(StandardNormal(), std::clamp(probability, least, 1 - least));
 }
 
 }  // namespace scalecast
