@@ -1,6 +1,9 @@
 #pragma once
 
 // Number formats and hashes that compile for the host and for a GPU alike.
+//
+// Gradients pass through these conversions on their way to the network. They select instead of branching, so that loops
+// over them vectorise; Eigen's half and bfloat16 do not, and take up to four times as long.
 
 #include <cmath>
 #include <cstdint>
@@ -26,6 +29,20 @@ SCALECAST_ANYWHERE To same_bits(From from) {
   return to;
 }
 
+namespace float_bits {
+
+constexpr std::uint32_t sign = 0x80000000, infinity = 0x7f800000;  ///< Of fp32.
+constexpr std::uint32_t half_infinity = 0x7c00, half_least_normal = 0x400;
+constexpr int spare = 13;                                ///< Of fp32's fraction over fp16's.
+constexpr std::uint32_t bias_change = (127 - 15) << 23;  ///< Between their exponents.
+
+/// Shifts right and rounds to the nearest, ties to even.
+SCALECAST_ANYWHERE std::uint32_t drop(std::uint32_t bits, int count) {
+  return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
+}
+
+}  // namespace float_bits
+
 SCALECAST_ANYWHERE float widened(float value) { return value; }
 SCALECAST_ANYWHERE float widened(BrainFloat value) { return same_bits<float>(static_cast<std::uint32_t>(value) << 16); }
 SCALECAST_ANYWHERE float widened(Half value) {
@@ -35,11 +52,11 @@ SCALECAST_ANYWHERE float widened(Half value) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(bits));
   return result;
 #else
-  const int exponent = bits >> 10 & 31;
-  const float fraction = bits & 1023;
-  if (exponent == 31) return same_bits<float>((bits & 0x8000U) << 16 | 0x7f800000U | (bits & 1023U) << 13);
-  const float size = exponent == 0 ? ldexpf(fraction, -24) : ldexpf(1024 + fraction, exponent - 25);
-  return bits >> 15 != 0 ? -size : size;
+  using namespace float_bits;
+  const std::uint32_t size = bits & 0x7fffU;
+  const auto subnormal = same_bits<std::uint32_t>(static_cast<float>(static_cast<int>(size)) * 0x1p-24F);
+  const std::uint32_t normal = (size << spare) + (size >= half_infinity ? 2 * bias_change : bias_change);
+  return same_bits<float>((size < half_least_normal ? subnormal : normal) | (std::uint32_t{bits} << 16 & sign));
 #endif
 }
 
@@ -47,22 +64,24 @@ SCALECAST_ANYWHERE float widened(Half value) {
 SCALECAST_ANYWHERE void narrow(float value, float& to) { to = value; }
 SCALECAST_ANYWHERE void narrow(float value, BrainFloat& to) {
   const auto bits = same_bits<std::uint32_t>(value);
-  const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
-  to = static_cast<BrainFloat>(is_nan ? 0x7fc0U : (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
+  const bool is_nan = (bits & ~float_bits::sign) > float_bits::infinity;
+  to = static_cast<BrainFloat>(is_nan ? 0x7fc0U : float_bits::drop(bits, 16));
 }
 SCALECAST_ANYWHERE void narrow(float value, Half& to) {
   std::uint16_t bits = 0;
 #ifdef __CUDA_ARCH__
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
-  const float size = fabsf(value);
-  if (size < 65520) {
-    const int exponent = size < 0x1p-14F ? -14 : ilogbf(size);
-    bits = (exponent + 14) * 1024 + static_cast<int>(rintf(ldexpf(size, 10 - exponent)));
-  } else {
-    bits = size >= 65520 ? 0x7c00 : 0x7e00;
-  }
-  bits |= same_bits<std::uint32_t>(value) >> 16 & 0x8000U;
+  using namespace float_bits;
+  const std::uint32_t wide = same_bits<std::uint32_t>(value), size = wide & ~sign;
+  // The last place of a number near 0.5 is 2^-24, as is that of a subnormal fp16, so the addition rounds.
+  const std::uint32_t subnormal = same_bits<std::uint32_t>(fabsf(value) + 0.5F) - same_bits<std::uint32_t>(0.5F);
+  const std::uint32_t rounded = drop(size - bias_change, spare);
+  const std::uint32_t normal = rounded < half_infinity ? rounded : half_infinity;
+  const std::uint32_t result = size > infinity                             ? 0x7e00
+                               : size < same_bits<std::uint32_t>(0x1p-14F) ? subnormal
+                                                                           : normal;
+  bits = result | (wide & sign) >> 16;
 #endif
   to = static_cast<Half>(bits);
 }
