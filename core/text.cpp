@@ -4,6 +4,8 @@
 #include <cctype>
 #include <numeric>
 
+#include "core/encoding.hpp"
+
 namespace scalecast {
 namespace {
 
@@ -21,42 +23,15 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-void append_utf8(std::string& out, char32_t code) {
-  const int tail = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr unsigned lead[] = {0, 0xC0, 0xE0, 0xF0};
-  out += static_cast<char>(lead[tail] | code >> 6 * tail);
-  for (int i = tail - 1; i >= 0; --i) out += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t i) -> char32_t {
-    return static_cast<unsigned char>(bytes[i + !big_endian]) << 8 | static_cast<unsigned char>(bytes[i + big_endian]);
-  };
-  std::string out;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    char32_t code = unit(i);
-    if (code >> 10 == 0x36 && i + 3 < bytes.size() && unit(i + 2) >> 10 == 0x37) {
-      i += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(i) & 0x3FF));
-    }
-    append_utf8(out, code >> 11 == 0x1B ? 0xFFFD : code);
+void replace_all(std::string& text, std::string_view from, char to) {
+  size_t kept = text.find(from);
+  if (kept == std::string::npos) return;
+  for (size_t at = kept; at < text.size();) {
+    const bool found = std::string_view(text).substr(at).starts_with(from);
+    text[kept++] = found ? to : text[at];
+    at += found ? from.size() : 1;
   }
-  return out;
-}
-
-/// The length of the well-formed UTF-8 sequence that starts `text`, or 0.
-size_t sequence_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  const size_t length = lead < 0xC2 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF5 ? 4 : 0;
-  if (length == 0 || length > text.size()) return 0;
-  char32_t code = lead & 0xFF >> (length + 1);
-  for (size_t i = 1; i < length; ++i) {
-    if ((text[i] & 0xC0) != 0x80) return 0;
-    code = code << 6 | (text[i] & 0x3F);
-  }
-  constexpr char32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-  return code >= least[length] && code <= 0x10FFFF && code >> 11 != 0x1B ? length : 0;
+  text.resize(kept);
 }
 
 template <class Change>
@@ -145,30 +120,14 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& va
 }
 
 std::string decode_text(std::string_view bytes) {
-  std::string converted;
-  const bool big_endian = bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0);
-  if (big_endian || bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0)) {
-    converted = from_utf16(bytes, big_endian);
-    bytes = converted;
+  std::string text = to_utf8(bytes);
+  if (constexpr std::string_view byte_order_mark = "\uFEFF"; text.starts_with(byte_order_mark)) {
+    text.erase(0, byte_order_mark.size());
   }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  std::string out;
-  out.reserve(bytes.size());
-  while (!bytes.empty()) {
-    size_t length = sequence_length(bytes);
-    if (length == 0) {
-      append_utf8(out, static_cast<unsigned char>(bytes[0]));
-    } else if (bytes[0] == '\r') {
-      out += '\n';
-      length = bytes.starts_with("\r\n") ? 2 : 1;
-    } else if (bytes.starts_with("\xC2\xA0")) {
-      out += ' ';  // Text pasted from a web page holds no-break spaces.
-    } else {
-      out.append(bytes.substr(0, length));
-    }
-    bytes.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return out;
+  replace_all(text, "\r\n", '\n');
+  replace_all(text, "\r", '\n');
+  replace_all(text, "\u00A0", ' ');  // Text pasted from a web page holds no-break spaces.
+  return text;
 }
 
 }  // namespace scalecast

@@ -11,6 +11,7 @@
 #include <optional>
 #include <sstream>
 
+#include "core/encoding.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 
@@ -53,7 +54,8 @@ class TreeBuilder : public YAML::EventHandler {
                 const std::string& value) override {
     const Cost cost{1, value.size(), 0};
     spend(cost, place(mark));
-    finish({Node::scalar(decode_text(value), place(mark), tag == "!"), cost}, anchor);
+    // yaml-cpp turns the escapes \_ and \N into lone bytes, which are not UTF-8. Plain scalars ("?") have no escapes.
+    finish({Node::scalar(tag == "?" ? value : valid_utf8(value), place(mark), tag == "!"), cost}, anchor);
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {

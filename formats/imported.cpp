@@ -2,10 +2,10 @@
 
 #include "formats/imported.hpp"
 
-#include <zlib.h>
-
+#include <boost/iostreams/filter/gzip.hpp>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <sstream>
 
 #include "core/json.hpp"
@@ -23,8 +23,9 @@ constexpr Bytes largest_text = mib(16), largest_stream = gib(8);
 /// A file's bytes, decompressed if they are gzip. A failure ends the stream, and `check` then reports it.
 class FileBytes : public std::streambuf {
  public:
-  explicit FileBytes(const std::string& path) : path_(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
-    if (!file_) throw InputError({path}, std::string("cannot read: ") + std::strerror(errno));
+  explicit FileBytes(const std::string& path) : path_(path) {
+    if (file_.open(path, std::ios::in | std::ios::binary) == nullptr)
+      throw InputError({path}, std::string("cannot read: ") + std::strerror(errno));
     if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
       throw InputError({path}, "is a folder; name a file");
   }
@@ -53,32 +54,41 @@ class FileBytes : public std::streambuf {
  protected:
   int_type underflow() override {
     if (!failure_.empty()) return EOF;
-    const int got = gzread(file_.get(), block_.get(), block_size);
-    int code = Z_OK;
-    gzerror(file_.get(), &code);
-    if (code == Z_ERRNO) failure_ = std::string("cannot read: ") + std::strerror(errno);
-    if (code != Z_ERRNO && code != Z_OK) failure_ = "the gzip data is damaged or cut short";
-    if ((total_ += Bytes(got)) > largest_stream)
+    std::streamsize got = 0;
+    try {
+      got = std::max<std::streamsize>(0, read_block());
+    } catch (const boost::iostreams::gzip_error&) {
+      failure_ = "the gzip data is damaged or cut short";
+    } catch (const std::ios::failure& error) {
+      failure_ = "cannot read: " + error.code().message();
+    }
+    if ((total_ += Bytes(static_cast<double>(got))) > largest_stream)
       failure_ = "larger than the limit of " + show(largest_stream) + ", decompressed";
-    if (got <= 0) return EOF;
+    if (got == 0) return EOF;
     setg(block_.get(), block_.get(), block_.get() + got);
     return traits_type::to_int_type(block_[0]);
   }
 
  private:
-  static constexpr unsigned block_size = 1 << 18;
+  static constexpr int block_size = 1 << 18;
+  static constexpr char gzip_first_byte = 0x1F;  // No text or ONNX file starts with it.
+
+  std::streamsize read_block() {
+    if (total_ == Bytes() && file_.sgetc() == gzip_first_byte) gzip_.emplace();
+    return gzip_ ? gzip_->read(file_, block_.get(), block_size) : file_.sgetn(block_.get(), block_size);
+  }
 
   std::string path_, failure_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  std::filebuf file_;
+  std::optional<boost::iostreams::gzip_decompressor> gzip_;
   std::unique_ptr<char[]> block_ = std::make_unique_for_overwrite<char[]>(block_size);
   Bytes total_;
 };
 
 bool starts_as_json(std::string_view text) { return trim(text).starts_with('{') || trim(text).starts_with('['); }
 
-bool is_trace(std::string_view text) {
-  return starts_as_json(text) &&
-         (contains(text, "\"traceEvents\"") || contains(text, "\"distributedInfo\"") || contains(text, "\"ph\""));
+bool has_trace_keys(std::string_view text) {
+  return contains(text, "\"traceEvents\"") || contains(text, "\"distributedInfo\"") || contains(text, "\"ph\"");
 }
 
 Reading read_layers(const Node& document, const Source& source) {
@@ -150,7 +160,7 @@ std::string without_fences(const std::string& text) {
 
 Imported read_any_text(const std::string& text, const Source& source) {
   if (trim(text).empty()) throw InputError("the file is empty");
-  if (is_trace(text)) {
+  if (starts_as_json(text) && has_trace_keys(text)) {
     std::stringbuf stream(text);
     return read_trace(stream, source);
   }
@@ -178,7 +188,8 @@ Imported read_any(FileBytes& bytes, const Source& source) {
       head.substr(std::min<size_t>(head.size(), 7)).starts_with(std::string_view("\0{\"", 3))) {
     throw InputError("this looks like a checkpoint; export ONNX, or give the model's config.json or printed summary");
   }
-  if (is_trace(head.starts_with("\xEF\xBB\xBF") ? head.substr(3) : head)) return read_trace(bytes, source);
+  // A trace can be too large to hold, so it is streamed. That needs UTF-8, in which its keys show in the raw bytes.
+  if (has_trace_keys(head) && starts_as_json(decode_text(head))) return read_trace(bytes, source);
   return read_any_text(without_fences(decode_text(bytes.rest(largest_text))), source);
 }
 

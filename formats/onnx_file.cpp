@@ -6,6 +6,7 @@
 #include <cstring>
 #include <istream>
 
+#include "core/encoding.hpp"
 #include "formats/onnx_graph.hpp"
 
 namespace scalecast::formats {
@@ -63,7 +64,7 @@ OnnxGraph::Stored stored_from(const Proto& tensor, const std::string& name) {
   // Quantised weights are 8-bit integers.
   const bool weights = is_float(tensor.data_type()) ||
                        (shape.size() > 1 && (tensor.data_type() == Proto::INT8 || tensor.data_type() == Proto::UINT8));
-  OnnxGraph::Stored stored{decode_text(name), {shape, small_values(tensor, elements)}, weights};
+  OnnxGraph::Stored stored{valid_utf8(name), {shape, small_values(tensor, elements)}, weights};
   const std::string_view raw = tensor.raw_data();
   const size_t width = elements > 0 ? raw.size() / elements : 0;
   stored.uniform = width > 0 && shape.size() == 1 && raw.substr(width) == raw.substr(0, raw.size() - width);
@@ -75,11 +76,11 @@ OnnxGraph::Stored stored_from(const Proto& tensor, const std::string& name) {
 }
 
 OnnxGraph::Declared declared_from(const onnx::ValueInfoProto& info) {
-  OnnxGraph::Declared declared{decode_text(info.name()), {}, is_float(info.type().tensor_type().elem_type())};
+  OnnxGraph::Declared declared{valid_utf8(info.name()), {}, is_float(info.type().tensor_type().elem_type())};
   for (const auto& dimension : info.type().tensor_type().shape().dim()) {
     if (declared.dimensions.size() >= highest_rank) throw InputError("a tensor has more than the limit of 16 axes");
     declared.dimensions.push_back(
-        {std::max<Count>(0, bounded(dimension.dim_value())), decode_text(dimension.dim_param())});
+        {std::max<Count>(0, bounded(dimension.dim_value())), valid_utf8(dimension.dim_param())});
   }
   return declared;
 }
@@ -89,7 +90,7 @@ void adopt_subgraph(const onnx::GraphProto& inner, OnnxGraph& graph, OnnxGraph::
   step.has_subgraph = true;
   for (const Proto& tensor : inner.initializer()) graph.stored.push_back(stored_from(tensor, tensor.name()));
   for (const onnx::NodeProto& node : inner.node()) {
-    for (const std::string& input : node.input()) step.inputs.push_back(decode_text(input));
+    for (const std::string& input : node.input()) step.inputs.push_back(valid_utf8(input));
     for (const onnx::AttributeProto& attribute : node.attribute()) {
       if (attribute.has_g()) adopt_subgraph(attribute.g(), graph, step);
     }
@@ -98,10 +99,10 @@ void adopt_subgraph(const onnx::GraphProto& inner, OnnxGraph& graph, OnnxGraph::
 
 void add_node(const onnx::NodeProto& node, OnnxGraph& graph) {
   if (node.output_size() == 0) return;
-  OnnxGraph::Step step{{decode_text(node.op_type()), decode_text(node.name().empty() ? node.output(0) : node.name())}};
+  OnnxGraph::Step step{{valid_utf8(node.op_type()), valid_utf8(node.name().empty() ? node.output(0) : node.name())}};
   step.node.outputs = node.output_size();
-  for (const std::string& input : node.input()) step.inputs.push_back(decode_text(input));
-  for (const std::string& output : node.output()) step.outputs.push_back(decode_text(output));
+  for (const std::string& input : node.input()) step.inputs.push_back(valid_utf8(input));
+  for (const std::string& output : node.output()) step.outputs.push_back(valid_utf8(output));
   std::optional<OnnxGraph::Stored> constant;
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     Shape numbers;
@@ -138,10 +139,10 @@ OnnxGraph parse_onnx(std::streambuf& bytes) {
   OnnxGraph graph;
   for (const Proto& tensor : source.initializer()) graph.stored.push_back(stored_from(tensor, tensor.name()));
   for (const onnx::ValueInfoProto& input : source.input()) graph.inputs.push_back(declared_from(input));
-  for (const onnx::ValueInfoProto& output : source.output()) graph.outputs.push_back(decode_text(output.name()));
+  for (const onnx::ValueInfoProto& output : source.output()) graph.outputs.push_back(valid_utf8(output.name()));
   for (const auto* list : {&source.value_info(), &source.output()}) {
     for (const onnx::ValueInfoProto& info : *list) {
-      if (info.type().tensor_type().has_shape()) graph.declared[decode_text(info.name())] = declared_from(info);
+      if (info.type().tensor_type().has_shape()) graph.declared[valid_utf8(info.name())] = declared_from(info);
     }
   }
   for (const onnx::NodeProto& node : source.node()) add_node(node, graph);

@@ -6,11 +6,12 @@
 #include <cmath>
 #include <filesystem>
 
+#include "core/encoding.hpp"
 #include "hardware/catalog.hpp"
 
 namespace scalecast::formats {
 
-std::string Source::stem() const { return printable(decode_text(std::filesystem::path(path).stem().string())); }
+std::string Source::stem() const { return printable(valid_utf8(std::filesystem::path(path).stem().string())); }
 
 Count whole(const Node& node, Count otherwise, Count least, Count most) {
   if (node.is_null()) return otherwise;

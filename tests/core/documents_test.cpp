@@ -53,7 +53,22 @@ TEST(Document, NullRemovesAKeyAndIsHarmlessOtherwise) {
 TEST(Text, EncodingsAndLineEndsDecodeAlike) {
   EXPECT_EQ(decode_text("\xEF\xBB\xBFx\r\n\xC3\xA9"), "x\n\xC3\xA9");
   EXPECT_EQ(decode_text(std::string("\xFF\xFEx\0\r\0\n\0\xE9\0", 10)), "x\n\xC3\xA9");
-  EXPECT_EQ(decode_text("x\r\xE9"), "x\n\xC3\xA9");
+  EXPECT_EQ(decode_text(std::string("\xFE\xFF\0x\xD8\x3D\xDE\x00", 8)), "x\U0001F600");
+  EXPECT_EQ(decode_text(std::string("a\0:\0 \0\xE9\0", 8)), "a: é");
+  EXPECT_EQ(decode_text(std::string("\0a\0:\0 \0\xE9", 8)), "a: é");
+  EXPECT_EQ(decode_text("1\u00A0GB\r\r\n"), "1 GB\n\n");
+  EXPECT_EQ(decode_text(""), "");
+}
+
+TEST(Text, ValidUtf8IsNeverTakenForAnotherEncoding) {
+  for (const char* text : {"é", "ab", "the price of the café and the", "日本語", "Ã©", "\U0001F600"}) {
+    EXPECT_EQ(decode_text(text), text);
+  }
+}
+
+TEST(Text, OtherBytesAreReplacedAndSpareTheirNeighbours) {
+  EXPECT_EQ(decode_text("caf\xE9,12\r\x80 3"), "caf\uFFFD,12\n\uFFFD 3");
+  EXPECT_EQ(parse_yaml(R"(a: "1\_2")", "f")["a"].text(), "1\uFFFD2");
 }
 
 TEST(Csv, ReadsQuotesSeparatorsAndComments) {

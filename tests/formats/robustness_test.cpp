@@ -72,6 +72,17 @@ TEST(BadFiles, AreRefusedWithTheCause) {
               ::testing::AllOf(HasSubstr("not valid JSON"), Not(HasSubstr("hunter2"))));
 }
 
+TEST(GzipFiles, MayBeJoinedButNotCutOrAltered) {
+  const std::string text = read_text(fixture("huggingface.json")), whole = gzipped(text);
+  EXPECT_EQ(digest(import_text(gzipped(text.substr(0, 20)) + gzipped(text.substr(20)))), digest(import_text(text)));
+  for (size_t size = 1; size < whole.size(); ++size) {
+    EXPECT_THAT(refusal_of(whole.substr(0, size)), HasSubstr("gzip data is damaged or cut short")) << size;
+  }
+  std::string altered = whole;
+  altered[whole.size() - 8] ^= 1;  // In the checksum.
+  EXPECT_THAT(refusal_of(altered), HasSubstr("gzip data is damaged"));
+}
+
 TEST(BadFiles, StopAtTheLimits) {
   EXPECT_THAT(refusal_of(R"({"traceEvents": )" + std::string(5000, '[')), HasSubstr("limit of 100 levels"));
   EXPECT_THAT(refusal_of(gzipped(std::string(17 << 20, 'a'))), HasSubstr("larger than the limit"));
