@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "core/children.hpp"
+#include "core/errors.hpp"
 #include "core/forked.hpp"
 #include "core/serialize.hpp"
 #include "core/units.hpp"
