@@ -64,7 +64,7 @@ void find_rivals(Choice& choice) {
   Scenario trial = (ours_is_vaguer ? best : rival).prediction.scenario;
   if (device_decides) {
     trial.cluster.workers.resize(1);
-    trial.cluster.workers[0].count = 1;
+    trial.cluster.workers[0].count = machines_for_whole_replicas(trial);
     trial.cluster.servers.count = 0;
     trial.training.strategy = Strategy::allreduce;
   }
@@ -77,11 +77,13 @@ void find_rivals(Choice& choice) {
 void find_scaling_limit(Choice& choice, const Predictor& predictor) {
   Scenario scenario = choice.candidates[0].prediction.scenario;
   if (scenario.training.strategy == Strategy::single) scenario.training.strategy = Strategy::allreduce;
+  const int unit = machines_for_whole_replicas(scenario);
+  const int left_over = scenario.cluster.workers[0].count % unit;  // They make whole replicas with the other groups.
   const auto speed_with = [&](int workers) {
-    scenario.cluster.workers[0].count = workers;
+    scenario.cluster.workers[0].count = workers + left_over;
     return predictor.samples_per_second(scenario);
   };
-  int workers = scenario.training.backup_workers + 1;
+  int workers = scenario.training.backup_workers + unit;
   double speed = speed_with(workers);
   // The step from one machine to two pays for the network once, so it does not end the search by itself.
   for (; workers < most_workers_tried; workers *= 2) {
@@ -99,6 +101,15 @@ void find_scaling_limit(Choice& choice, const Predictor& predictor) {
                                      most_workers_tried, paying_gain);
 }
 
+/// Nothing if the file's own cluster cannot run its layout, as when it names none.
+std::optional<Count> stated_global_batch(const ScenarioFile& file) {
+  try {
+    return file.resolve().global_batch();
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
 void add_warnings(Choice& choice, const Predictor& predictor) {
   const Prediction& first = choice.candidates[0].prediction;
   const Count batch = first.scenario.global_batch();
@@ -107,7 +118,7 @@ void add_warnings(Choice& choice, const Predictor& predictor) {
         fmt::format("No batch size was given; this uses {} on each device, {} in all. Set goal.max_global_batch to "
                     "what is known to converge.",
                     first.scenario.training.batch_size, batch));
-  } else if (const Count before = predictor.file().resolve().global_batch();
+  } else if (const Count before = stated_global_batch(predictor.file()).value_or(batch);
              before != batch && choice.goal.global_batch != batch) {
     choice.warnings.push_back(fmt::format(
         "This changes the global batch from {} to {}, which can change convergence. goal.global_batch holds it fixed.",
@@ -154,6 +165,7 @@ Choice choose(const Predictor& predictor, const SearchOptions& options) {
   choice.verdict = verdict(choice);
   if (choice.goal_met) find_rivals(choice);
   find_scaling_limit(choice, predictor);
+  if (choice.goal.global_batch) choice.scaling_limit += " That is with a global batch that grows with them.";
   add_warnings(choice, predictor);
   return choice;
 }

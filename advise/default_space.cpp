@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "advise/search_space.hpp"
 
@@ -22,13 +23,18 @@ class DefaultSpace {
   explicit DefaultSpace(const Predictor& predictor)
       : predictor_(predictor), file_(predictor.file()), document_(file_.document()) {
     const bool has_batch = !document_.at("training.batch_size").is_null();
-    base_ = file_.resolve(has_batch ? Settings() : Settings{set("training.batch_size", 1)});
+    // A layout need not suit the file's own cluster, which may be the default of one GPU.
+    const Settings unsplit = {{"training.parallel", {}}};
+    base_ = file_.resolve(has_batch ? unsplit : unsplit + Settings{set("training.batch_size", 1)});
+    for (const char* key : {"training.parallel.tensor", "training.parallel.pipeline"})
+      devices_in_a_replica_ *= document_.at(key).is_null() ? 1 : static_cast<int>(document_.at(key).as_count());
     cloud_ = predictor.goal().cloud.empty() ? base_.cluster.workers[0].cloud : predictor.goal().cloud;
     // The catalog machine brings its own values for these.
     if (document_.at("cluster.workers").is_list()) cleared_.push_back({"cluster.workers", {}});
-    for (const char* key : {"workers.gpus", "workers.gpu", "workers.interconnect", "workers.peer_to_peer",
-                            "workers.cpus", "workers.price", "workers.bandwidth", "servers.cpus", "servers.price",
-                            "servers.bandwidth", "network.bandwidth", "network.transport", "network.flow_limit"}) {
+    for (const char* key :
+         {"workers.gpus", "workers.gpu", "workers.interconnect", "workers.peer_to_peer", "workers.cpus",
+          "workers.price", "workers.bandwidth", "servers.cpus", "servers.price", "servers.bandwidth", "workers.memory",
+          "workers.network_cards", "servers.memory", "network.bandwidth", "network.transport", "network.flow_limit"}) {
       if (!document_["cluster"].at(key).is_null()) cleared_.push_back({std::string("cluster.") + key, {}});
     }
   }
@@ -83,7 +89,7 @@ class DefaultSpace {
     const bool has_batch = !document_.at("training.batch_size").is_null();
     for (Count batch = usual_batch;; batch /= 2) {
       const Settings sized = has_batch ? settings : settings + Settings{set("training.batch_size", batch)};
-      const bool fits = device_memory(file_.resolve(sized)).fits();
+      const bool fits = predictor_.memory(file_.resolve(sized)).fits();
       if (!fits && !has_batch && batch > 1) continue;
       if (fits || even_if_too_large) space_.push_back(sized);
       return fits;
@@ -94,13 +100,14 @@ class DefaultSpace {
     if (instance.gpus > 0 && !file_.catalog().gpu(instance.gpu).supports(base_.training.precision)) return;
     const Strategy own = base_.training.strategy;
     const Instance* server = uses_servers(own) ? server_for(instance) : nullptr;
-    for (int count = 1; count <= most_machines; count *= 2) {
+    const int fewest = devices_in_a_replica_ / std::gcd(devices_in_a_replica_, std::max(1, instance.gpus));
+    for (int count = fewest; count <= std::max(fewest, most_machines); count *= 2) {
       const Settings machines =
           cleared_ + Settings{set("cluster.workers.instance", instance.name), set("cluster.workers.count", count)} +
           market;
       const bool alone = count == 1 && instance.gpus <= 1;
       const std::string strategy = alone ? "single" : own == Strategy::fsdp ? "fsdp" : "allreduce";
-      const bool fits = add(machines + Settings{set("training.strategy", strategy)}, count == 1);
+      const bool fits = add(machines + Settings{set("training.strategy", strategy)}, count == fewest);
       if (!fits && !alone) add(machines + Settings{set("training.strategy", "fsdp")}, false);
       if (server == nullptr || alone || count > most_machines_with_servers || count <= base_.training.backup_workers)
         continue;
@@ -116,6 +123,7 @@ class DefaultSpace {
   const ScenarioFile& file_;
   const Node& document_;
   Scenario base_;
+  int devices_in_a_replica_ = 1;
   std::string cloud_;
   Settings cleared_;
   std::vector<Settings> space_;

@@ -17,22 +17,23 @@ bool is_device(BottleneckKind kind) { return kind == compute || kind == launch; 
 
 bool is_communication(BottleneckKind kind) { return kind >= interconnect && kind <= server_cpu; }
 
-std::vector<ServerLoad> server_loads(const Prediction& prediction, const StepPlan& plan, const Costs& costs) {
+std::vector<ServerLoad> server_loads(const Prediction& prediction, const Program& program, const Costs& costs) {
   const Cluster& cluster = prediction.scenario.cluster;
-  std::vector<ServerLoad> loads(plan.servers);
-  for (const Piece& piece : plan.pieces) {
-    if (piece.server < 0) continue;
-    ServerLoad& load = loads[piece.server];
-    const Bytes both_ways = 2 * (piece.values + piece.ids);
+  std::vector<ServerLoad> loads(program.servers.size());
+  for (const ParameterShard& shard : program.shards) {
+    if (shard.server < 0) continue;
+    ServerLoad& load = loads[shard.server];
+    const Bytes both_ways = 2 * shard.payload.total(program.mean_ranks_per_worker());
     load.bytes_per_step += both_ways;
     if (both_ways <= load.largest_variable_bytes) continue;
-    load.largest_variable = prediction.scenario.model->variables()[piece.variable].name;
+    load.largest_variable = prediction.scenario.model->variables()[shard.variable].name;
     load.largest_variable_bytes = both_ways;
   }
-  for (const Task& task : plan.tasks) {
-    if (task.server >= 0) loads[task.server].messages_per_step += task.messages;
+  for (const Task& task : program.classes[0].tasks) {
+    if (const ServerTransfer* transfer = task.server_transfer())
+      loads[transfer->server].messages_per_step += transfer->messages;
   }
-  const int remote_workers = plan.workers - (cluster.servers.location == ServerLocation::dedicated ? 0 : 1);
+  const int remote_workers = program.worker_count() - (cluster.servers.location == ServerLocation::dedicated ? 0 : 1);
   for (size_t index = 0; index < loads.size(); ++index) {
     loads[index].name = "server " + std::to_string(index);
     const Bandwidth used = loads[index].bytes_per_step / 2 * remote_workers / prediction.step;
@@ -99,6 +100,31 @@ std::string server_detail(const Prediction& p, const Cause& cause, const Costs& 
       show(load.bytes_per_step / 2 * passes / Bandwidth(costs.update_rate)), percent(load.link_utilisation));
 }
 
+std::string traffic_by_group(const Prediction& p) {
+  Names parts;
+  for (const GroupTraffic& traffic : p.group_traffic)
+    parts.push_back(show(traffic.sent) +
+                    (traffic.name == "pipeline" ? " to other stages" : " in its " + traffic.name + " group"));
+  return join(parts, ", ");
+}
+
+/// What can make room where it is lacking.
+std::string remedy(const Prediction& p, const MemoryLoad& overflow) {
+  const Training& training = p.scenario.training;
+  const Bytes beyond = overflow.total() - *overflow.capacity;
+  const Cluster& cluster = p.scenario.cluster;
+  const bool worker_host = &overflow == &p.memory.hosts[0];
+  const bool holds_servers =
+      cluster.servers.count > 0 && (worker_host ? !cluster.servers.dedicated() : &overflow == &p.memory.hosts.back());
+  if (holds_servers) return "Split the variables over more servers, or use machines with more memory.";
+  if (worker_host && overflow.peak[MemoryPart::activations].value == 0) return "Use machines with more memory.";
+  const double batch = static_cast<double>(training.batch_size);
+  if (overflow.peak[MemoryPart::activations] * (1 - 1 / batch) >= beyond) return "Lower the batch size.";
+  if (cluster.servers.count > 0) return "Use devices with more memory, or fsdp in place of servers.";
+  return training.strategy == Strategy::fsdp ? "Spread the model over more devices, or split it with training.parallel."
+                                             : "Spread the model over more devices, with fsdp or training.parallel.";
+}
+
 std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& times) {
   const Training& training = p.scenario.training;
   const WorkerGroup& group = p.scenario.cluster.workers[0];
@@ -111,8 +137,7 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
           show(times.compute.host_busy + Seconds(times.costs.step_overhead)), show(times.compute.device_busy),
           percent(p.device_utilisation));
     case input: {
-      const double given = static_cast<double>(training.batch_size) * training.accumulation * group.devices() /
-                           input_period(training, group).value;
+      const double given = *input_rate(training, group);
       return fmt::format(
           "It gives {} samples/s on each machine, and the devices could take {}: at the same rate for each core, that "
           "needs "
@@ -121,13 +146,15 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
           group.cpus);
     }
     case interconnect:
+      if (training.parallel.devices() > 1) return "In a step, a GPU sends " + traffic_by_group(p) + ".";
       return fmt::format("Each GPU exchanges {} of gradients in a step.",
                          show(Bytes(static_cast<double>(p.scenario.model->trainable_parameters()) *
                                     element_bytes(training.wire_precision))));
     case worker_network: {
       const Bandwidth used = p.payload_per_step / (p.servers.empty() ? 1 : 2) / p.step;
       return fmt::format("Each worker moves {} in a step, which averages {} of its {} link.", show(p.payload_per_step),
-                         show(used), show(group.bandwidth));
+                         show(used), show(group.bandwidth)) +
+             (training.parallel.devices() > 1 ? " A GPU sends " + traffic_by_group(p) + "." : "");
     }
     case server_network:
     case server_cpu: return server_detail(p, cause, times.costs);
@@ -138,6 +165,10 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
     case stragglers:
       return fmt::format("A usual step takes {}, and the mean is {}.", show(p.step * (1 - share_of(p, stragglers))),
                          show(p.step));
+    case pipeline:
+      return fmt::format(
+          "{} stages wait while they fill and drain, with only {} in a step.", training.parallel.pipeline,
+          training.accumulation == 1 ? "1 micro-batch" : fmt::format("{} micro-batches", training.accumulation));
     case checkpoint:
       return fmt::format("Training stops for {} after each {}.", show(checkpoint_stall(p.scenario, times.costs)),
                          show(*training.checkpoint.interval));
@@ -153,10 +184,8 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
     found.push_back(fmt::format("This cluster is slower than one device, which alone does {} samples/s.",
                                 show_number(p.one_device_samples_per_second)));
   }
-  if (!p.memory.fits()) {
-    found.push_back(fmt::format("It does not fit: a GPU needs {} and has {}. Lower the batch size, or use fsdp.",
-                                show(p.memory.total()), show(*p.memory.capacity)));
-  }
+  if (const MemoryLoad* overflow = p.memory.overflow())
+    found.push_back(fmt::format("It does not fit: {}. {}", describe(*overflow), remedy(p, *overflow)));
   if (p.bottleneck.kind == server_network && p.split.communication > p.step * 0.75) {
     found.emplace_back(
         "A server's link this saturated risks time-outs and session restarts, which would make it slower still.");
@@ -183,19 +212,23 @@ double share_of(const Prediction& prediction, BottleneckKind kind) {
 }
 
 double input_rate_needed(const Prediction& prediction) {
-  return prediction.samples_per_second / prediction.scenario.cluster.worker_count() /
-         std::max(1e-9, 1 - share_of(prediction, input));
+  const Scenario& scenario = prediction.scenario;
+  const int loading = std::max(
+      1, scenario.cluster.worker_count() / scenario.training.parallel.pipeline);  // The first stage's machines.
+  return prediction.samples_per_second / loading / std::max(1e-9, 1 - share_of(prediction, input));
 }
 
-void diagnose(Prediction& prediction, const StepPlan& plan, const GroupTimes& times,
+void diagnose(Prediction& prediction, const Program& program, const GroupTimes& times,
               const std::optional<Profile>& profile) {
   if (prediction.critical_path.empty()) throw InputError("a step takes no time at all; give the model some work");
-  prediction.servers = server_loads(prediction, plan, times.costs);
+  prediction.servers = server_loads(prediction, program, times.costs);
   if (prediction.payload_per_step.value > 0) prediction.tables = table_traffic(prediction.scenario);
-  const Seconds updating =
-      plan.servers == 0 && !plan.sharded_state && !times.compute.launch_bound() ? times.compute.update : Seconds();
-  prediction.device_utilisation = std::min(
-      1.0, (times.compute.device_busy * prediction.scenario.training.accumulation + updating) / prediction.step);
+  const Training& training = prediction.scenario.training;
+  const bool updates_all = program.servers.empty() && training.strategy != Strategy::fsdp;
+  const Seconds updating = updates_all && !times.compute.launch_bound() ? times.compute.update : Seconds();
+  const double stages = training.parallel.pipeline;  // Each has its share of the work, on average.
+  prediction.device_utilisation =
+      std::min(1.0, (times.compute.device_busy * training.accumulation + updating) / stages / prediction.step);
 
   // Compute counts in full, also where transfers run beside it; the critical path divides the rest.
   StepSplit& split = prediction.split;
@@ -204,9 +237,8 @@ void diagnose(Prediction& prediction, const StepPlan& plan, const GroupTimes& ti
      : is_communication(delay.cause.kind) ? split.communication
                                           : split.waiting) += delay.time;
   }
-  const Seconds hidden =
-      std::clamp(times.compute.micro_step() * prediction.scenario.training.accumulation - split.compute, Seconds(),
-                 split.communication);
+  const Seconds hidden = std::clamp(times.compute.micro_step() * training.accumulation / stages - split.compute,
+                                    Seconds(), split.communication);
   split = {split.compute + hidden, split.communication - hidden, split.waiting};
 
   const Cause& cause = worst_delay(prediction).cause;

@@ -5,7 +5,7 @@
 namespace scalecast {
 
 /// From the prediction's speed and critical path, fills in its bottleneck, split, loads and warnings.
-void diagnose(Prediction& prediction, const StepPlan& plan, const GroupTimes& times,
+void diagnose(Prediction& prediction, const Program& program, const GroupTimes& times,
               const std::optional<Profile>& profile);
 
 /// The share of the step that causes of this kind take.

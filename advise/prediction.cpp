@@ -16,6 +16,10 @@ std::string describe_workers(const WorkerGroup& group) {
 
 }  // namespace
 
+std::string describe(const MemoryLoad& overflow) {
+  return fmt::format("{} needs {} and has {}", overflow.name, show(overflow.total()), show(*overflow.capacity));
+}
+
 std::string describe(const Scenario& scenario) {
   const Servers& servers = scenario.cluster.servers;
   Names parts;
@@ -29,6 +33,9 @@ std::string describe(const Scenario& scenario) {
   if (scenario.cluster.worker_count() > 1 || (servers.count > 0 && dedicated))
     parts.push_back(show(scenario.cluster.workers[0].bandwidth));
   if (scenario.cluster.device_count() > 1 || servers.count > 0) parts.push_back(name_of(scenario.training.strategy));
+  const Parallelism& parallel = scenario.training.parallel;
+  if (parallel.tensor > 1) parts.push_back(fmt::format("tensor {}", parallel.tensor));
+  if (parallel.pipeline > 1) parts.push_back(fmt::format("pipeline {}", parallel.pipeline));
   return join(parts, ", ");
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "plan/memory.hpp"
+#include "plan/traffic.hpp"
 #include "predict/uncertainty.hpp"
 
 namespace scalecast {
@@ -65,9 +66,10 @@ struct Prediction {
   StepSplit split;
   std::vector<Delay> critical_path;
   Bytes payload_per_step;
+  std::vector<GroupTraffic> group_traffic;
   std::vector<ServerLoad> servers;
   std::vector<TableTraffic> tables;
-  DeviceMemory memory;
+  MemoryUse memory;
   std::optional<Finish> finish;
   std::vector<Advice> advice;   ///< The largest gain first.
   std::vector<Advice> no_gain;  ///< What was tried too, and does not help.
@@ -78,6 +80,9 @@ struct Prediction {
 
   double speedup() const { return samples_per_second / one_device_samples_per_second; }
 };
+
+/// "a GPU needs 20 GB and has 16 GB"
+std::string describe(const MemoryLoad& overflow);
 
 /// "4 x p3.2xlarge (1 V100-SXM2-16GB each), 2 servers, ps_async"
 std::string describe(const Scenario& scenario);

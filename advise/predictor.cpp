@@ -16,7 +16,7 @@ Origin origin_of(ComputeBasis basis) {
                                           : Origin::assumed;
 }
 
-std::vector<Assumption> assumptions_of(const Prepared& prepared, const ObservationFit& fit) {
+std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const ObservationFit& fit) {
   std::vector<Assumption> all;
   const auto add = [&](const Assumption& assumption) {
     const auto same = [&](const Assumption& other) {
@@ -24,15 +24,15 @@ std::vector<Assumption> assumptions_of(const Prepared& prepared, const Observati
     };
     if (std::ranges::none_of(all, same)) all.push_back(assumption);
   };
-  for (const auto& kernels : prepared.kernels) {
+  for (const auto& kernels : compiled.kernels) {
     add({"compute",
          kernels->source +
              (fit.misfit.empty() ? "" : ", corrected by " + counted(std::ssize(fit.misfit), "observation")),
          fit.misfit.empty() ? origin_of(kernels->basis) : Origin::fitted});
   }
   std::ranges::for_each(fit.fitted, add);
-  std::ranges::for_each(prepared.scenario.assumptions, add);
-  const Cluster& cluster = prepared.scenario.cluster;
+  std::ranges::for_each(compiled.scenario.assumptions, add);
+  const Cluster& cluster = compiled.scenario.cluster;
   const auto add_price = [&](const Machines& machines, const std::string& key) {
     if (machines.price && !machines.price_date.empty()) {
       add({key,
@@ -51,38 +51,40 @@ std::vector<Assumption> assumptions_of(const Prepared& prepared, const Observati
 
 Predictor::Predictor(const ScenarioFile& file, std::optional<Profile> profile, SimulationOptions options)
     : file_(file),
-      preparer_(std::move(profile)),
+      compiler_(std::move(profile)),
       options_(options),
       goal_(read_goal(file.document()["goal"])),
       observations_(file.observations()),
-      fit_(fit_observations(observations_, preparer_, options.seed)) {}
+      fit_(fit_observations(observations_, compiler_, options.seed)) {}
 
-Prepared Predictor::prepare(Scenario scenario) const {
-  Prepared prepared = preparer_.prepare(std::move(scenario));
-  if (prepared.basis() == ComputeBasis::none && observations_.empty()) {
+CompiledScenario Predictor::compile(Scenario scenario) const {
+  CompiledScenario compiled =
+      compiler_.compile(std::move(scenario), options_.effort == Effort::exact ? Detail::full : Detail::abridged);
+  if (compiled.basis() == ComputeBasis::none && observations_.empty()) {
     const Node& workers = file_.document().at("cluster.workers");
     (workers.is_null() ? file_.document() : workers)
-        .fail(std::string(preparer_.profile() ? "the profile has no times for this model's kernels, and " : "") +
+        .fail(std::string(compiler_.profile() ? "the profile has no times for this model's kernels, and " : "") +
               "nothing says how fast a GPU is. Name one (cluster.workers.gpu), give an observed speed or a profile, or "
               "train on CPUs (cluster.workers.gpus: 0)");
   }
-  return prepared;
+  return compiled;
 }
 
-SimulationResult Predictor::simulate(const Prepared& prepared) const {
-  return prepared.simulate(fit_.corrections, {.exact = options_.exact, .seed = options_.seed});
+Simulated Predictor::simulate(const CompiledScenario& compiled) const {
+  return compiled.simulate(fit_.corrections, {.effort = options_.effort, .seed = options_.seed});
 }
 
 double Predictor::speed_bound(const Scenario& scenario) const {
-  const Prepared prepared = preparer_.prepare_times(scenario);
-  const std::vector<GroupTimes> times = prepared.times(fit_.corrections);
+  const CompiledScenario compiled = compiler_.compile_times(scenario);
+  const std::vector<GroupTimes> times = compiled.times(fit_.corrections);
   double speed = 0;
   for (size_t index = 0; index < times.size(); ++index) {
-    const WorkerGroup& group = scenario.cluster.workers[index];
+    const WorkerGroup& group = compiled.scenario.cluster.workers[index];
     // Jitter makes some steps shorter than usual, but never by three standard deviations on average.
     const double fastest = times[index].compute.micro_step().value * std::max(0.1, 1 - 3 * times[index].costs.jitter);
     speed += static_cast<double>(scenario.training.batch_size) * group.count * group.devices() / fastest;
   }
+  if (scenario.training.parallel.devices() > 1) return speed / scenario.training.parallel.tensor;
   // Links and servers' cores bound it too: every worker must send its dense gradients, and dedicated servers must take
   // them all and send as much back.
   double dense = 0;
@@ -94,7 +96,7 @@ double Predictor::speed_bound(const Scenario& scenario) const {
   if (cluster.workers.size() > 1 || dense == 0 ||
       (!dedicated && (cluster.servers.count > 0 || cluster.worker_count() == 1)))
     return speed;
-  const Cluster& measured = prepared.scenario.cluster;
+  const Cluster& measured = compiled.scenario.cluster;
   Bandwidth carried = measured.workers[0].bandwidth * cluster.worker_count();
   if (dedicated) {
     const Costs& costs = times[0].costs;
@@ -112,36 +114,31 @@ double Predictor::one_device_speed(const Scenario& scenario) const {
   Scenario alone = scenario;
   alone.training.strategy = Strategy::single;
   alone.training.backup_workers = alone.training.steps_per_execution = 0;
+  alone.training.parallel = {};
+  alone.rank_model = alone.model;
   alone.cluster.servers.count = 0;
   double fastest = 0;
   for (WorkerGroup group : scenario.cluster.workers) {
-    group.count = 1;
+    static_cast<Machines&>(group) = {.count = 1, .cpus = group.cpus, .bandwidth = group.bandwidth};
     group.gpus = std::min(group.gpus, 1);
     alone.cluster.workers = {group};
-    const Prepared prepared = prepare(alone);
-    const Training& t = alone.training;
     // A search asks for the same device again and again.
-    const std::string key =
-        fmt::format("{} {} {} {} {} {} {} {}", static_cast<const void*>(prepared.kernels[0].get()), t.framework,
-                    t.accumulation, input_period(t, group).value, t.stragglers.probability * t.stragglers.delay.value,
-                    t.checkpoint.interval ? checkpoint_stall(alone, prepared.costs[0]) / *t.checkpoint.interval : 0,
-                    prepared.costs[0].launch, prepared.costs[0].step_overhead);
-    const auto [known, fresh] = one_device_speeds_.try_emplace(key);
-    if (fresh) known->second = simulate(prepared).samples_per_second;
+    const auto [known, fresh] = one_device_speeds_.try_emplace(ScenarioIdentity(alone));
+    if (fresh) known->second = samples_per_second(alone);
     fastest = std::max(fastest, known->second);
   }
   return fastest;
 }
 
 Prediction Predictor::assess(Scenario scenario) const {
-  const Prepared prepared = prepare(std::move(scenario));
-  return assess(prepared, prepared.simulate(fit_.corrections, options_));
+  const CompiledScenario compiled = compile(std::move(scenario));
+  return assess(compiled, compiled.simulate(fit_.corrections, options_));
 }
 
-Prediction Predictor::assess(const Prepared& prepared, SimulationResult result) const {
-  const Scenario& scenario = prepared.scenario;
-  const bool alone = scenario.cluster.device_count() == 1 && prepared.plan.servers == 0;
-  const Uncertainty uncertainty = uncertainty_of(prepared, result, observations_, fit_);
+Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result) const {
+  const Scenario& scenario = compiled.scenario;
+  const bool alone = scenario.cluster.device_count() == 1 && scenario.cluster.servers.count == 0;
+  const Uncertainty uncertainty = uncertainty_of(compiled, result, observations_, fit_);
   Prediction prediction{.scenario = scenario,
                         .samples_per_second = result.samples_per_second,
                         .low = result.samples_per_second / uncertainty.factor(),
@@ -151,13 +148,14 @@ Prediction Predictor::assess(const Prepared& prepared, SimulationResult result) 
                         .step = result.step,
                         .one_device_samples_per_second = alone ? result.samples_per_second : one_device_speed(scenario),
                         .critical_path = std::move(result.critical_path),
-                        .payload_per_step = prepared.plan.payload_per_step(),
-                        .memory = device_memory(scenario),
-                        .assumptions = assumptions_of(prepared, fit_),
+                        .payload_per_step = payload_per_step(*compiled.program),
+                        .group_traffic = group_traffic(*compiled.program),
+                        .memory = ProgramMemory(*compiled.program).on(scenario.cluster),
+                        .assumptions = assumptions_of(compiled, fit_),
                         .warnings = fit_.warnings,
                         .shortcuts = std::move(result.shortcuts),
                         .trace = std::move(result.trace)};
-  diagnose(prediction, prepared.plan, prepared.times(fit_.corrections)[0], preparer_.profile());
+  diagnose(prediction, *compiled.program, compiled.times(fit_.corrections)[0], compiler_.profile());
   if (goal_.samples) {
     prediction.finish = finish_of(goal_, scenario, prediction.samples_per_second, uncertainty.total());
     const std::vector<Assumption> costs = finish_assumptions(goal_, scenario);
@@ -169,10 +167,14 @@ Prediction Predictor::assess(const Prepared& prepared, SimulationResult result) 
 Prediction Predictor::predict(const Settings& changes) const {
   Prediction prediction = assess(file_.resolve(changes));
   for (Advice& idea : ideas_for(prediction)) {
+    // A key that does not exist is our own mistake, and must not pass for an idea that does not apply.
+    for (const Setting& setting : idea.set) check_setting(setting.key, {}, {"advice"});
     idea.set.insert(idea.set.begin(), changes.begin(), changes.end());
     try {
       const Scenario changed = file_.resolve(idea.set);
-      if (prediction.memory.fits() && !device_memory(changed).fits()) continue;
+      const MemoryUse needed = memory(changed);
+      const bool needs_more = needed.fullest_device().total() > prediction.memory.fullest_device().total();
+      if (!needed.fits() && (prediction.memory.fits() || needs_more)) continue;
       idea.text += side_effects(prediction.scenario, changed);
       idea.samples_per_second = samples_per_second(changed);
     } catch (const InputError&) {

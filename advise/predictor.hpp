@@ -2,11 +2,11 @@
 
 #include "advise/goal.hpp"
 #include "advise/prediction.hpp"
+#include "scenario/identity.hpp"
 
 namespace scalecast {
 
-/// Answers for a scenario file and its variations, from one fit of its observations. It forks, so the process must
-/// have no other threads.
+/// Answers for a scenario file and its variations, from one fit of its observations.
 class Predictor {
  public:
   /// `file` must outlive it.
@@ -17,19 +17,25 @@ class Predictor {
   /// The same for any scenario, without advice.
   Prediction assess(Scenario scenario) const;
   /// For one whose simulation is already done.
-  Prediction assess(const Prepared& prepared, SimulationResult result) const;
+  Prediction assess(const CompiledScenario& compiled, Simulated result) const;
 
   /// Throws an InputError if nothing says how fast the scenario's devices are.
-  Prepared prepare(Scenario scenario) const;
-  SimulationResult simulate(const Prepared& prepared) const;
+  CompiledScenario compile(Scenario scenario) const;
+  Simulated simulate(const CompiledScenario& compiled) const;
   double samples_per_second(Scenario scenario) const {
-    return simulate(prepare(std::move(scenario))).samples_per_second;
+    return simulate(compile(std::move(scenario))).samples_per_second;
   }
-  /// A speed that no simulation of it can beat. It needs no plan, and so is much cheaper.
+  /// A speed that no simulation of it can beat. It needs no program, and so is much cheaper.
   double speed_bound(const Scenario& scenario) const;
 
-  /// Without the plan.
-  ComputeBasis basis(const Scenario& scenario) const { return preparer_.prepare_times(scenario).basis(); }
+  /// A closer one, for those whose simulation is long.
+  std::optional<double> close_speed_bound(const CompiledScenario& compiled) const {
+    return compiled.speed_bound(fit_.corrections);
+  }
+
+  MemoryUse memory(const Scenario& scenario) const { return compiler_.memory(scenario); }
+  /// Without the program.
+  ComputeBasis basis(const Scenario& scenario) const { return compiler_.compile_times(scenario).basis(); }
 
   const ScenarioFile& file() const { return file_; }
   const Goal& goal() const { return goal_; }
@@ -39,12 +45,12 @@ class Predictor {
   double one_device_speed(const Scenario& scenario) const;
 
   const ScenarioFile& file_;
-  Preparer preparer_;
+  ScenarioCompiler compiler_;
   SimulationOptions options_;
   Goal goal_;
   std::vector<Observation> observations_;
   ObservationFit fit_;
-  mutable std::map<std::string, double> one_device_speeds_;
+  mutable std::map<ScenarioIdentity, double> one_device_speeds_;
 };
 
 }  // namespace scalecast

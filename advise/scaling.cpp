@@ -33,18 +33,6 @@ Scenario with_workers(Scenario scenario, int count) {
   return scenario;
 }
 
-std::string signature(const Scenario& scenario) {
-  const Training& t = scenario.training;
-  const std::string exchange =
-      scenario.cluster.device_count() == 1 && scenario.cluster.servers.count == 0
-          ? ""
-          : fmt::format("{} {} {} {} {}", t.overlap, name_of(t.placement), name_of(t.wire_precision),
-                        t.steps_per_execution, t.bucket_size.value_or(Bytes(-1)).value);
-  return fmt::format("{} {} {} {} {} {} {} {} {} {}", describe(scenario), scenario.model->name(),
-                     scenario.model->trainable_parameters(), t.batch_size, t.sequence_length, t.accumulation,
-                     name_of(t.precision), t.framework, t.sparse_gradients.value_or(false), exchange);
-}
-
 std::vector<ObservedPoint> observed_like(const Predictor& predictor, const Scenario& scenario) {
   std::vector<ObservedPoint> points;
   for (const Observation& seen : predictor.observations()) {
@@ -54,7 +42,7 @@ std::vector<ObservedPoint> observed_like(const Predictor& predictor, const Scena
       alike.training.strategy = Strategy::single;
       alike.cluster.servers.count = 0;
     }
-    if (signature(alike) != signature(seen.scenario)) continue;
+    if (ScenarioIdentity(alike) != ScenarioIdentity(seen.scenario)) continue;
     points.push_back({cluster.worker_count(), seen.samples_per_second,
                       cluster.servers.count == 0 && scenario.cluster.servers.count > 0});
   }
@@ -67,15 +55,18 @@ Scaling scaling_around(const Predictor& predictor, const Scenario& scenario) {
   const Cluster& cluster = scenario.cluster;
   Scaling scaling{.strategy = with_workers(scenario, 1).training.strategy,
                   .observed = observed_like(predictor, scenario)};
-  const std::vector<int> counts = counts_around(cluster.workers[0].count, 16, 6);
+  // A cluster grows by whole replicas.
+  const int unit = machines_for_whole_replicas(scenario);
+  std::vector<int> counts = counts_around(cluster.workers[0].count / unit, 16, 6);
+  for (int& count : counts) count = count * unit + cluster.workers[0].count % unit;
   if (cluster.servers.count > 0) scaling.server_counts = counts_around(cluster.servers.count, 8, 4);
   scaling.grid.resize(scaling.server_counts.size());
   Progress progress("simulating other cluster sizes");
   for (const int count : counts) {
     progress.update(static_cast<double>(scaling.curve.size()), static_cast<double>(counts.size()));
     Scenario resized = with_workers(scenario, count);
-    const Prepared prepared = predictor.prepare(resized);
-    const Prediction point = predictor.assess(prepared, predictor.simulate(prepared));
+    const CompiledScenario compiled = predictor.compile(resized);
+    const Prediction point = predictor.assess(compiled, predictor.simulate(compiled));
     scaling.curve.push_back({resized.cluster.worker_count(), point.samples_per_second, point.low, point.high,
                              point.one_device_samples_per_second * resized.cluster.device_count()});
     for (size_t row = 0; row < scaling.grid.size(); ++row) {

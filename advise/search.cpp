@@ -3,14 +3,23 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_set>
+#include <set>
 
 #include "advise/search_space.hpp"
 #include "core/forked.hpp"
 #include "core/progress.hpp"
+#include "core/serialize.hpp"
 #include "core/yaml.hpp"
 
 namespace scalecast {
+
+/// A search asks for no trace.
+template <class Archive>
+void serialize(Archive& archive, Simulated& result) {
+  archive(result.samples_per_second, result.rank_steps_per_second, result.updates_per_second, result.step,
+          result.critical_path, result.shortcuts);
+}
+
 namespace {
 
 constexpr double usual_samples = 1e8;
@@ -25,7 +34,7 @@ struct Entry {
   Finish bound;
 };
 
-std::string broken_limit(const Goal& goal, const Scenario& scenario) {
+std::string broken_limit(const Goal& goal, const Scenario& scenario, const MemoryUse& memory) {
   int gpus = 0;
   for (const WorkerGroup& group : scenario.cluster.workers) gpus += group.count * group.gpus;
   const Count batch = scenario.global_batch();
@@ -35,8 +44,7 @@ std::string broken_limit(const Goal& goal, const Scenario& scenario) {
     return fmt::format("its global batch is {}, not {}", batch, *goal.global_batch);
   if (goal.max_global_batch && batch > *goal.max_global_batch)
     return fmt::format("its global batch of {} is over {}", batch, *goal.max_global_batch);
-  const DeviceMemory memory = device_memory(scenario);
-  return memory.fits() ? "" : fmt::format("it needs {} on a GPU of {}", show(memory.total()), show(*memory.capacity));
+  return memory.fits() ? "" : describe(*memory.overflow());
 }
 
 /// How far past the deadline or budget, as a factor; at most 1 when both are kept.
@@ -73,18 +81,14 @@ class Search {
     const bool any_allowed = std::ranges::any_of(entries_, &std::string::empty, &Entry::limit);
     if (!options_.exhaustive && any_allowed)
       std::erase_if(entries_, [](const Entry& entry) { return !entry.limit.empty(); });
-    for (Entry& entry : entries_) {
-      Goal hopeful = result_.goal;
-      hopeful.preemptions_per_hour = 0;
-      entry.bound = finish_of(hopeful, entry.scenario, predictor_.speed_bound(entry.scenario));
-    }
+    for (Entry& entry : entries_) entry.bound = finish_at_best(entry.scenario, predictor_.speed_bound(entry.scenario));
     std::ranges::stable_sort(entries_, {},
                              [&](const Entry& entry) { return entry.bound.time.value * entry.bound.usd.value_or(1); });
     Progress progress("searching");
     for (size_t next = 0; next < entries_.size();) {
       std::vector<const Entry*> round;
       for (; next < entries_.size() && round.size() < round_size * (options_.exhaustive ? 8 : 1); ++next) {
-        if (options_.exhaustive || options_.only || !beaten(entries_[next])) round.push_back(&entries_[next]);
+        if (!prunes() || !beaten(entries_[next].bound)) round.push_back(&entries_[next]);
       }
       simulate(round);
       progress.update(static_cast<double>(next), static_cast<double>(entries_.size()));
@@ -115,14 +119,14 @@ class Search {
   }
 
   void list_entries() {
-    std::unordered_set<std::string> seen;
+    std::set<ScenarioIdentity> seen;
     std::optional<InputError> first_error;
     for (Settings& set : file_.document()["search"].is_null() ? default_space(predictor_) : explicit_space(file_)) {
       try {
         Scenario scenario = file_.resolve(set);
         if (result_.goal.global_batch) hold_global_batch(set, scenario);
-        if (!seen.insert(fingerprint(scenario)).second) continue;
-        std::string limit = broken_limit(result_.goal, scenario);
+        if (!seen.emplace(scenario).second) continue;
+        std::string limit = broken_limit(result_.goal, scenario, predictor_.memory(scenario));
         entries_.push_back({entries_.size(), std::move(set), std::move(scenario), std::move(limit)});
       } catch (const InputError& error) {
         if (!first_error) first_error = error;
@@ -131,7 +135,7 @@ class Search {
     }
     if (entries_.empty()) throw InputError(first_error->what());
     result_.considered = entries_.size();
-    predictor_.prepare(entries_[0].scenario);  // What would fail them all is reported as bad input.
+    predictor_.compile(entries_[0].scenario);  // What would fail them all is reported as bad input.
   }
 
   void settle_objective() {
@@ -149,24 +153,42 @@ class Search {
     result_.goal.minimize_time = true;
   }
 
-  bool beaten(const Entry& entry) const {
+  bool prunes() const { return !options_.exhaustive && !options_.only; }
+
+  Finish finish_at_best(const Scenario& scenario, double speed_bound) const {
+    Goal hopeful = result_.goal;
+    hopeful.preemptions_per_hour = 0;
+    return finish_of(hopeful, scenario, speed_bound);
+  }
+
+  bool beaten(const Finish& bound) const {
     return std::ranges::any_of(frontier_, [&](const Finish& known) {
-      return result_.priced ? known.time < entry.bound.time && *known.usd * near_tie < *entry.bound.usd
-                            : known.time * near_tie < entry.bound.time;
+      return result_.priced ? known.time < bound.time && *known.usd * near_tie < *bound.usd
+                            : known.time * near_tie < bound.time;
     });
   }
 
+  /// Nothing if a closer look shows that it is beaten.
+  std::optional<Simulated> simulate(const Entry& entry) const {
+    const CompiledScenario compiled = predictor_.compile(entry.scenario);
+    const std::optional<double> bound = prunes() ? predictor_.close_speed_bound(compiled) : std::nullopt;
+    if (bound && beaten(finish_at_best(entry.scenario, *bound))) return {};
+    return predictor_.simulate(compiled);
+  }
+
   void simulate(const std::vector<const Entry*>& round) {
-    const std::vector<ForkedResult> results = map_forked(
-        round.size(), [&](size_t i) { return pack(predictor_.simulate(predictor_.prepare(round[i]->scenario))); });
+    const std::vector<ForkedResult> results =
+        map_forked(round.size(), [&](size_t i) { return to_bytes(simulate(*round[i])); });
     for (size_t i = 0; i < round.size(); ++i) {
       const Entry& entry = *round[i];
       if (!results[i].error.empty()) {
         result_.failures.push_back(describe(entry.scenario) + ": " + results[i].error);
         continue;
       }
+      auto simulated = from_bytes<std::optional<Simulated>>(results[i].value);
+      if (!simulated) continue;
       Candidate candidate{entry.index, entry.set,
-                          predictor_.assess(predictor_.prepare(entry.scenario), unpack(results[i].value)), entry.limit,
+                          predictor_.assess(predictor_.compile(entry.scenario), std::move(*simulated)), entry.limit,
                           entry.limit.empty()};
       Prediction& prediction = candidate.prediction;
       prediction.finish =

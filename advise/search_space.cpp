@@ -95,11 +95,6 @@ void collect_dimensions(const Node& map, const std::string& prefix, const Catalo
   }
 }
 
-std::string machines_key(const Machines& m, bool linked) {
-  return fmt::format("{} {} {} {} {} {} {}|", m.count, m.cpus, m.instance, m.price.value_or(-1), m.spot,
-                     linked ? m.bandwidth.value : 0, linked ? m.flow_limit.value_or(Bandwidth()).value : 0);
-}
-
 }  // namespace
 
 std::vector<Settings> explicit_space(const ScenarioFile& file) {
@@ -118,44 +113,6 @@ std::vector<Settings> explicit_space(const ScenarioFile& file) {
       space[i].push_back({dimension.key, dimension.values[i / stride % dimension.values.size()]});
   }
   return space;
-}
-
-std::string fingerprint(const Scenario& scenario) {
-  const Training& t = scenario.training;
-  const Cluster& cluster = scenario.cluster;
-  const bool servers = cluster.servers.count > 0;
-  const bool dedicated = servers && cluster.servers.location == ServerLocation::dedicated;
-  const bool linked = cluster.worker_count() > 1 || dedicated;
-  const bool collectives = !servers && cluster.device_count() > 1;
-  const auto seconds = [](const std::optional<Seconds>& time) { return time ? time->value : -1; };
-  std::string key = fmt::format(
-      "{} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}|", static_cast<const void*>(scenario.model.get()), t.batch_size,
-      t.accumulation, name_of(t.precision), name_of(t.optimizer), t.framework, t.fused_kernels, t.threads,
-      t.input_rate.value_or(0), t.input_rate_per_cpu.value_or(0), t.jitter.value_or(-1), t.stragglers.probability,
-      t.stragglers.delay.value, seconds(t.checkpoint.interval), seconds(t.checkpoint.stall),
-      scenario.costs.is_null() ? "" : to_flow_yaml(scenario.costs));
-  if (servers || collectives)
-    key += fmt::format("{} {} {}|", name_of(t.strategy), t.overlap, name_of(t.wire_precision));
-  if (collectives) key += name_of(t.collectives);
-  if (collectives && t.strategy == Strategy::allreduce)
-    key += fmt::format("{} {}|", t.bucket_size.value_or(Bytes(-1)).value, name_of(t.algorithm));
-  if (servers) {
-    key += fmt::format("{} {} {} {} {} {}|", name_of(t.placement),
-                       t.placement == Placement::partitioned ? t.min_shard.value : 0, t.steps_per_execution,
-                       t.staleness.value_or(-1), t.backup_workers, name_of(cluster.servers.location));
-    key += dedicated ? machines_key(cluster.servers, true)
-                     : fmt::format("{} {}|", cluster.servers.count, cluster.servers.cpus);
-  }
-  const Network& network = cluster.network;
-  if (linked)
-    key += fmt::format("{} {} {} {} {}|", network.latency.value, name_of(network.transport), network.streams,
-                       network.rack_size, network.oversubscription);
-  for (const WorkerGroup& group : cluster.workers) {
-    key += machines_key(group, linked) + fmt::format("{} {}|", group.gpus, group.gpu ? group.gpu->name : "");
-    if (group.gpus > 1 || (group.gpus == 1 && (linked || servers)))
-      key += fmt::format("{} {}|", name_of(group.interconnect), group.peer_to_peer);
-  }
-  return key;
 }
 
 }  // namespace scalecast

@@ -12,7 +12,4 @@ std::vector<Settings> explicit_space(const ScenarioFile& file);
 /// The catalog's machines in sensible numbers: one GPU alone, one machine with several, clusters, and CPU workers.
 std::vector<Settings> default_space(const Predictor& predictor);
 
-/// Alike for scenarios that differ only in keys that do not apply to them.
-std::string fingerprint(const Scenario& scenario);
-
 }  // namespace scalecast

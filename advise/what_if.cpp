@@ -7,7 +7,6 @@
 
 #include "advise/diagnosis.hpp"
 #include "core/yaml.hpp"
-#include "sim/layout.hpp"
 
 namespace scalecast {
 
@@ -36,6 +35,7 @@ class Ideas {
     if (matters(interconnect)) for_interconnect();
     if (p_.split.communication > p_.step * worth_relieving) for_traffic();
     if (p_.bottleneck.kind == compute || p_.bottleneck.kind == launch) for_device();
+    if (matters(pipeline)) for_pipeline();
     if (matters(coordinator))
       add("Hand out more steps at a time",
           {{"training.steps_per_execution", number(20.0 * training_.steps_per_execution)}});
@@ -150,12 +150,27 @@ class Ideas {
       add("Use a faster GPU, an H100", {{"cluster.workers.gpu", "H100"}});
   }
 
+  void for_pipeline() {
+    if (training_.batch_size % 2 == 0) {
+      add("Use twice as many micro-batches, of half the size",
+          {{"training.batch_size", std::to_string(training_.batch_size / 2)},
+           {"training.accumulation", number(2.0 * training_.accumulation)}});
+    }
+    // Where there is much traffic, for_traffic has this idea already.
+    if (p_.split.communication <= p_.step * worth_relieving || training_.strategy == Strategy::fsdp)
+      add("Run four times as many micro-batches in a step",
+          {{"training.accumulation", number(4.0 * training_.accumulation)}});
+    if (training_.parallel.pipeline % 2 == 0 && training_.accumulation % 2 == 0) {
+      add("Use half as many stages, and twice as many replicas",
+          {{"training.parallel.pipeline", std::to_string(training_.parallel.pipeline / 2)},
+           {"training.accumulation", std::to_string(training_.accumulation / 2)}});
+    }
+  }
+
   void for_stragglers() {
     if (training_.strategy == Strategy::ps_async || cluster_.worker_count() == 1) return;
     std::vector<std::pair<std::string, std::string>> servers;
     if (cluster_.servers.count == 0) {
-      // Colocated servers cannot be folded on such a cluster, and advice must not take longer than the answer.
-      if (racks_matter(cluster_) || cluster_.workers.size() > 1) return;
       servers = {{"cluster.servers.location", "colocated"},
                  {"training.placement", "partitioned"},
                  {"cluster.servers.count", std::to_string(std::min(cluster_.worker_count(), 64))}};

@@ -52,29 +52,29 @@ class Series {
 
   /// The logarithm of predicted over measured, for all rows but the first. Most probes change few series.
   const Vector& errors(const Node& constants) {
-    if (plans_.empty()) {
-      const Preparer preparer(std::nullopt);
-      for (const Observation& row : rows) plans_.push_back(preparer.prepare(row.scenario));
+    if (compiled_.empty()) {
+      const ScenarioCompiler compiler(std::nullopt);
+      for (const Observation& row : rows) compiled_.push_back(compiler.compile(row.scenario));
     }
     std::string key;
-    for (Prepared& run : plans_) {
+    for (CompiledScenario& run : compiled_) {
       run.costs = {costs_for(run.scenario, run.scenario.cluster.workers[0], constants)};
       key.append(reinterpret_cast<const char*>(run.costs.data()), sizeof(Costs));
     }
     const auto [place, fresh] = known_.try_emplace(key);
     if (!fresh) return place->second;
-    const bool alone = plans_[0].scenario.cluster.device_count() == 1 && plans_[0].plan.servers == 0;
+    const bool alone = compiled_[0].scenario.cluster.device_count() == 1 && compiled_[0].program->servers.empty();
     if (!corrections_ || !alone)
-      corrections_ = fit_observations({rows[0]}, Preparer(std::nullopt, constants), 0).corrections;
+      corrections_ = fit_observations({rows[0]}, ScenarioCompiler(std::nullopt, constants), 0).corrections;
     for (size_t i = 1; i < rows.size(); ++i) {
       place->second.push_back(
-          std::log(plans_[i].simulate(*corrections_, {}).samples_per_second / rows[i].samples_per_second));
+          std::log(compiled_[i].simulate(*corrections_, {}).samples_per_second / rows[i].samples_per_second));
     }
     return place->second;
   }
 
  private:
-  std::vector<Prepared> plans_;
+  std::vector<CompiledScenario> compiled_;
   std::optional<Corrections> corrections_;
   std::map<std::string, Vector> known_;
 };

@@ -57,10 +57,6 @@ class RandomScenario {
   /// The same machines, with their groups in the opposite order.
   std::string yaml_with_reversed_groups() const { return yaml_with({groups_.rbegin(), groups_.rend()}); }
 
-  /// Whether reversing the groups describes another job. The order of machines decides which share a rack, hold the
-  /// variables, run each pipeline stage, or train alone.
-  bool group_order_matters() const { return groups_.size() > 1 && (placed_by_order_ || strategy_ == "single"); }
-
  private:
   /// A YAML mapping on one line.
   class Mapping {
@@ -153,7 +149,6 @@ class RandomScenario {
     training_.set("batch_size", 32);
     if (!pipelined) return;
     training_.set("parallel", fmt::format("{{pipeline: {}}}", divisor(total_gpus(), layers)));
-    placed_by_order_ = true;
   }
 
   void draw_embedding() {
@@ -181,7 +176,6 @@ class RandomScenario {
     const int tensor = divisor(std::gcd(total_gpus(), heads), 8);
     const int pipeline = divisor(total_gpus() / tensor, layers);
     training_.set("parallel", fmt::format("{{tensor: {}, pipeline: {}}}", tensor, pipeline));
-    placed_by_order_ = true;
     name_gpus();
   }
 
@@ -240,7 +234,6 @@ class RandomScenario {
     servers_.set("count", whole(1, std::clamp(options_.most_workers / 3, 1, 64)));
     if (chance(0.3)) {
       servers_.set("location", has_gpus() ? pick({"colocated", "colocated", "worker_gpus"}) : "colocated");
-      placed_by_order_ = true;
     } else {
       maybe(0.2, servers_, "bandwidth", amount(1, 100, "Gbps"));
     }
@@ -268,7 +261,6 @@ class RandomScenario {
     if (chance(0.2)) {
       network_.set("rack_size", whole(2, std::max(2, machines() / 2)));
       maybe(0.8, network_, "oversubscription", pick({2, 3, 4, 8}));
-      placed_by_order_ = true;
     }
   }
 
@@ -326,7 +318,6 @@ class RandomScenario {
   std::string model_;  ///< What follows "model:".
   Mapping training_, servers_, network_;
   std::vector<Group> groups_;
-  bool placed_by_order_ = false;
 };
 
 }  // namespace scalecast

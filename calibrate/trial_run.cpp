@@ -55,10 +55,20 @@ void use_native_runtime(Scenario& scenario, Notes& notes) {
   if (!absent.empty()) notes.push_back("The runtime has no " + join(absent, ", no ") + "; nor does the prediction.");
 }
 
+void use_one_network_card(Cluster& cluster, Notes& notes) {
+  bool had_several = false;
+  for (WorkerGroup& group : cluster.workers) had_several |= std::exchange(group.network_cards, 1) > 1;
+  if (had_several) {
+    notes.emplace_back(
+        "cluster.workers.network_cards is not replayed: a machine's bandwidth is one link, in the prediction too.");
+  }
+}
+
 void use_replay(Scenario& scenario, Notes& notes) {
   const Node unlimited = Node::scalar("1000000 TB/s");
   for (const char* rate : {"host_link_rate", "host_rate", "bus_rate"}) set_cost(scenario, rate, unlimited);
   set_cost(scenario, "gpu_hop", Node::scalar("0 s"));
+  set_cost(scenario, "overlap_cost", Node::number(0));  // No exchange slows a sleep.
   scenario.training.jitter = scenario.training.jitter.value_or(0);
   if (scenario.cluster.device_count() > scenario.cluster.worker_count()) {
     notes.emplace_back("Exchanges among one machine's GPUs are neither replayed nor predicted.");
@@ -166,7 +176,7 @@ void note_compute_basis(TrialRun& trial) {
   const Scenario& scenario = trial.job.scenario;
   const ComputeTimes times =
       compute_times(scenario, scenario.cluster.workers[0], trial.profile ? &*trial.profile : nullptr);
-  if (trial.job.device == "replay") {
+  if (trial.job.replayed()) {
     trial.notes.push_back("Compute was replayed, not measured: " + times.source + ".");
   } else if (times.basis == ComputeBasis::none) {
     throw InputError("the prediction needs to know the GPU: name one in cluster.workers.gpu, or give --profile");
@@ -181,17 +191,24 @@ void note_compute_basis(TrialRun& trial) {
 TrialRun plan_trial_run(Scenario scenario, std::optional<Profile> profile, const RunRequest& request) {
   Notes notes;
   use_native_runtime(scenario, notes);
+  use_one_network_card(scenario.cluster, notes);
   if (request.device == "replay") {
     use_replay(scenario, notes);
   } else {
     drop_replayed_effects(scenario.training, notes);
   }
-  if (request.device == "cpu") use_cpus(scenario, profile, request.links != Links::real, notes);
+  // A replica that spans devices keeps them, since it cannot be planned on fewer; make_job then says what cannot run.
+  const bool splits_replicas = scenario.training.parallel.devices() > 1;
+  if (request.device == "cpu" && !splits_replicas) use_cpus(scenario, profile, request.links != Links::real, notes);
   for (WorkerGroup& group : scenario.cluster.workers) {
     if (request.device == "cuda") group.gpus = group.devices();
   }
   // Among several hosts this one may be a server without GPUs, so there the scenario is believed.
   const int gpus = request.device == "cuda" && request.links != Links::real ? use_gpus(scenario, notes) : 0;
+  // The simulator fills stages and places colocated servers in this order. Hosts are numbered as the user listed them,
+  // which is kept unless the order decides what part of the model each has.
+  if (request.links != Links::real || splits_replicas)
+    scenario.cluster = in_canonical_order(std::move(scenario.cluster));
   TrialRun trial{
       make_job(std::move(scenario), request.device, request.steps, request.seed, profile ? &*profile : nullptr),
       profile, std::move(notes)};

@@ -15,7 +15,7 @@ int simulate_command(const Arguments& arguments) {
   const ScenarioFile file = scenario_argument(arguments);
   check_outputs(arguments, file, {"html", "trace"});
   const Predictor predictor(file, profile_argument(arguments, file),
-                            {.exact = arguments.has("exact"),
+                            {.effort = arguments.has("exact") ? Effort::exact : Effort::usual,
                              .trace = arguments.has("trace"),
                              .progress = true,
                              .seed = seed_argument(arguments)});

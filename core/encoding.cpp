@@ -9,16 +9,16 @@
 
 #include "core/errors.hpp"
 
-// Stands in for ICU's 30 MB of tables for other encodings and languages. UTF-8 and UTF-16 need none of them.
+// Stands in for ICU's 30 MB of tables for other encodings and languages. Unicode and Latin-1 need none of them.
 extern "C" const std::uint64_t U_ICUDATA_ENTRY_POINT[8] = {};
 
 namespace scalecast {
 namespace {
 
-/// ICU's verdict if that is UTF-16, which it tells by a byte-order mark or by zero bytes, and otherwise UTF-8.
-/// Its guesses at other encodings rest on letter frequencies, and can misread valid UTF-8.
+/// The form of Unicode that ICU finds, or else Latin-1. Its guesses among other encodings rest on letter frequencies,
+/// and are passed over because they can outrank valid UTF-8.
 const char* encoding_of(std::string_view bytes) {
-  constexpr size_t sample = 30;    // All that ICU reads to tell UTF-16.
+  constexpr size_t sample = 1 << 18;
   constexpr int no_evidence = 10;  // The confidence that it has in UTF-16 for any text.
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
@@ -27,9 +27,9 @@ const char* encoding_of(std::string_view bytes) {
   const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
   for (const UCharsetMatch* match : std::span(matches, count)) {
     const char* name = ucsdet_getName(match, &status);
-    if (std::string_view(name).starts_with("UTF-16") && ucsdet_getConfidence(match, &status) > no_evidence) return name;
+    if (std::string_view(name).starts_with("UTF-") && ucsdet_getConfidence(match, &status) > no_evidence) return name;
   }
-  return "UTF-8";
+  return "ISO-8859-1";
 }
 
 std::string convert(std::string_view bytes, const char* encoding) {

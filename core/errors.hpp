@@ -25,13 +25,15 @@ class InputError : public std::runtime_error {
  public:
   explicit InputError(const std::string& cause) : std::runtime_error(cause) {}
   InputError(const Position& where, const std::string& cause)
-      : std::runtime_error(where.file.empty() ? cause : where.text() + ": " + cause), placed_(!where.file.empty()) {}
+      : std::runtime_error(where.file.empty() ? cause : where.text() + ": " + cause), position_(where) {}
+
+  const Position& position() const { return position_; }
 
   /// This error, at `where` unless it already names a place.
-  InputError at(const Position& where) const { return placed_ ? *this : InputError(where, what()); }
+  InputError at(const Position& where) const { return position_.file.empty() ? InputError(where, what()) : *this; }
 
  private:
-  bool placed_ = false;
+  Position position_;
 };
 
 /// Something that was started and failed: exit status 1.

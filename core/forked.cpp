@@ -56,12 +56,6 @@ struct Share {
 
 }  // namespace
 
-std::string run_forked(const std::function<std::string()>& work) {
-  Children child;
-  child.start("a child process", "scalecast", work);
-  return child.wait()[0];
-}
-
 std::vector<ForkedResult> map_forked(size_t count, const std::function<std::string(size_t)>& work,
                                      const std::function<void(size_t)>& progress) {
   const size_t stride = count <= 1 ? count : std::min<size_t>(count, available_cores());

@@ -8,9 +8,6 @@
 
 namespace scalecast {
 
-/// What `work` returns in a child. Its InputError is thrown again here, and any other end as a RunError.
-std::string run_forked(const std::function<std::string()>& work);
-
 struct ForkedResult {
   std::string value;
   std::string error;  ///< Empty on success.

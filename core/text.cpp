@@ -74,8 +74,13 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 }
 
 std::string canonical_name(std::string_view name) {
-  std::string result = lower(name);
-  std::erase_if(result, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; });
+  // A search looks up catalog names millions of times, which the locale's character tests would slow.
+  std::string result;
+  result.reserve(name.size());
+  for (const char letter : name) {
+    if (letter >= 'A' && letter <= 'Z') result += static_cast<char>(letter - 'A' + 'a');
+    if ((letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9') || (letter & 0x80) != 0) result += letter;
+  }
   return result;
 }
 

@@ -1,4 +1,4 @@
-# Every constant of the cluster model. docs/scenario.md says what each cost means, and docs/accuracy.md how they were set.
+# The constants of the cluster model. docs/scenario.md says what each cost means, and docs/accuracy.md how they were set.
 # A cost is taken from the last section that sets it: defaults, transport, interconnect, collectives, framework.
 # "fit" marks what bench/fit_constants adjusts, with the value it is pulled toward.
 
@@ -15,7 +15,8 @@ rules:
   byteps: {placement: partitioned, synchronous_servers: true, bucket: 4MB, message_limit: 4MB}
   # MXNET_KVSTORE_BIGARRAY_BOUND
   mxnet: {placement: partitioned, synchronous_servers: true, bucket: 0B}
-  native: {placement: greedy, bucket: 25MiB, batch_below: 256KiB, message_limit: 1MiB, ring_only: true}
+  native: {placement: greedy, bucket: 25MiB, batch_below: 256KiB, message_limit: 1MiB, ring_only: true,
+           rings_of_machines: true}
   ideal: {placement: round_robin, bucket: 25MiB, ring_only: true}
 
 defaults:
@@ -145,6 +146,13 @@ frameworks:
     host_link_rate: *unlimited
     host_rate: *unlimited
 
+simulation:
+  noise_period: 50 ms  # A stall needs time to happen in: steps much shorter meet proportionally less of the host's noise.
+  tree_efficiency: 0.92  # NCCL's src/graph/tuning.cc
+
+memory:
+  gpu_overhead: 800 MiB  # The CUDA context with cuDNN's and cuBLAS's buffers.
+
 # Standard deviations of the logarithm of a speed, for the 80% range.
 ranges:
   # Of a device, by where its times come from.
@@ -162,5 +170,6 @@ ranges:
   other_batch: 0.05
   # Of communication: model_error times the step's lost share, and times this for a factor of e in devices.
   scale: 0.11
+  model_parallel: 0.8  # Times model_error: tensor and pipeline parallelism, whose frameworks we have not fitted.
   drifting: 0.2  # The least model_error of asynchronous workers, who may take turns or collide; from bench/validate.py.
   half_distance: 0.7  # An observed cluster this far away, in factors of e, halves the doubt.

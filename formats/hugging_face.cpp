@@ -51,6 +51,8 @@ Transformer sizes_of(const Node& config, const std::string& type, Family family)
   t.tied_output = flag_of(config["tie_word_embeddings"],
                           (family != Family::llama && type != "gpt_neox") || type.starts_with("gemma"));
   t.attention_bias = flag_of(config["attention_bias"], type == "qwen2");
+  t.head_norms = type.starts_with("qwen3");
+  t.output_norms = type == "gemma2";
   t.experts = whole(first_of(config, "num_local_experts num_experts"), 0, 0);
   t.active_experts = whole(config["num_experts_per_tok"], 2);
   return t;
@@ -59,7 +61,7 @@ Transformer sizes_of(const Node& config, const std::string& type, Family family)
 /// The base model without its loss, and without its pooler unless that is kept, as a graph to add to.
 class Adjusted {
  public:
-  Adjusted(const Graph& base, const Transformer& sizes, const std::string& type, bool keep_pooler) : sizes_(sizes) {
+  Adjusted(const Graph& base, const Transformer& sizes, bool keep_pooler) : sizes_(sizes) {
     const size_t end = base.operators().size() - (sizes.family == Family::bert && !keep_pooler ? 5 : 1);
     std::vector<int> moved, variables(base.variables().size(), -1);
     for (size_t i = 0; i < end; ++i) {
@@ -71,11 +73,7 @@ class Adjusted {
         used = variables[used];
       }
       last = graph.add(copy.name, copy.operation, copy.inputs, copy.variables, copy.output);
-      const Count head = sizes.head_size > 0 ? sizes.head_size : sizes.width / sizes.heads;
-      if (type.starts_with("qwen3") && (copy.name.ends_with(".query") || copy.name.ends_with(".key")))
-        norm(copy.name + "_norm", head, true);
-      if (type == "gemma2" && (copy.name.ends_with(".attention_output") || copy.name.ends_with(".down")))
-        norm(copy.name + "_norm", sizes.width, true);
+      graph.operators[last].starts_block = copy.starts_block;
       moved.push_back(last);
     }
   }
@@ -91,7 +89,7 @@ class Adjusted {
     dense("head.transform", sizes_.width);
     const Shape shape = graph.operators[last].output;
     last = graph.add("activation", op::Activation{element_count(shape), op::Function::gelu}, {last}, {}, shape);
-    norm("head.norm", sizes_.width, false);
+    norm("head.norm", sizes_.width);
     const auto words = std::ranges::find(graph.variables, "embeddings.word.weight", &Variable::name);
     dense("head.decoder", sizes_.vocabulary,
           sizes_.tied_output ? static_cast<int>(words - graph.variables.begin()) : -1);
@@ -101,11 +99,11 @@ class Adjusted {
   int last = -1;
 
  private:
-  void norm(const std::string& name, Count width, bool rms) {
+  void norm(const std::string& name, Count width) {
     const Shape shape = graph.operators[last].output;
-    std::vector<int> used{graph.add_variable(name + ".weight", {width})};
-    if (!rms) used.push_back(graph.add_variable(name + ".bias", {width}));
-    last = graph.add(name, op::LayerNorm{element_count(shape) / width, width, rms}, {last}, used, shape);
+    const std::vector<int> used{graph.add_variable(name + ".weight", {width}),
+                                graph.add_variable(name + ".bias", {width})};
+    last = graph.add(name, op::LayerNorm{element_count(shape) / width, width}, {last}, used, shape);
   }
 
   const Transformer& sizes_;
@@ -136,8 +134,8 @@ Reading read_hugging_face(const Node& document, const Source& source) {
   const bool masked = head.ends_with("formaskedlm") || head.ends_with("forpretraining"),
              classifies = head.ends_with("forsequenceclassification");
   const bool by_token = head.ends_with("fortokenclassification") || head.ends_with("forquestionanswering");
-  Adjusted model(build_transformer(sizes, steps), sizes, type,
-                 classifies || (!masked && !by_token && type != "distilbert"));
+  const Graph base = build_transformer(sizes, steps);
+  Adjusted model(base, sizes, classifies || (!masked && !by_token && type != "distilbert"));
   if (bert && masked) model.masked_word_head();
   if (bert && (classifies || by_token))
     model.dense("classifier", config["id2label"].is_map() ? std::max<Count>(1, std::ssize(config["id2label"].entries()))
@@ -165,8 +163,10 @@ Reading read_hugging_face(const Node& document, const Source& source) {
     graph.note(
         fmt::format("All {} experts' weights count, and each token passes {}.", sizes.experts, sizes.active_experts));
   const Count classes = last_size(graph.operators[model.last].output);
-  Imported imported{FileKind::model, "Hugging Face config",
-                    std::move(graph).finish(sizes.name, model.last, classes, "")};
+  Graph read = std::move(graph).finish(sizes.name, model.last, classes, "");
+  // A decoder has nothing added to its shape, and so can be built again in a tensor group's parts.
+  if (!bert) read = {sizes.name, base.operators(), base.variables(), read.notes(), base.transformer()};
+  Imported imported{FileKind::model, "Hugging Face config", std::move(read)};
   imported.set("training.sequence_length", steps, "assumed");
   imported.set("training.optimizer", "adam", "assumed: usual for transformers");
   return imported;

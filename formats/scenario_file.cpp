@@ -5,10 +5,12 @@
 #include "core/files.hpp"
 #include "core/yaml.hpp"
 #include "formats/model_file.hpp"
+#include "model/zoo/transformer.hpp"
 #include "model/zoo/zoo.hpp"
 #include "scenario/keys.hpp"
 #include "scenario/layers.hpp"
 #include "scenario/resolve.hpp"
+#include "scenario/transformer_shape.hpp"
 
 namespace scalecast {
 namespace {
@@ -40,18 +42,28 @@ Graph with_sparse_gradients(const Graph& model, bool sparse) {
   for (Operator& current : operators) {
     if (auto* embedding = std::get_if<op::Embedding>(&current.operation)) embedding->sparse = sparse;
   }
-  return {model.name(), std::move(operators), model.variables(), model.notes()};
+  return {model.name(), std::move(operators), model.variables(), model.notes(), model.transformer()};
 }
 
+bool describes_transformer(const Node& model) { return !model["transformer"].entries().empty(); }
+
 Graph build_model(const Node& model, Count sequence_length, const std::string& path) {
-  const int sources = !model["file"].is_null() + !model["parameters"].is_null() + !model["layers"].is_null();
-  if (sources > 1) model.fail("the model takes only one of file, parameters and layers");
+  const int sources = !model["file"].is_null() + !model["parameters"].is_null() + !model["layers"].is_null() +
+                      describes_transformer(model);
+  if (sources > 1) model.fail("the model takes only one of file, parameters, layers and transformer");
   const Node& name = model["name"];
   if (sources == 1 && !name.is_null() && find_built_in_model(name.text()) != nullptr) {
-    name.fail(quote(name.text()) + " is a built-in model, but file, parameters or layers gives another; remove one");
+    name.fail(quote(name.text()) +
+              " is a built-in model, but file, parameters, layers or transformer gives another; remove one");
   }
   if (!model["layers"].is_null())
     return model_from_layers(model, name.is_null() ? "your model" : printable(name.text()));
+  if (describes_transformer(model)) {
+    const Transformer shape = read_transformer(
+        model["transformer"], name.is_null() ? "your transformer" : printable(name.text()), sequence_length);
+    return at_position(model["transformer"].position(),
+                       [&] { return build_transformer(shape, shape.sequence_length); });
+  }
   if (!model["parameters"].is_null()) return typical_model(model["parameters"].as_count(), sequence_length);
   if (!model["file"].is_null()) {
     return model["file"].as(
@@ -137,26 +149,37 @@ Scenario ScenarioFile::resolve(const Settings& changes) const {
 Scenario ScenarioFile::resolve_document(const Node& document) const {
   const Node& model = document["model"];
   if (model["name"].is_null() && model["file"].is_null() && model["parameters"].is_null() &&
-      model["layers"].is_null()) {
-    (model.is_null() ? document : model).fail("the scenario needs a model: a name, file, parameters or layers");
+      model["layers"].is_null() && !describes_transformer(model)) {
+    (model.is_null() ? document : model)
+        .fail("the scenario needs a model: a name, file, parameters, layers or transformer");
   }
   const Node& length = document.at("training.sequence_length");
   const Node& sparse = document.at("training.sparse_gradients");
   const auto spelt = [](const Node& node) { return node.is_null() ? std::string("-") : node.text(); };
   const bool named_only =
       model.entries().size() == 1 && !model["name"].is_null();  // The usual case, and writing YAML is slow.
-  std::shared_ptr<const Graph>& graph =
-      models_[(named_only ? model["name"].text() : to_flow_yaml(model)) + spelt(length) + " " + spelt(sparse)];
-  if (!graph) {
-    Graph built = build_model(model, length.is_null() ? 0 : length.as_count(), path_);
-    graph =
-        std::make_shared<Graph>(sparse.is_null() ? std::move(built) : with_sparse_gradients(built, sparse.as_bool()));
-  }
-  Scenario scenario = resolve_scenario(document, *catalog_, graph);
+  const std::string key =
+      (named_only ? model["name"].text() : to_flow_yaml(model)) + spelt(length) + " " + spelt(sparse);
+  const auto remembered = [&](int tensor_degree, auto build) {
+    std::shared_ptr<const Graph>& graph = models_[{key, tensor_degree}];
+    if (!graph)
+      graph = std::make_shared<Graph>(sparse.is_null() ? build() : with_sparse_gradients(build(), sparse.as_bool()));
+    return graph;
+  };
+  const std::shared_ptr<const Graph> whole =
+      remembered(1, [&] { return build_model(model, length.is_null() ? 0 : length.as_count(), path_); });
+  Scenario scenario = resolve_scenario(document, *catalog_, whole);
+  const int tensor_degree = scenario.training.parallel.tensor;
+  scenario.rank_model = remembered(tensor_degree, [&] {
+    return build_transformer(*whole->transformer(), whole->transformer()->sequence_length, tensor_degree);
+  });
   const BuiltInModel* known = model["name"].is_null() ? nullptr : find_built_in_model(model["name"].text());
-  if (known != nullptr && known->sequence_length > 0 && length.is_null()) {
-    scenario.training.sequence_length = known->sequence_length;
-    scenario.assumptions.push_back({"training.sequence_length", std::to_string(known->sequence_length)});
+  const Count usual_length = known != nullptr               ? known->sequence_length
+                             : describes_transformer(model) ? whole->transformer()->sequence_length
+                                                            : 0;
+  if (usual_length > 0 && length.is_null()) {
+    scenario.training.sequence_length = usual_length;
+    scenario.assumptions.push_back({"training.sequence_length", std::to_string(usual_length)});
   }
   // Layer times hold for the batch size that the file states; other batches scale from it.
   const Node& stated_batch = written_.at("training.batch_size");

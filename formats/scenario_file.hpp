@@ -57,7 +57,8 @@ class ScenarioFile {
   Node written_;
   Node document_;
   std::shared_ptr<const Catalog> catalog_;
-  mutable std::map<std::string, std::shared_ptr<const Graph>> models_;  ///< Building one costs more than the rest.
+  /// By description and tensor degree, since building one costs more than the rest.
+  mutable std::map<std::pair<std::string, int>, std::shared_ptr<const Graph>> models_;
 };
 
 }  // namespace scalecast

@@ -33,6 +33,7 @@ struct Gpu {
   bool supports(Precision precision) const {
     return precision == Precision::tf32 ? tf32 > 0 : precision != Precision::bf16 || bf16 > 0;
   }
+  auto operator<=>(const Gpu&) const = default;
 };
 
 }  // namespace scalecast

@@ -7,11 +7,12 @@
 namespace scalecast {
 
 Graph::Graph(std::string name, std::vector<Operator> operators, std::vector<Variable> variables,
-             std::vector<std::string> notes)
+             std::vector<std::string> notes, std::optional<Transformer> transformer)
     : name_(std::move(name)),
       operators_(std::move(operators)),
       variables_(std::move(variables)),
       notes_(std::move(notes)),
+      transformer_(std::move(transformer)),
       first_use_(variables_.size(), 0) {
   constexpr size_t limit = 200'000;
   if (operators_.empty()) throw InputError("the model has no layers");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/kernel.hpp"
+#include "model/transformer.hpp"
 
 namespace scalecast {
 
@@ -25,6 +26,9 @@ struct Operator {
   std::vector<int> inputs;     ///< Operators whose outputs it reads.
   std::vector<int> variables;  ///< In the operation's order. Tied weights appear in several operators.
   Shape output;                ///< For one sample.
+  bool starts_block = false;   ///< Blocks are the model's own layers, which a pipeline deals out to its stages.
+  /// Values of one sample that a tensor group sums after this operator's forward pass, and after its backward pass.
+  Count summed_forward = 0, summed_backward = 0;
 };
 
 /// A model: operators in an order in which they can run, and variables in the order of their creation.
@@ -33,13 +37,15 @@ class Graph {
  public:
   /// Throws an InputError if an operator reads one that comes after it, or past 200,000 operators or variables.
   Graph(std::string name, std::vector<Operator> operators, std::vector<Variable> variables,
-        std::vector<std::string> notes = {});
+        std::vector<std::string> notes = {}, std::optional<Transformer> transformer = {});
 
   const std::string& name() const { return name_; }
   const std::vector<Operator>& operators() const { return operators_; }
   const std::vector<Variable>& variables() const { return variables_; }
   /// What was guessed or not understood, in sentences for the user.
   const std::vector<std::string>& notes() const { return notes_; }
+  /// The shape that it was built from, if it is a transformer that can be built again in parts.
+  const std::optional<Transformer>& transformer() const { return transformer_; }
 
   Count trainable_parameters() const;
   Count all_parameters() const;
@@ -63,6 +69,7 @@ class Graph {
   std::vector<Operator> operators_;
   std::vector<Variable> variables_;
   std::vector<std::string> notes_;
+  std::optional<Transformer> transformer_;
   std::vector<bool> learns_;
   std::vector<int> first_use_;
 };

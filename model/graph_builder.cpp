@@ -183,8 +183,8 @@ void GraphBuilder::freeze(int x) {
   for (const int variable : operators_.at(x).variables) variables_[variable].trainable = false;
 }
 
-Graph GraphBuilder::finish() && {
-  return {std::move(name_), std::move(operators_), std::move(variables_), std::move(notes_)};
+Graph GraphBuilder::finish(std::optional<Transformer> transformer) && {
+  return {std::move(name_), std::move(operators_), std::move(variables_), std::move(notes_), std::move(transformer)};
 }
 
 std::pair<Count, Count> GraphBuilder::rows_and_width(int x) const {

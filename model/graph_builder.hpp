@@ -57,7 +57,10 @@ class GraphBuilder {
   void note(std::string sentence) { notes_.push_back(std::move(sentence)); }
   Shape shape(int x) const { return operators_.at(x).output; }
 
-  Graph finish() &&;
+  /// To mark blocks and what a tensor group sums.
+  Operator& at(int x) { return operators_.at(x); }
+
+  Graph finish(std::optional<Transformer> transformer = {}) &&;
 
  private:
   /// The tensor as rows of its last axis.

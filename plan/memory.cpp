@@ -1,62 +1,105 @@
 #include "plan/memory.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "model/primitives.hpp"
+#include "scenario/constants.hpp"
 
 namespace scalecast {
 namespace {
 
-constexpr Bytes library_workspace = mib(800);  // The CUDA context with cuDNN's and cuBLAS's buffers.
-
-/// The values that backward needs of one sample.
-double kept_values(const Operator& current, Precision precision) {
-  const auto output = static_cast<double>(element_count(current.output));
-  const auto real = [](Count count) { return static_cast<double>(count); };
-  return std::visit(
-      Overloaded{[&](const op::Activation& o) { return o.function == op::Function::relu ? 0 : output; },
-                 [&](const op::Lstm&) { return 6 * output; },  // Gates, cell and output.
-                 [&](const op::Attention& o) {
-                   return output + (is_fused(o, precision) ? 0 : 3 * real(o.heads) * real(o.steps) * real(o.steps));
-                 },
-                 [&](const op::CrossEntropy& o) { return 2 * real(o.rows) * real(o.classes); },
-                 [](const op::Add&) { return 0.0; },  // In place, as ReLU is.
-                 [](const op::Slice&) { return 0.0; }, [](const op::Reshape&) { return 0.0; },
-                 [&](const auto&) { return output; }},
-      current.operation);
+void add_all(LiveBytes& sum, const LiveBytes& more, double times = 1) {
+  for (const MemoryPart part : {MemoryPart::weights, MemoryPart::gradients, MemoryPart::optimizer,
+                                MemoryPart::activations, MemoryPart::workspace})
+    sum.add(part, more[part] * times);
 }
+
+bool has_more_room(const MemoryLoad& a, const MemoryLoad& b) {
+  const auto fullness = [](const MemoryLoad& load) {
+    return std::pair(load.capacity ? load.total() / *load.capacity : 0, load.total());
+  };
+  return fullness(a) < fullness(b);
+}
+
+void keep_fullest(std::optional<MemoryLoad>& fullest, MemoryLoad load) {
+  if (!fullest || has_more_room(*fullest, load)) fullest = std::move(load);
+}
+
+/// Walks the workers' machines, and keeps the fullest device of each class and the fullest host.
+class WorkerMemory {
+ public:
+  WorkerMemory(const ProgramMemory& program, const Cluster& cluster)
+      : devices(program.classes.size()), program_(program), cluster_(cluster), hosted_(cluster.worker_count()) {
+    for (const Server& server : program.servers) {
+      if (server.machine < std::ssize(hosted_)) hosted_[server.machine].push_back(&server);
+    }
+    for (const WorkerGroup& group : cluster.workers) {
+      for (int i = 0; i < group.count; ++i, ++machine_, first_rank_ += group.devices()) {
+        const bool like_the_last = i > 0 && program.classes.size() == 1 && machine_ > std::ssize(program.servers);
+        if (!like_the_last) visit(group);
+      }
+    }
+  }
+
+  std::vector<std::optional<MemoryLoad>> devices;
+  std::optional<MemoryLoad> host;
+
+ private:
+  void visit(const WorkerGroup& group) {
+    static const Bytes gpu_overhead = built_in_constants().at("memory.gpu_overhead").as(parse_bytes);
+    LiveBytes on_host, on_each_gpu;
+    for (const Server* server : hosted_[machine_]) {
+      const bool on_gpus = cluster_.servers.location == ServerLocation::worker_gpus && group.gpus > 0;
+      add_all(on_gpus ? on_each_gpu : on_host, LiveBytes(server->resident), on_gpus ? 1.0 / group.gpus : 1);
+    }
+    for (size_t index = 0; index < program_.classes.size(); ++index) {
+      const ProgramMemory::Class& ranks = program_.classes[index];
+      if (ranks.ranks.first >= first_rank_ + group.devices() || ranks.ranks.end() <= first_rank_) continue;
+      add_all(on_host, group.gpus > 0 ? ranks.host : ranks.device);
+      MemoryLoad device{.peak = ranks.device, .overhead = group.gpus > 0 ? gpu_overhead : Bytes()};
+      add_all(device.peak, on_each_gpu);
+      if (group.gpu) device.capacity = group.gpu->memory;
+      device.name = group.gpus > 0 ? "a GPU" : "a worker";
+      keep_fullest(devices[index], std::move(device));
+    }
+    keep_fullest(host, {"a worker's host", on_host, {}, group.memory});
+  }
+
+  const ProgramMemory& program_;
+  const Cluster& cluster_;
+  std::vector<std::vector<const Server*>> hosted_;  ///< By machine.
+  int machine_ = 0, first_rank_ = 0;
+};
 
 }  // namespace
 
-DeviceMemory device_memory(const Scenario& scenario) {
-  const Graph& model = *scenario.model;
-  const Training& training = scenario.training;
-  const bool remote = uses_servers(training.strategy);
-  const double shards = training.strategy == Strategy::fsdp ? scenario.cluster.device_count() : 1;
-  const auto batch = static_cast<double>(training.batch_size);
-  DeviceMemory memory;
-  Bytes largest;
-  for (const Variable& variable : model.variables()) {
-    const Bytes whole(4 * static_cast<double>(variable.elements()));
-    const double rows_used =
-        static_cast<double>(variable.sparse_lookups) * batch / static_cast<double>(std::max<Count>(1, variable.rows()));
-    const Bytes used = variable.sparse_lookups > 0 ? whole * rows_used : whole;
-    memory.weights += (remote ? used : whole) / shards;
-    largest = std::max(largest, used);
-    if (!variable.trainable) continue;
-    memory.gradients += used / shards;
-    if (!remote) memory.optimizer += whole * state_slots(training.optimizer) / shards;
+const MemoryLoad& MemoryUse::fullest_device() const { return *std::ranges::max_element(devices, has_more_room); }
+
+const MemoryLoad* MemoryUse::overflow() const {
+  if (!fullest_device().fits()) return &fullest_device();
+  const auto full = std::ranges::find_if_not(hosts, &MemoryLoad::fits);
+  return full == hosts.end() ? nullptr : &*full;
+}
+
+ProgramMemory::ProgramMemory(const Program& program) : servers(program.servers) {
+  for (const RankProgram& ranks : program.classes)
+    classes.push_back({ranks.ranks, peak_memory(ranks), LiveBytes(ranks.on_host)});
+}
+
+MemoryUse ProgramMemory::on(const Cluster& cluster) const {
+  WorkerMemory workers(*this, cluster);
+  MemoryUse use{.hosts = {*workers.host}};
+  for (std::optional<MemoryLoad>& device : workers.devices) {
+    if (classes.size() > 1) device->name += fmt::format(" of stage {}", use.devices.size());
+    use.devices.push_back(std::move(*device));
   }
-  if (element_bytes(training.precision) == 2 && shards == 1) memory.weights *= 1.5;  // The half-precision copy.
-  for (const Operator& current : model.operators()) {
-    memory.activations += Bytes(kept_values(current, training.precision) * batch * element_bytes(training.precision));
-  }
-  if (scenario.cluster.workers[0].gpus > 0) memory.workspace = library_workspace;
-  if (shards > 1) memory.workspace += largest * 2;  // One layer's weights and gradient, gathered.
-  for (const WorkerGroup& group : scenario.cluster.workers) {
-    if (group.gpu) memory.capacity = std::min(group.gpu->memory, memory.capacity.value_or(group.gpu->memory));
-  }
-  return memory;
+  std::optional<MemoryLoad> fullest_server;
+  for (size_t index = 0; cluster.servers.dedicated() && index < servers.size(); ++index)
+    keep_fullest(fullest_server,
+                 {fmt::format("server {}", index), LiveBytes(servers[index].resident), {}, cluster.servers.memory});
+  if (fullest_server) use.hosts.push_back(std::move(*fullest_server));
+  return use;
 }
 
 }  // namespace scalecast

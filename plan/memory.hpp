@@ -1,19 +1,46 @@
 #pragma once
 
+// A program's buffers against the memory that the cluster has.
+
+#include "plan/liveness.hpp"
 #include "scenario/scenario.hpp"
 
 namespace scalecast {
 
-/// What one device must hold, without activation checkpointing or offloading.
-struct DeviceMemory {
-  Bytes weights, gradients, optimizer, activations, workspace;
-  std::optional<Bytes> capacity;  ///< Unknown for CPUs and unnamed GPUs.
+/// A device or a host at its fullest.
+struct MemoryLoad {
+  std::string name;  ///< "a GPU", "a GPU of stage 2", "server 0"
+  LiveBytes peak;
+  Bytes overhead;                 ///< A GPU's context, and the libraries' buffers.
+  std::optional<Bytes> capacity;  ///< Unknown for unnamed GPUs and machines.
 
-  Bytes total() const { return weights + gradients + optimizer + activations + workspace; }
+  Bytes total() const { return peak.total() + overhead; }
   bool fits() const { return !capacity || total() <= *capacity; }
 };
 
-/// For the cluster's smallest GPU.
-DeviceMemory device_memory(const Scenario& scenario);
+struct MemoryUse {
+  std::vector<MemoryLoad> devices;  ///< For each class of ranks, on its smallest device.
+  std::vector<MemoryLoad> hosts;    ///< The fullest machine of the workers, and of dedicated servers.
+
+  /// The one with the least room, or with the most in it if no capacity is known.
+  const MemoryLoad& fullest_device() const;
+  /// Null if everything fits.
+  const MemoryLoad* overflow() const;
+  bool fits() const { return overflow() == nullptr; }
+};
+
+/// What the memory of a program's ranks and servers comes to, on any machines. A search shares it among candidates.
+struct ProgramMemory {
+  explicit ProgramMemory(const Program& program);
+
+  MemoryUse on(const Cluster& cluster) const;
+
+  struct Class {
+    RankSet ranks;
+    LiveBytes device, host;
+  };
+  std::vector<Class> classes;
+  std::vector<Server> servers;
+};
 
 }  // namespace scalecast

@@ -8,6 +8,7 @@
 
 #include "core/least_squares.hpp"
 #include "model/primitives.hpp"
+#include "plan/traffic.hpp"
 
 namespace scalecast {
 namespace {
@@ -16,6 +17,8 @@ namespace {
 constexpr double device_noise = 0.002;
 constexpr double cluster_noise = 0.007;
 constexpr double drifting_noise = 0.03;  // Several asynchronous workers; bench/validate.py saw 5% in short runs.
+constexpr int most_anchorings = 2;
+constexpr double near_enough = 0.02;  // A rough estimate that was this near its simulation stays so as the fit goes on.
 constexpr double contradiction = 0.08;
 
 /// One correction, and how far from no change it is expected to lie.
@@ -30,25 +33,25 @@ bool is_alone(const Scenario& scenario) {
   return scenario.cluster.device_count() == 1 && !uses_servers(scenario.training.strategy);
 }
 
-double noise_of(const Prepared& run) {
+double noise_of(const CompiledScenario& run) {
   if (is_alone(run.scenario)) return device_noise;
-  return run.plan.synchronous() || run.plan.workers == 1 ? cluster_noise : drifting_noise;
+  return run.program->synchronous() || run.program->worker_count() == 1 ? cluster_noise : drifting_noise;
 }
 
-double kernel_spread(const Prepared& prepared) {
+double kernel_spread(const CompiledScenario& compiled) {
   // In the order of ComputeBasis.
   constexpr double spreads[] = {3, 1.5, 0.5, 0.3, 0.15, 0.1};
-  const bool guessed = prepared.scenario.model->guessed() && prepared.basis() <= ComputeBasis::catalog;
-  return guessed ? 3 : spreads[static_cast<int>(prepared.basis())];
+  const bool guessed = compiled.scenario.model->guessed() && compiled.basis() <= ComputeBasis::catalog;
+  return guessed ? 3 : spreads[static_cast<int>(compiled.basis())];
 }
 
-std::vector<Unknown> unknowns_of(const std::vector<Prepared>& runs) {
+std::vector<Unknown> unknowns_of(const std::vector<CompiledScenario>& runs) {
   const auto any = [&](auto test) {
-    return std::ranges::any_of(runs, [&](const Prepared& run) { return test(run.scenario); });
+    return std::ranges::any_of(runs, [&](const CompiledScenario& run) { return test(run.scenario); });
   };
   double spread = 0;
   std::set<std::string> devices;
-  for (const Prepared& run : runs) {
+  for (const CompiledScenario& run : runs) {
     spread = std::max(spread, kernel_spread(run));
     for (const WorkerGroup& group : run.scenario.cluster.workers) devices.insert(device_key(run.scenario, group));
   }
@@ -84,13 +87,13 @@ Corrections corrections_at(const std::vector<Unknown>& unknowns, const Vector& v
 }
 
 /// The most that the hardware could do, and what sets it.
-std::pair<double, std::string> physical_limit(const Prepared& run) {
+std::pair<double, std::string> physical_limit(const CompiledScenario& run) {
   const Scenario& scenario = run.scenario;
   const WorkerGroup& group = scenario.cluster.workers[0];
   std::pair<double, std::string> limit{1e300, ""};
   if (scenario.cluster.workers.size() > 1) return limit;
-  const double samples =
-      static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation * group.devices();
+  const double samples = static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation *
+                         group.devices() / scenario.training.parallel.devices();
   if (group.gpu && scenario.model->runnable()) {
     double flops = 0;
     for (size_t index = 0; index < scenario.model->operators().size(); ++index) {
@@ -107,19 +110,71 @@ std::pair<double, std::string> physical_limit(const Prepared& run) {
       limit = {peak / flops * scenario.cluster.device_count(),
                "the peak FLOP/s of its GPUs in " + name_of(scenario.training.precision)};
   }
-  if (scenario.cluster.servers.location != ServerLocation::dedicated && run.plan.servers > 0) return limit;
-  const double each_way = run.plan.payload_per_step().value / (run.plan.servers > 0 ? 2 : 1);
+  const bool servers = scenario.cluster.servers.count > 0;
+  if (servers && !scenario.cluster.servers.dedicated()) return limit;
+  const double each_way = payload_per_step(*run.program).value / (servers ? 2 : 1);
   if (each_way > 0)
     limit = std::min(limit, {group.bandwidth.value / each_way * samples * group.count, "the workers' links"});
-  for (int server = 0; server < run.plan.servers; ++server) {
-    const double bytes = run.plan.server_payload(server).value / 2;
-    if (bytes > 0)
-      limit = std::min(limit, {scenario.cluster.servers.bandwidth.value / bytes * samples, "the servers' links"});
+  for (const Bytes both_ways : server_payloads(*run.program)) {
+    if (both_ways.value > 0)
+      limit = std::min(
+          limit, {scenario.cluster.servers.bandwidth.value / (both_ways.value / 2) * samples, "the servers' links"});
   }
   return limit;
 }
 
-void explain(ObservationFit& fit, const std::vector<Observation>& observations, const std::vector<Prepared>& runs) {
+/// The logarithm of simulated over observed speed. A fit needs hundreds of these, and slopes that are free of noise. So
+/// runs with servers or stragglers are estimated roughly, and shifted by how far that was from their last simulation.
+class Misfits {
+ public:
+  Misfits(const std::vector<Observation>& observations, const std::vector<CompiledScenario>& runs,
+          const std::vector<Unknown>& unknowns, std::uint64_t seed)
+      : observations_(observations), runs_(runs), unknowns_(unknowns), seed_(seed), shifts_(runs.size()) {}
+
+  double operator()(size_t run, const Vector& values) {
+    const Corrections corrections = corrections_at(unknowns_, values);
+    const Scenario& scenario = runs_[run].scenario;
+    // Only two numbers reach a run on one device, so most probes need no new simulation of it.
+    const Vector key = is_alone(scenario)
+                           ? Vector{corrections.kernel_factor(scenario, scenario.cluster.workers[0]), corrections.host}
+                           : values;
+    const auto [place, fresh] = known_.try_emplace({run, key});
+    if (fresh) place->second = simulated(run, corrections, is_rough(run) ? Effort::rough : Effort::usual);
+    return place->second + shifts_[run];
+  }
+
+  /// Simulates the rough runs in full at these values. Returns the most that a misfit moved.
+  double anchor_at(const Vector& values) {
+    double most = 0;
+    for (size_t run = 0; run < runs_.size(); ++run) {
+      if (!is_rough(run)) continue;
+      const double moved = simulated(run, corrections_at(unknowns_, values), Effort::usual) - (*this)(run, values);
+      shifts_[run] += moved;
+      most = std::max(most, std::abs(moved));
+    }
+    return most;
+  }
+
+ private:
+  bool is_rough(size_t run) const {
+    return !runs_[run].program->servers.empty() || runs_[run].scenario.training.stragglers.probability > 0;
+  }
+
+  double simulated(size_t run, const Corrections& corrections, Effort effort) const {
+    return std::log(runs_[run].simulate(corrections, {.effort = effort, .seed = seed_}).samples_per_second /
+                    observations_[run].samples_per_second);
+  }
+
+  const std::vector<Observation>& observations_;
+  const std::vector<CompiledScenario>& runs_;
+  const std::vector<Unknown>& unknowns_;
+  std::uint64_t seed_;
+  Vector shifts_;
+  std::map<std::pair<size_t, Vector>, double> known_;
+};
+
+void explain(ObservationFit& fit, const std::vector<Observation>& observations,
+             const std::vector<CompiledScenario>& runs) {
   for (size_t i = 0; i < observations.size(); ++i) {
     const double observed = observations[i].samples_per_second;
     const std::string which =
@@ -137,27 +192,14 @@ void explain(ObservationFit& fit, const std::vector<Observation>& observations, 
 
 }  // namespace
 
-ObservationFit fit_observations(const std::vector<Observation>& observations, const Preparer& preparer,
+ObservationFit fit_observations(const std::vector<Observation>& observations, const ScenarioCompiler& compiler,
                                 std::uint64_t seed) {
   if (observations.empty()) return {};
-  std::vector<Prepared> runs;
-  for (const Observation& observation : observations) runs.push_back(preparer.prepare(observation.scenario));
+  std::vector<CompiledScenario> runs;
+  for (const Observation& observation : observations) runs.push_back(compiler.compile(observation.scenario));
   const std::vector<Unknown> unknowns = unknowns_of(runs);
 
-  std::map<std::pair<size_t, Vector>, double> known;
-  const auto misfit = [&](size_t run, const Vector& values) {
-    const Corrections corrections = corrections_at(unknowns, values);
-    const Scenario& scenario = runs[run].scenario;
-    // Only two numbers reach a run on one device, so most probes need no new simulation of it.
-    const Vector key = is_alone(scenario)
-                           ? Vector{corrections.kernel_factor(scenario, scenario.cluster.workers[0]), corrections.host}
-                           : values;
-    const auto [place, fresh] = known.try_emplace({run, key});
-    if (fresh)
-      place->second = std::log(runs[run].simulate(corrections, {.seed = seed}).samples_per_second /
-                               observations[run].samples_per_second);
-    return place->second;
-  };
+  Misfits misfit(observations, runs, unknowns, seed);
   const auto residuals = [&](const Vector& values) {
     Vector all;
     for (size_t run = 0; run < runs.size(); ++run) {
@@ -169,7 +211,8 @@ ObservationFit fit_observations(const std::vector<Observation>& observations, co
 
   // The search is local, and a slow run has two explanations: slow kernels, or a host that cannot launch them faster.
   const size_t smallest =
-      std::ranges::min_element(runs, {}, [](const Prepared& run) { return run.scenario.cluster.device_count(); }) -
+      std::ranges::min_element(runs, {},
+                               [](const CompiledScenario& run) { return run.scenario.cluster.device_count(); }) -
       runs.begin();
   const double error = unknowns[0].spread >= 0.5 ? misfit(smallest, Vector(unknowns.size())) : 0;
   const GroupTimes usual = runs[smallest].times({})[0];
@@ -183,9 +226,17 @@ ObservationFit fit_observations(const std::vector<Observation>& observations, co
   } else {
     start[0] = error;
   }
-  const Vector values =
-      least_squares(residuals, start, {.iterations = 12, .probe = 0.02, .tolerance = 0.02, .longest_step = 1.5})
-          .parameters;
+  const auto refine = [&](const Vector& from, int iterations) {
+    return least_squares(residuals, from,
+                         {.iterations = iterations, .probe = 0.02, .tolerance = 0.02, .longest_step = 1.5})
+        .parameters;
+  };
+  Vector values = refine(start, 12);
+  double moved = 1;
+  for (int round = 0; round < most_anchorings && moved > near_enough; ++round) {
+    moved = misfit.anchor_at(values);
+    if (moved > 0) values = refine(values, 4);
+  }
 
   ObservationFit fit{corrections_at(unknowns, values)};
   for (size_t run = 0; run < runs.size(); ++run) fit.misfit.push_back(misfit(run, values));

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "formats/scenario_file.hpp"
-#include "predict/prepared.hpp"
+#include "predict/compile.hpp"
 
 namespace scalecast {
 
@@ -16,7 +16,7 @@ struct ObservationFit {
 };
 
 /// The most probable corrections: each is pulled toward no change, as firmly as its default is known.
-ObservationFit fit_observations(const std::vector<Observation>& observations, const Preparer& preparer,
+ObservationFit fit_observations(const std::vector<Observation>& observations, const ScenarioCompiler& compiler,
                                 std::uint64_t seed);
 
 }  // namespace scalecast

@@ -12,11 +12,11 @@ double range_constant(const std::string& name) { return built_in_constants()["ra
 
 double log_distance(double a, double b) { return std::abs(std::log(std::max(a, 1.0) / std::max(b, 1.0))); }
 
-double unobserved_compute(const Prepared& prepared) {
+double unobserved_compute(const CompiledScenario& compiled) {
   // In the order of ComputeBasis.
   const Names names = {"guessed_model", "assumed_cpu", "catalog", "carried_profile", "profile", "layer_times"};
-  const bool guessed = prepared.basis() <= ComputeBasis::catalog && prepared.scenario.model->guessed();
-  return range_constant(names[guessed ? 0 : static_cast<int>(prepared.basis())]);
+  const bool guessed = compiled.basis() <= ComputeBasis::catalog && compiled.scenario.model->guessed();
+  return range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
 }
 
 double compute_distance(const Scenario& asked, const WorkerGroup& group, const Scenario& seen) {
@@ -44,6 +44,7 @@ double cluster_distance(const Scenario& asked, const Scenario& seen) {
   const Cluster& b = seen.cluster;
   const bool alike = asked.training.strategy == seen.training.strategy && a.network.transport == b.network.transport &&
                      asked.training.framework == seen.training.framework &&
+                     asked.training.parallel == seen.training.parallel &&
                      (a.worker_count() > 1) == (b.worker_count() > 1);
   if (!alike) return 1;
   const double apart = log_distance(a.worker_count(), b.worker_count()) +
@@ -60,21 +61,22 @@ double Uncertainty::total() const { return std::hypot(compute, communication); }
 
 double Uncertainty::factor() const { return std::exp(ninetieth_percentile * total()); }
 
-double compute_share(const SimulationResult& result) {
+double compute_share(const Simulated& result) {
   Seconds computing;
   for (const Delay& delay : result.critical_path) {
-    if (delay.cause.kind == BottleneckKind::compute || delay.cause.kind == BottleneckKind::launch)
+    const BottleneckKind kind = delay.cause.kind;
+    if (kind == BottleneckKind::compute || kind == BottleneckKind::launch || kind == BottleneckKind::pipeline)
       computing += delay.time;
   }
   return computing / result.step;
 }
 
-Uncertainty uncertainty_of(const Prepared& prepared, const SimulationResult& result,
+Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& result,
                            const std::vector<Observation>& observations, const ObservationFit& fit) {
-  const Scenario& scenario = prepared.scenario;
+  const Scenario& scenario = compiled.scenario;
   double device = 0;
   for (const WorkerGroup& group : scenario.cluster.workers) {
-    double least = unobserved_compute(prepared);
+    double least = unobserved_compute(compiled);
     for (const Observation& seen : observations) {
       least = std::min(least, std::hypot(range_constant("observed"), compute_distance(scenario, group, seen.scenario)));
     }
@@ -92,14 +94,17 @@ Uncertainty uncertainty_of(const Prepared& prepared, const SimulationResult& res
       nearest_devices = devices;
   }
   const double share = compute_share(result);
-  const double error = prepared.costs[0].model_error;
-  const bool drifts = !prepared.plan.synchronous() && prepared.plan.workers > 1 && prepared.costs[0].drift > 1;
+  const double error = compiled.costs[0].model_error;
+  const bool drifts =
+      !compiled.program->synchronous() && compiled.program->worker_count() > 1 && compiled.costs[0].drift > 1;
   const double lost_error = drifts ? std::max(error, range_constant("drifting")) : error;
   const double scale =
       range_constant("scale") * std::sqrt(log_distance(scenario.cluster.device_count(), nearest_devices));
   // Compute that is hidden now would show if it were much longer, so a large doubt counts even then.
   const double exposed = std::min(1.0, share + (1 - share) * device);
-  return {std::hypot(device * exposed, misfit), std::hypot(lost_error * (1 - share) * nearness, error * scale)};
+  const double layout = scenario.training.parallel.devices() > 1 ? range_constant("model_parallel") * error : 0;
+  return {std::hypot(device * exposed, misfit),
+          std::hypot(lost_error * (1 - share) * nearness, error * scale, layout * nearness)};
 }
 
 }  // namespace scalecast

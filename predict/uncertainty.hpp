@@ -15,10 +15,10 @@ struct Uncertainty {
 };
 
 /// It grows with the distance from what was measured, and with the share of the step that is not compute.
-Uncertainty uncertainty_of(const Prepared& prepared, const SimulationResult& result,
+Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& result,
                            const std::vector<Observation>& observations, const ObservationFit& fit);
 
 /// The share of the critical path in which the device computes or waits for its launches.
-double compute_share(const SimulationResult& result);
+double compute_share(const Simulated& result);
 
 }  // namespace scalecast

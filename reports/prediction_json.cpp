@@ -34,15 +34,36 @@ Json table_json(const TableTraffic& table) {
           {"dense_wins_from_workers", table.dense_wins_from_workers}};
 }
 
-Json memory_json(const DeviceMemory& memory) {
-  return {{"fits", memory.fits()},
-          {"device_bytes", memory.total().value},
-          {"capacity_bytes", memory.capacity ? Json(memory.capacity->value) : Json()},
-          {"weights_bytes", memory.weights.value},
-          {"gradients_bytes", memory.gradients.value},
-          {"optimizer_bytes", memory.optimizer.value},
-          {"activations_bytes", memory.activations.value},
-          {"workspace_bytes", memory.workspace.value}};
+Json load_json(const MemoryLoad& load) {
+  const LiveBytes& peak = load.peak;
+  return {{"fits", load.fits()},
+          {"device_bytes", load.total().value},
+          {"allocated_bytes", peak.total().value},
+          {"capacity_bytes", load.capacity ? Json(load.capacity->value) : Json()},
+          {"weights_bytes", peak[MemoryPart::weights].value},
+          {"gradients_bytes", peak[MemoryPart::gradients].value},
+          {"optimizer_bytes", peak[MemoryPart::optimizer].value},
+          {"activations_bytes", peak[MemoryPart::activations].value},
+          {"workspace_bytes", (peak[MemoryPart::workspace] + load.overhead).value}};
+}
+
+Json host_json(const MemoryLoad& host) {
+  return {{"name", host.name},
+          {"fits", host.fits()},
+          {"bytes", host.total().value},
+          {"capacity_bytes", host.capacity ? Json(host.capacity->value) : Json()}};
+}
+
+Json memory_json(const MemoryUse& memory) {
+  Json json = load_json(memory.fullest_device());
+  json["fits"] = memory.fits();
+  json["stages"] = array_of(memory.devices, load_json);
+  json["hosts"] = array_of(memory.hosts, host_json);
+  return json;
+}
+
+Json group_json(const GroupTraffic& traffic) {
+  return {{"name", traffic.name}, {"bytes_per_step", traffic.sent.value}};
 }
 
 }  // namespace
@@ -88,6 +109,7 @@ Json prediction_json(const Prediction& p) {
                                  })},
       {"device_utilisation", p.device_utilisation},
       {"payload_bytes_per_step", p.payload_per_step.value},
+      {"groups", array_of(p.group_traffic, group_json)},
       {"servers", array_of(p.servers, server_json)},
       {"tables", array_of(p.tables, table_json)},
       {"memory", memory_json(p.memory)},

@@ -32,6 +32,20 @@ std::string answer(const Prediction& p) {
                    "Bottleneck: ");
 }
 
+Names memory_row(const std::string& name, const MemoryLoad& load) {
+  if (!load.capacity) return {name, "", "", show(load.total())};
+  const double used = load.total() / *load.capacity;
+  return {name, bar(used), percent(used), show(load.total()) + " of " + show(*load.capacity)};
+}
+
+std::string stages_section(const Prediction& p) {
+  if (p.memory.devices.size() < 2) return "";
+  Rows rows;
+  for (const MemoryLoad& stage : p.memory.devices)
+    rows.push_back(memory_row("stage " + std::to_string(rows.size()), stage));
+  return heading("Memory of one device in each stage") + table(rows, "llrl");
+}
+
 std::string step_section(const Prediction& p) {
   Rows rows;
   for (const auto& [name, time] : {std::pair{"compute", p.split.compute},
@@ -44,11 +58,8 @@ std::string step_section(const Prediction& p) {
     rows.push_back({"scaling efficiency", bar(p.speedup() / devices), percent(p.speedup() / devices),
                     "of " + counted(devices, "device")});
   rows.push_back({"device utilisation", bar(p.device_utilisation), percent(p.device_utilisation), ""});
-  if (p.memory.capacity) {
-    const double used = p.memory.total() / *p.memory.capacity;
-    rows.push_back(
-        {"device memory", bar(used), percent(used), show(p.memory.total()) + " of " + show(*p.memory.capacity)});
-  }
+  if (const MemoryLoad& device = p.memory.fullest_device(); device.capacity)
+    rows.push_back(memory_row("device memory", device));
   std::string title =
       fmt::format("A step takes {} ({} updates/s, global batch {})", show(p.step), show_number(p.steps_per_second),
                   show_number(static_cast<double>(p.scenario.global_batch())));
@@ -123,7 +134,7 @@ std::string assumptions_text(const std::vector<Assumption>& assumptions) {
 }
 
 std::string prediction_text(const Prediction& p) {
-  return answer(p) + warnings_text(p.warnings) + step_section(p) + traffic_section(p) +
+  return answer(p) + warnings_text(p.warnings) + step_section(p) + stages_section(p) + traffic_section(p) +
          advice_section(p, p.advice, "What would help (throughput only: convergence is not predicted)", true) +
          advice_section(p, p.no_gain, "What would not", false) + assumptions_text(p.assumptions);
 }

@@ -29,7 +29,7 @@ std::string timeline_json(const Trace& trace) {
          {"tid", tid},
          {"ts", start},
          {"dur", end - start},
-         {"args", {{"step", event.step}}}});
+         {"args", event.step >= 0 ? nlohmann::json{{"step", event.step}} : nlohmann::json::object()}});
   }
   return R"({"displayTimeUnit": "ms", "traceEvents": [)" + events + "\n]}\n";
 }

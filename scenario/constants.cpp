@@ -27,7 +27,8 @@ Framework read_framework(const Node& rules) {
           flag("unordered_pulls"),
           flag("local_servers_in_process"),
           flag("dense_adam"),
-          flag("ring_only")};
+          flag("ring_only"),
+          flag("rings_of_machines")};
 }
 
 void apply(Costs& costs, const Node& section) {

@@ -27,6 +27,7 @@ struct Framework {
   bool local_servers_in_process = false;  ///< On a single machine, variables are shared without any messages.
   bool dense_adam = false;                ///< Adam passes over a whole table even for a sparse gradient.
   bool ring_only = false;
+  bool rings_of_machines = false;  ///< A machine's GPUs join a ring as one member, where NCCL's each join it.
 };
 
 Names framework_names();

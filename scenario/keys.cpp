@@ -29,20 +29,36 @@ Keys model_keys() {
       {"model.parameters", count, "Only the size is known; typical layers are assumed", 1, 1e13},
       {"model.layers", other, "Typed or opaque layers, from input to output"},
       {"model.input", other, "The shape of one sample, channels last"},
+      {"model.transformer.layers", count, "A decoder by its shape, which needs layers, hidden, heads and vocabulary", 1,
+       2000},
+      {"model.transformer.hidden", count, "Its width", 1, 1e6},
+      {"model.transformer.heads", count, "Of attention", 1, 1e4},
+      {"model.transformer.kv_heads", count, "For keys and values. Default: as many as heads", 1, 1e4},
+      {"model.transformer.head_size", count, "Default hidden / heads", 1, 1e5},
+      {"model.transformer.ffn", count, "The feed-forward width, of one expert. Default 4 x hidden", 1, 1e7},
+      {"model.transformer.gated", flag, "true is like Llama, false like GPT. Default false"},
+      {"model.transformer.vocabulary", count, "Tokens that it knows", 1, 1e8},
+      {"model.transformer.tied", flag, "The output shares the embedding's weights. Default: unless gated"},
+      {"model.transformer.experts", count, "In each layer; every replica holds them all. Default 1", 1, 1e4},
+      {"model.transformer.experts_per_token", count, "Default 2", 1, 1e4},
   };
 }
 
 Keys training_keys() {
   return {
-      {"training.batch_size", count, "Samples for each device and micro-step. Required", 1, 1e8},
+      {"training.batch_size", count, "Samples in a micro-batch of one replica, which is usually one device. Required",
+       1, 1e8},
       {"training.sequence_length", count, "Tokens in a sample. Default: the model's", 1, 1e7},
-      {"training.accumulation", count, "Micro-steps in a step. Default 1", 1, 1e5},
+      {"training.accumulation", count, "Micro-batches in a step, which are also a pipeline's. Default 1", 1, 1e5},
       one_of<Precision>("training.precision", "The last two are mixed precision. Default fp32"),
       one_of<Optimizer>("training.optimizer", "Default sgd"),
       {"training.learning_rate", number, "For real runs", 1e-12, 1e3},
       {"training.framework", choice, "Default typical", 0, 0, framework_names()},
       one_of<Strategy>("training.strategy",
                        "Default: by server if there are servers, else allreduce, or single on one device"),
+      {"training.parallel.tensor", count, "GPUs that split each layer of a transformer. Default 1", 1, 1024},
+      {"training.parallel.pipeline", count, "Stages that the layers are dealt out to. Default 1", 1, 128},
+      {"training.parallel.schedule", choice, "Of the pipeline", 0, 0, {"1f1b"}},
       {"training.overlap", flag, "false: pull everything, compute, then send everything. Default true"},
       {"training.bucket_size", size, "Gradients in one collective; 0B for one each. Default: the framework's", 0, 1e15},
       one_of<Collectives>("training.collectives", "Default nccl, and gloo on CPUs"),
@@ -76,6 +92,7 @@ Keys machine_keys(const std::string& block) {
   return {
       {block + "instance", text, "A catalog machine, which fills the keys that you leave out"},
       {block + "cpus", count, "Cores of one machine. Default 8, or 4 for each GPU", 1, 4096},
+      {block + "memory", size, "Of one machine's host. Default: the instance's, or enough", 1e6, 1e18},
       {block + "price", number, "USD an hour for one machine", 0, 1e6},
       {block + "spot", flag, "Pay the instance's spot price, and suffer pre-emptions. Default false"},
       rate(block + "bandwidth", "Of these machines, if not the network's"),
@@ -90,6 +107,8 @@ Keys worker_keys() {
       {"cluster.workers.gpu", text, "A name from `scalecast list gpus`"},
       one_of<Interconnect>("cluster.workers.interconnect", "Between one machine's GPUs. Default: the GPU's usual one"),
       {"cluster.workers.peer_to_peer", flag, "false: GPUs exchange data through the host. Default true"},
+      {"cluster.workers.network_cards", count, "That share the bandwidth; each GPU uses its nearest. Default 1", 1,
+       128},
   };
 }
 

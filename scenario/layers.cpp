@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "model/graph_builder.hpp"
@@ -112,6 +113,13 @@ int attention(const Layer& l) {
   return project(".output", l.b.attention(l.name, queries, keys, values, l.count("heads"), l.flag("causal", false)));
 }
 
+/// Sizes are stated for fp32, so that they halve in mixed precision as those of typed layers do.
+Count output_values(const Node& size) {
+  const Bytes bytes = size.as(parse_bytes);
+  if (bytes < Bytes(0) || bytes > Bytes(1e13)) size.fail("output must be from 0 B to 10 TB");
+  return std::max<Count>(1, std::llround(bytes.value / sizeof(float)));
+}
+
 int opaque(const Layer& l) {
   if (l.node["forward"].is_null() && l.node["backward"].is_null()) {
     l.node.fail("a layer needs a type, or its forward and backward times");
@@ -123,6 +131,7 @@ int opaque(const Layer& l) {
     layer.inputs = {l.x};
     layer.output = l.b.shape(l.x);
   }
+  if (!l.node["output"].is_null()) layer.output = {output_values(l.node["output"])};
   const Count parameters = l.count("parameters", 0, 0);
   if (parameters > 0) layer.variables = {l.b.add_variable({l.name, {parameters}})};
   return l.learned(l.b.append(std::move(layer)));
@@ -158,7 +167,7 @@ const std::vector<Rule>& rules() {
        [](const Layer& l) {
          return l.b.concatenate({l.input(), l.named("with")});
        }},
-      {{"opaque", {"parameters", "forward", "backward"}}, opaque},
+      {{"opaque", {"parameters", "forward", "backward", "output"}}, opaque},
   };
   return all;
 }
@@ -215,6 +224,8 @@ Graph model_from_layers(const Node& model, const std::string& name) {
   }
   return at_position(model.position(), [&] {
     if (typed) b.cross_entropy(x);
+    // Typed layers are too unlike to be dealt out by their number.
+    for (int layer = 0; !typed && layer < std::ssize(earlier); ++layer) b.at(x - layer).starts_block = true;
     return std::move(b).finish();
   });
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "scenario/constants.hpp"
+#include "scenario/parallelism.hpp"
 
 namespace scalecast {
 namespace {
@@ -37,15 +38,16 @@ class Resolver {
         catalog_(catalog) {}
 
   Scenario resolve(std::shared_ptr<const Graph> model) && {
-    result_.model = std::move(model);
+    result_.model = result_.rank_model = std::move(model);
     result_.costs = document_["costs"];
     const Node& workers = document_.at("cluster.workers");
-    const std::vector<Node> groups = workers.is_list() ? workers.items() : std::vector<Node>{workers};
+    std::vector<Node> groups = workers.is_list() ? workers.items() : std::vector<Node>{workers};
     for (const Node& group : groups) result_.cluster.workers.push_back(read_workers(group));
     read_training();
-    read_strategy();
+    read_strategy(groups);
     read_network(groups);
     read_servers();
+    read_parallelism(result_, training_["parallel"]);
     check_together();
     return std::move(result_);
   }
@@ -54,6 +56,9 @@ class Resolver {
   void assume(const std::string& key, const std::string& value, Origin origin = Origin::assumed) {
     result_.assumptions.push_back({key, value, origin});
   }
+
+  /// The group that defaults are taken from, whichever was written first.
+  WorkerGroup lead_group() const { return in_canonical_order(result_.cluster).workers[0]; }
 
   const Instance* instance_of(const Node& block) const {
     if (block["instance"].is_null()) return nullptr;
@@ -66,7 +71,9 @@ class Resolver {
     machines.cpus = whole(block["cpus"], instance != nullptr ? instance->cpus : usual_cpus);
     machines.spot = flag(block["spot"], false);
     machines.price = optional_value(block["price"], parse_plain);
+    machines.memory = optional_value(block["memory"], parse_bytes);
     if (instance == nullptr) return;
+    if (!machines.memory && instance->memory.value > 0) machines.memory = instance->memory;
     machines.instance = instance->name;
     machines.cloud = instance->cloud;
     if (machines.price) return;
@@ -98,6 +105,7 @@ class Resolver {
       assume("cluster.workers.interconnect", name_of(usual), group.gpu ? Origin::catalog : Origin::assumed);
     }
     group.peer_to_peer = flag(block["peer_to_peer"], true);
+    group.network_cards = whole(block["network_cards"], 1);
     return group;
   }
 
@@ -119,8 +127,7 @@ class Resolver {
         framework.is_null() ? "typical" : frameworks[index_of_name(framework.text(), frameworks, "framework")];
     t.overlap = flag(training_["overlap"], true);
     t.bucket_size = optional_value(training_["bucket_size"], parse_bytes);
-    t.collectives =
-        choice(training_["collectives"], result_.cluster.workers[0].gpus > 0 ? Collectives::nccl : Collectives::gloo);
+    t.collectives = choice(training_["collectives"], lead_group().gpus > 0 ? Collectives::nccl : Collectives::gloo);
     t.algorithm = choice(training_["algorithm"], Algorithm::automatic);
     t.placement = choice(training_["placement"], framework_named(t.framework).placement);
     t.min_shard = optional_value(training_["min_shard_size"], parse_bytes).value_or(t.min_shard);
@@ -145,7 +152,7 @@ class Resolver {
     if (!t.input_rate && !t.input_rate_per_cpu) assume("training.input", "keeps up with the devices");
   }
 
-  void read_strategy() {
+  void read_strategy(std::vector<Node>& groups) {
     Training& t = result_.training;
     Cluster& cluster = result_.cluster;
     const Node& servers = document_.at("cluster.servers");
@@ -157,7 +164,11 @@ class Resolver {
     if (training_["strategy"].is_null() && usual != Strategy::single) assume("training.strategy", name_of(usual));
     if (t.strategy == Strategy::single && cluster.device_count() > 1) {
       assume("cluster.workers", "one device of one machine, since the strategy is single");
-      cluster.workers.resize(1);
+      const auto strongest = std::ranges::max_element(cluster.workers, {}, [](const WorkerGroup& group) {
+        return std::tuple(group.gpus > 0, group.gpu ? group.gpu->fp32 : 0, group.cpus, group.gpus);
+      });
+      groups = {groups[strongest - cluster.workers.begin()]};
+      cluster.workers = {*strongest};
       cluster.workers[0].count = 1;
       cluster.workers[0].gpus = std::min(cluster.workers[0].gpus, 1);
     }
@@ -236,7 +247,7 @@ class Resolver {
     if (!uses_servers(result_.training.strategy)) return;
     const Node& block = document_.at("cluster.servers");
     Servers& servers = result_.cluster.servers;
-    const WorkerGroup& workers = result_.cluster.workers[0];
+    const WorkerGroup workers = lead_group();
     servers.location = choice(block["location"], ServerLocation::dedicated);
     const bool dedicated = servers.location == ServerLocation::dedicated;
     read_machines(servers, block, dedicated ? 8 : workers.cpus);

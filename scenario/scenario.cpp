@@ -1,5 +1,9 @@
 #include "scenario/scenario.hpp"
 
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
 namespace scalecast {
 
 int Cluster::worker_count() const {
@@ -32,13 +36,44 @@ std::optional<double> Cluster::usd_per_hour() const {
   return servers.price ? std::optional(total + servers.count * *servers.price) : std::nullopt;
 }
 
+Cluster in_canonical_order(Cluster cluster) {
+  const auto one_of = [](WorkerGroup group) {
+    group.count = 1;
+    return group;
+  };
+  std::ranges::sort(cluster.workers, std::greater(), [&](const WorkerGroup& group) {
+    return std::tuple(group.gpus, group.gpu ? group.gpu->fp32 : 0, group.bandwidth, one_of(group));
+  });
+  std::vector<WorkerGroup> joined;
+  for (WorkerGroup& group : cluster.workers) {
+    if (!joined.empty() && one_of(joined.back()) == one_of(group)) {
+      joined.back().count += group.count;
+    } else {
+      joined.push_back(std::move(group));
+    }
+  }
+  cluster.workers = std::move(joined);
+  return cluster;
+}
+
+int machines_for_whole_replicas(const Scenario& scenario) {
+  const int in_a_replica = scenario.training.parallel.devices();
+  return in_a_replica / std::gcd(in_a_replica, scenario.cluster.workers[0].devices());
+}
+
 Count Scenario::global_batch() const {
-  const Count one_worker = cluster.workers[0].devices();
-  const Count devices = training.strategy == Strategy::ps_async ? one_worker
-                        : training.strategy == Strategy::ps_sync
-                            ? cluster.device_count() - training.backup_workers * one_worker
-                            : cluster.device_count();
-  return element_count({devices, training.batch_size, training.accumulation});
+  Count contributing = replicas();
+  if (uses_servers(training.strategy)) {
+    const std::vector<WorkerGroup> largest_first = in_canonical_order(cluster).workers;
+    if (training.strategy == Strategy::ps_async) contributing = largest_first[0].devices();
+    int backups = training.backup_workers;
+    for (const WorkerGroup& group : largest_first) {
+      const int left_out = std::min(backups, group.count);
+      contributing -= Count{left_out} * group.devices();
+      backups -= left_out;
+    }
+  }
+  return element_count({contributing, training.batch_size, training.accumulation});
 }
 
 }  // namespace scalecast

@@ -2,6 +2,7 @@
 
 // One configuration with every default filled in. docs/scenario.md describes the keys.
 
+#include <compare>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,15 +45,29 @@ struct Assumption {
 struct Stragglers {
   double probability = 0;  ///< That one device's step is late.
   Seconds delay;
+
+  auto operator<=>(const Stragglers&) const = default;
 };
 
 struct Checkpoint {
   std::optional<Seconds> interval;  ///< Training time between two; unset for none.
   std::optional<Seconds> stall;     ///< Unset: the state's size over a typical disk's speed.
+
+  auto operator<=>(const Checkpoint&) const = default;
+};
+
+/// How one replica of the model is spread over devices. Ranks count through a tensor group first, then through the
+/// replicas, then through the stages, as in Megatron-LM.
+struct Parallelism {
+  int tensor = 1;
+  int pipeline = 1;
+
+  int devices() const { return tensor * pipeline; }
+  auto operator<=>(const Parallelism&) const = default;
 };
 
 struct Training {
-  Count batch_size = 1;        ///< For one device and micro-step.
+  Count batch_size = 1;        ///< For one replica and micro-batch.
   Count timed_batch_size = 1;  ///< At which opaque layers were timed.
   Count sequence_length = 0;
   int accumulation = 1;
@@ -61,6 +76,7 @@ struct Training {
   std::optional<double> learning_rate;  ///< Real runs only.
   std::string framework;                ///< A name in data/constants.yaml; "typical" when unset.
   Strategy strategy = Strategy::single;
+  Parallelism parallel;
   bool overlap = true;
   std::optional<Bytes> bucket_size;  ///< Unset: the framework's own.
   Collectives collectives = Collectives::nccl;
@@ -79,12 +95,15 @@ struct Training {
   std::optional<double> jitter;  ///< Relative standard deviation of a step's compute.
   Stragglers stragglers;
   Checkpoint checkpoint;
+
+  auto operator<=>(const Training&) const = default;
 };
 
 /// What worker and server machines have in common.
 struct Machines {
   int count = 0;
   int cpus = 0;
+  std::optional<Bytes> memory;  ///< The host's.
   std::string instance;
   std::string cloud;
   std::optional<double> price;  ///< USD an hour for one, as it will be paid.
@@ -93,6 +112,8 @@ struct Machines {
   Origin bandwidth_origin = Origin::measured;  ///< `measured` here means that the scenario states it.
   Bandwidth bandwidth;                         ///< Nominal, each way.
   std::optional<Bandwidth> flow_limit;         ///< For one TCP connection.
+
+  auto operator<=>(const Machines&) const = default;
 };
 
 /// Identical machines that train. A worker is a machine: its GPUs step together.
@@ -101,13 +122,18 @@ struct WorkerGroup : Machines {
   std::optional<Gpu> gpu;  ///< Unset when unnamed.
   Interconnect interconnect = Interconnect::pcie3;
   bool peer_to_peer = true;
+  int network_cards = 1;  ///< That `bandwidth` is divided among.
 
   int devices() const { return gpus > 0 ? gpus : 1; }
+  auto operator<=>(const WorkerGroup&) const = default;
 };
 
 /// `count` is 0 unless the strategy uses servers.
 struct Servers : Machines {
   ServerLocation location = ServerLocation::dedicated;
+
+  bool dedicated() const { return count > 0 && location == ServerLocation::dedicated; }
+  auto operator<=>(const Servers&) const = default;
 };
 
 struct Network {
@@ -116,6 +142,8 @@ struct Network {
   int streams = 0;    ///< TCP connections between two machines; 0 for the library's own number.
   int rack_size = 0;  ///< Machines behind one uplink; 0 for a flat network.
   double oversubscription = 1;
+
+  auto operator<=>(const Network&) const = default;
 };
 
 struct Cluster {
@@ -128,17 +156,29 @@ struct Cluster {
   const WorkerGroup& group_of(int worker) const;
   /// Nothing if some machine has no price.
   std::optional<double> usd_per_hour() const;
+
+  auto operator<=>(const Cluster&) const = default;
 };
+
+/// The same machines with like groups joined and the most powerful first, so that no answer depends on how they were
+/// written down. Racks, stages and colocated servers are filled in this order.
+Cluster in_canonical_order(Cluster cluster);
 
 struct Scenario {
   std::shared_ptr<const Graph> model;
+  std::shared_ptr<const Graph> rank_model;  ///< One tensor rank's part of it; without tensor parallelism, all.
   Training training;
   Cluster cluster;
   Node costs;  ///< The user's own values for some of scenario/constants.hpp.
   std::vector<Assumption> assumptions;
 
-  /// Samples behind one weight update.
+  int replicas() const { return cluster.device_count() / training.parallel.devices(); }
+  /// Samples behind one weight update. Among unlike workers, it is that of the largest if they are asynchronous, and
+  /// the largest are taken to be the backups.
   Count global_batch() const;
 };
+
+/// The fewest machines of the first group whose devices make whole replicas.
+int machines_for_whole_replicas(const Scenario& scenario);
 
 }  // namespace scalecast

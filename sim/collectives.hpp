@@ -1,46 +1,59 @@
 #pragma once
 
-// All-reduce, all-gather and reduce-scatter over every device. Their shape follows NCCL's src/graph/tuning.cc: a ring
-// moves 2(n - 1)/n of the data over each hop and pays 2(n - 1) latencies; a tree moves twice the data and pays about
-// 2 log n.
+// Collectives and sends as flows. Their shape follows NCCL's src/graph/tuning.cc; docs/model.md has the equations.
 
+#include <array>
 #include <vector>
 
-#include "sim/worker.hpp"
+#include "sim/traffic_patterns.hpp"
 
 namespace scalecast {
 
-class CollectiveSide {
+class CollectiveEngine {
  public:
-  CollectiveSide(const Simulation& simulation, const Layout& layout, Platform& platform);
+  CollectiveEngine(const Simulation& simulation, const Fold& fold, Fabric& fabric);
 
-  /// Runs one collective that every worker has reached. Returns the bytes that each machine sends.
-  double run(TaskKind kind, double bytes, Moment from, Then then);
-  /// What a GPU's kernels are slowed by while a collective runs.
-  int cause() const { return machines_ > 1 ? network_cause_ : bus_cause_; }
+  int communicator_of(GroupId group, int representative) const { return traffic_.of_group[group][representative]; }
+  int channel_of(ClassId from, ClassId to, int representative) const {
+    return traffic_.of_channel.at({from, to})[representative];
+  }
+  const Communicator& communicator(int index) const { return traffic_.communicators[index]; }
+
+  const std::vector<Communicator>& communicators() const { return traffic_.communicators; }
+
+  /// One at a time on each communicator.
+  void run(int index, CollectiveKind kind, double bytes, int calls, PathId from, Then then);
+  void send(int index, double bytes, PathId from, Then then);
 
  private:
-  /// Rounds of equal flows around the machines, after some fixed time.
+  /// After some fixed time, rounds of equal flows.
   struct Phase {
     double delay = 0;
-    double bytes = 0;  ///< For each machine, over all rounds.
+    double bytes = 0;  ///< From each rank, over all rounds.
+    std::array<int, 2> patterns = {-1, -1};
     int rounds = 1;
     double round_latency = 0;
-    bool network = true;
+  };
+  struct Progress {
+    std::vector<Phase> phases;  ///< Those that are left, the next one last.
+    double round_bytes = 0;
+    int flows_left = 0;
+    Then then;
   };
 
-  void add_routes(const WorkerClass& workers);
-  std::vector<Phase> phases(TaskKind kind, double bytes) const;
-  void run_phases(std::vector<Phase> left, Moment from, Then then);
+  Phase ring(const Communicator& group, CollectiveKind kind, double bytes, int calls) const;
+  void plan_all_reduce(const Communicator& group, double bytes, int calls, std::vector<Phase>& phases) const;
+  double seconds_alone(const Phase& phase) const;
+  void start_round(int index, PathId from);
+  void start_flows(int index, PathId from);
 
   const Simulation& simulation_;
-  const Cluster& cluster_;
-  const Costs& costs_;
-  Platform& platform_;
-  int machines_, ranks_;
-  int network_cause_, bus_cause_;
-  std::vector<int> network_routes_, bus_routes_;  ///< By class of workers.
-  double slowest_link_ = 1e300;
+  const CollectiveCosts& costs_;
+  Fabric& fabric_;
+  TrafficPatterns traffic_;
+  std::vector<Progress> progress_;  ///< By communicator.
+  double network_hop_;
+  CauseId network_latency_, bus_latency_;
 };
 
 }  // namespace scalecast

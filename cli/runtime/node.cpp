@@ -24,14 +24,14 @@ Seconds parse_limit(std::string_view text) {
   return limit;
 }
 
-Membership membership_argument(const Arguments& arguments, const StepPlan& plan) {
+Membership membership_argument(const Arguments& arguments, const Program& program) {
   const NodeFlags flags{arguments.text("role"),
                         static_cast<int>(arguments.count("index", 0, 0, 1'000'000)),
                         arguments.parsed("workers", parse_addresses),
                         arguments.parsed("servers", parse_addresses),
                         arguments.has("hosts") ? split(arguments.text("hosts"), ',') : Names(),
                         static_cast<int>(arguments.count("port", NodeFlags().first_port, 1, 65535))};
-  Membership membership = find_membership(plan, flags, [](const std::string& name) {
+  Membership membership = find_membership(program, flags, [](const std::string& name) {
     const char* value = std::getenv(name.c_str());
     return std::string(value != nullptr ? value : "");
   });
@@ -53,7 +53,7 @@ int node_command(const Arguments& arguments) {
   }
   TrialRun trial = trial_run_argument(arguments, Links::real);
   const RunJob& job = trial.job;
-  const Membership membership = membership_argument(arguments, job.plan);
+  const Membership membership = membership_argument(arguments, job.program);
   const auto run = [&] {
     const std::string name = job.name(membership.rank);
     fmt::print(stderr, "{}: connecting, for up to {}\n", name, show(membership.startup_limit));

@@ -19,16 +19,15 @@ namespace {
 constexpr int most_nodes = 128;
 constexpr int first_shaped_port = 7070;
 
-/// Servers that are not dedicated take turns over the workers' machines.
-int machine_of(const RunJob& job, int rank) {
-  return job.scenario.cluster.servers.location == ServerLocation::dedicated ? rank : rank % job.plan.workers;
+int machine_of(const RunJob& job, int node) {
+  return node < job.workers() ? node : job.program.servers[node - job.workers()].machine;
 }
 
 std::vector<Bandwidth> link_rates(const RunJob& job) {
   const Cluster& cluster = job.scenario.cluster;
   std::vector<Bandwidth> rates;
-  for (int rank = 0; rank < job.nodes() && machine_of(job, rank) == rank; ++rank) {
-    rates.push_back(rank < job.plan.workers ? cluster.group_of(rank).bandwidth : cluster.servers.bandwidth);
+  for (int node = 0; node < job.nodes() && machine_of(job, node) == node; ++node) {
+    rates.push_back(node < job.workers() ? cluster.group_of(node).bandwidth : cluster.servers.bandwidth);
   }
   return rates;
 }
@@ -74,7 +73,7 @@ void check_fits_locally(const RunJob& job) {
                                  most_nodes, advice));
   }
   Bytes needed;
-  for (int rank = 0; rank < job.nodes(); ++rank) needed += host_memory(job, rank);
+  for (int node = 0; node < job.nodes(); ++node) needed += host_memory(job, node);
   const Bytes installed(static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE)));
   if (needed > 0.85 * installed) {
     throw InputError(fmt::format("the run's weights and gradients need {} of this machine's {}; {}", show(needed),
@@ -89,27 +88,26 @@ RunResult run_locally(const RunJob& job, bool shape_links) {
   if (shape_links) network.emplace(link_rates(job));
   const std::vector<ReservedPort> ports(shape_links ? 0 : job.nodes());
   Membership membership{.credentials = {random_token()}};
-  for (int rank = 0; rank < job.nodes(); ++rank) {
-    membership.nodes.push_back(network ? Address{ShapedNetwork::host(machine_of(job, rank)), first_shaped_port + rank}
-                                       : ports[rank].address());
+  for (int node = 0; node < job.nodes(); ++node) {
+    membership.nodes.push_back(network ? Address{ShapedNetwork::host(machine_of(job, node)), first_shaped_port + node}
+                                       : ports[node].address());
   }
 
   const auto steps_done = shared_counter();
   const CoreTicks before = core_ticks();
   Children nodes;
-  for (int rank = 0; rank < job.nodes(); ++rank) {
-    const bool worker = rank < job.plan.workers;
-    const std::string label =
-        fmt::format("scalecast-{}{}", worker ? 'w' : 's', worker ? rank : rank - job.plan.workers);
-    membership.rank = rank;
-    nodes.start(job.name(rank), label, [&] {
-      if (network) network->enter(machine_of(job, rank));
+  for (int node = 0; node < job.nodes(); ++node) {
+    const bool worker = node < job.workers();
+    const std::string label = fmt::format("scalecast-{}{}", worker ? 'w' : 's', worker ? node : node - job.workers());
+    membership.rank = node;
+    nodes.start(job.name(node), label, [&] {
+      if (network) network->enter(machine_of(job, node));
       const std::optional<RunResult> result = run_node(job, membership, [&](Count steps) {
-        if (rank == 0) *steps_done = steps;
+        if (node == 0) *steps_done = steps;
       });
       return result ? to_bytes(result->measured, result->tasks) : std::string();
     });
-    if (worker && !job.shares_gpus) membership.first_gpu += job.devices(rank);
+    if (worker && !job.shares_gpus) membership.first_gpu += job.program.ranks_on(node);
   }
   Progress progress("training");
   const std::vector<std::string> results =

@@ -5,11 +5,16 @@
 #include <set>
 
 #include "core/progress.hpp"
+#include "exec/node/fingerprint.hpp"
 
 namespace scalecast {
 namespace {
 
-constexpr int heartbeat_lane = -2;
+/// How the caller names it in its greeting.
+std::string label(const Route& route) {
+  return fmt::format("{} to {} for {}.{}", route.from, route.to, static_cast<int>(route.purpose.kind),
+                     route.purpose.index);
+}
 
 Address listening_address(const Membership& membership) {
   if (membership.listen) return *membership.listen;
@@ -19,43 +24,15 @@ Address listening_address(const Membership& membership) {
 
 }  // namespace
 
-struct Connections::Route {
-  int from, to, lane;
-
-  std::string purpose() const { return fmt::format("{} to {} on {}", from, to, lane); }
-};
-
 Connections::Connections(const RunJob& job, const Membership& membership)
     : job_(job),
       membership_(membership),
-      fingerprint_(job.fingerprint()),
+      fingerprint_(fingerprint(job)),
       listener_(listening_address(membership), membership.credentials, fingerprint_),
       watch_(job.name(membership.rank)) {}
 
-std::vector<Connections::Route> Connections::routes() const {
-  const StepPlan& plan = job_.plan;
-  std::map<int, int> server_of_lane;
-  for (const Task& task : plan.tasks) {
-    const bool collective = task.kind == TaskKind::all_reduce || task.kind == TaskKind::all_gather;
-    if (task.server >= 0 || (collective && plan.workers > 1)) server_of_lane[task.lane] = task.server;
-  }
-  std::vector<Route> all;
-  std::set<std::pair<int, int>> watched;
-  const auto add = [&](int from, int to, int lane) {
-    if (watched.insert(std::minmax(from, to)).second) all.push_back({from, to, heartbeat_lane});
-    all.push_back({from, to, lane});
-  };
-  for (int rank = 1; rank < job_.nodes(); ++rank) add(rank, 0, control_lane);
-  for (int worker = 0; worker < plan.workers; ++worker) {
-    for (const auto& [lane, server] : server_of_lane) {
-      add(worker, server >= 0 ? plan.workers + server : (worker + 1) % plan.workers, lane);
-    }
-  }
-  return all;
-}
-
-std::string Connections::describe(int rank) const {
-  return fmt::format("{} ({})", job_.name(rank), membership_.nodes[rank].text());
+std::string Connections::describe(int node) const {
+  return fmt::format("{} ({})", job_.name(node), membership_.nodes[node].text());
 }
 
 void Connections::open() {
@@ -65,18 +42,18 @@ void Connections::open() {
 }
 
 void Connections::dial_all(Seconds deadline) {
-  for (const Route& route : routes()) {
+  for (const Route& route : job_.routes.connections) {
     if (route.from != membership_.rank) continue;
-    keep(dialled_, route.to, route.lane,
-         dial(describe(route.to), membership_.nodes[route.to], membership_.credentials, {fingerprint_, route.purpose()},
+    keep(dialled_, route,
+         dial(describe(route.to), membership_.nodes[route.to], membership_.credentials, {fingerprint_, label(route)},
               deadline));
   }
 }
 
 void Connections::accept_all(Seconds deadline) {
   std::map<std::string, Route> awaited;
-  for (const Route& route : routes()) {
-    if (route.to == membership_.rank) awaited.emplace(route.purpose(), route);
+  for (const Route& route : job_.routes.connections) {
+    if (route.to == membership_.rank) awaited.emplace(label(route), route);
   }
   std::string hint;
   while (!awaited.empty()) {
@@ -92,7 +69,7 @@ void Connections::accept_all(Seconds deadline) {
     const auto found = awaited.find(caller->purpose);
     if (caller->stream) {
       caller->stream->peer = describe(found->second.from);
-      keep(accepted_, found->second.from, found->second.lane, std::move(caller->stream));
+      keep(accepted_, found->second, std::move(caller->stream));
       awaited.erase(found);
     } else if (caller->knew_token && found != awaited.end()) {
       throw RunError("refused " + describe(found->second.from) + ": " + caller->refusal);
@@ -102,9 +79,9 @@ void Connections::accept_all(Seconds deadline) {
   }
 }
 
-void Connections::keep(Wires& wires, int rank, int lane, std::unique_ptr<Stream> stream) {
-  if (lane == heartbeat_lane) return watch_.add(std::move(stream));
-  wires.try_emplace({rank, lane}, std::move(stream), job_.plan.wire_precision);
+void Connections::keep(Wires& wires, const Route& route, std::unique_ptr<Stream> stream) {
+  if (route.purpose.kind == Purpose::Kind::heartbeat) return watch_.add(std::move(stream));
+  wires.try_emplace(route, std::move(stream), job_.program.wire_precision);
 }
 
 }  // namespace scalecast

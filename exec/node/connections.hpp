@@ -9,13 +9,10 @@
 
 namespace scalecast {
 
-/// A worker's lane dials its server, or the next worker of the ring. Every node dials the chief's `control_lane`.
-inline constexpr int control_lane = -1;
-
 /// All that one node dials and accepts. Each Wire is for one thread at a time.
 class Connections {
  public:
-  using Wires = std::map<std::pair<int, int>, Wire>;  ///< By the peer's rank and the lane.
+  using Wires = std::map<Route, Wire>;
 
   /// Starts to listen.
   Connections(const RunJob& job, const Membership& membership);
@@ -23,18 +20,17 @@ class Connections {
   /// Returns when all are made, whichever node started first. Fails the run at the start-up limit.
   void open();
 
-  Wire& to(int rank, int lane) { return dialled_.at({rank, lane}); }
-  Wire& from(int rank, int lane) { return accepted_.at({rank, lane}); }
+  Wire& to(int node, Purpose purpose) { return dialled_.at({membership_.rank, node, purpose}); }
+  Wire& from(int node, Purpose purpose) { return accepted_.at({node, membership_.rank, purpose}); }
+  Wires& dialled() { return dialled_; }
   Wires& accepted() { return accepted_; }
   Watch& watch() { return watch_; }
 
  private:
-  struct Route;
-  std::vector<Route> routes() const;
-  std::string describe(int rank) const;
+  std::string describe(int node) const;
   void dial_all(Seconds deadline);
   void accept_all(Seconds deadline);
-  void keep(Wires& wires, int rank, int lane, std::unique_ptr<Stream> stream);
+  void keep(Wires& wires, const Route& route, std::unique_ptr<Stream> stream);
 
   const RunJob& job_;
   const Membership& membership_;

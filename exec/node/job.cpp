@@ -2,39 +2,42 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "exec/node/trainer.hpp"
+#include "plan/planner.hpp"
+#include "plan/verify.hpp"
+
 namespace scalecast {
 namespace {
 
-/// FNV-1a, which unlike std::hash is the same in every build.
-std::uint64_t digest(std::string_view text) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char letter : text) hash = (hash ^ letter) * 0x100000001b3;
-  return hash;
-}
-
-std::string describe(const StepPlan& plan) {
-  std::string text =
-      fmt::format("{} {} {} {} {} {}", plan.workers, plan.servers, name_of(plan.wire_precision), plan.server.quorum,
-                  plan.server.fresh_only, plan.server.before_pull ? plan.server.before_pull->threshold(0) : 1);
-  for (const Piece& piece : plan.pieces) {
-    text += fmt::format(";{} {} {} {} {}", piece.variable, piece.server, piece.first_element, piece.elements,
-                        piece.sparse_rows > 0);
+std::vector<ComputeTimes> replay_times(const Scenario& scenario, const Profile* profile) {
+  std::vector<ComputeTimes> by_worker;
+  for (const WorkerGroup& group : scenario.cluster.workers) {
+    by_worker.insert(by_worker.end(), group.count, compute_times(scenario, group, profile));
+    if (by_worker.back().basis == ComputeBasis::none) {
+      throw InputError("a replay needs compute times: name cluster.workers.gpu, time the layers, or give --profile");
+    }
   }
-  for (const Task& task : plan.tasks) {
-    text += fmt::format(";{} {} {} {}", name_of(task.kind), task.lane, task.server, task.repeats);
-    for (const int piece : task.pieces) text += fmt::format(" {}", piece);
-  }
-  return text;
+  return by_worker;
 }
 
 }  // namespace
 
-std::string RunJob::name(int rank) const {
-  return rank < plan.workers ? fmt::format("worker {}", rank) : fmt::format("server {}", rank - plan.workers);
+std::string RunJob::name(int node) const {
+  return node < workers() ? fmt::format("worker {}", node) : fmt::format("server {}", node - workers());
 }
 
 Count RunJob::samples_per_step(int worker) const {
-  return scenario.training.batch_size * scenario.training.accumulation * devices(worker);
+  return scenario.training.batch_size * program.micro_batches * program.ranks_on(worker);
+}
+
+std::vector<int> RunJob::pulled_tables() const {
+  std::vector<int> tables;
+  for (const ParameterShard& shard : program.shards) {
+    if (shard.sparse() && shard.server >= 0 && shard.first_element == 0) tables.push_back(shard.variable);
+  }
+  return tables;
 }
 
 Count RunJob::most_rows(int worker, int variable) const {
@@ -46,47 +49,50 @@ Count RunJob::row_width(int variable) const {
   return table.elements() / table.rows();
 }
 
-std::string RunJob::fingerprint() const {
-  const Training& training = scenario.training;
-  std::string text =
-      describe(plan) + fmt::format(";{} {} {} {} {} {}", steps, seed, device == "replay", name_of(training.optimizer),
-                                   name_of(training.precision), training.learning_rate.value_or(0));
-  for (const Operator& step : model().operators()) text += ";" + describe(step.operation);
-  for (int worker = 0; worker < plan.workers; ++worker) text += fmt::format(";{}", samples_per_step(worker));
-  return fmt::format("{:016x}", digest(text));
+bool RunJob::holds_row(const ParameterShard& shard, Count row) const {
+  const Count element = row * row_width(shard.variable);
+  return element >= shard.first_element && element < shard.first_element + shard.elements;
+}
+
+std::vector<Count> RunJob::rows_in(const ParameterShard& shard, std::span<const Count> rows) const {
+  std::vector<Count> held;
+  std::ranges::copy_if(rows, std::back_inserter(held), [&](Count row) { return holds_row(shard, row); });
+  return held;
 }
 
 RunJob make_job(Scenario scenario, const std::string& device, Count steps, std::uint64_t seed, const Profile* profile) {
-  StepPlan plan = plan_step(scenario);
-  if (plan.sharded_state) {
-    throw InputError(
-        "a real run cannot shard the weights over the workers, as fsdp does; simulate it, or run it with "
-        "--set training.strategy=allreduce");
-  }
-  if (device != "replay" && !scenario.model->runnable()) {
-    throw InputError("the layers of " + quote(scenario.model->name()) +
-                     " are known only by their sizes or times, so no device can compute them; use --device replay");
-  }
-  std::vector<ComputeTimes> replay;
-  for (const WorkerGroup& group : scenario.cluster.workers) {
-    if (device != "replay") break;
-    replay.insert(replay.end(), group.count, compute_times(scenario, group, profile));
-    if (replay.back().basis == ComputeBasis::none) {
-      throw InputError("a replay needs compute times: name cluster.workers.gpu, time the layers, or give --profile");
-    }
-  }
-  return {std::move(scenario), std::move(plan), device, std::move(replay), steps, seed};
+  Program program = plan_step(PlanRequest(scenario, Detail::full));
+  return make_job(std::move(scenario), std::move(program), device, steps, seed, profile);
 }
 
-Bytes host_memory(const RunJob& job, int rank) {
-  const int server = rank - job.plan.workers;
+RunJob make_job(Scenario scenario, Program program, const std::string& device, Count steps, std::uint64_t seed,
+                const Profile* profile) {
+  verify(program, *scenario.rank_model);
+  std::vector<ComputeTimes> replay;
+  if (device == "replay") {
+    replay = replay_times(scenario, profile);
+  } else {
+    require_whole_replicas(program, device);
+    if (!scenario.model->runnable()) {
+      throw InputError("the layers of " + quote(scenario.model->name()) +
+                       " are known only by their sizes or times, so no device can compute them; use --device replay");
+    }
+  }
+  Routes routes(program);
+  return {std::move(scenario), std::move(program), std::move(routes), device, std::move(replay), steps, seed};
+}
+
+Bytes host_memory(const RunJob& job, int node) {
+  const int server = node - job.workers();
+  if (server < 0 && job.replayed()) return {};
   const int slots = state_slots(job.scenario.training.optimizer);
+  const bool sums_gradients = job.program.server_role.quorum > 1;
   double values = 0;
-  for (const Piece& piece : job.plan.pieces) {
-    const auto elements = static_cast<double>(piece.elements);
-    const bool dense = piece.sparse_rows == 0;
-    if (server < 0) values += elements * (1 + dense + (piece.server < 0 && job.device == "cpu" ? slots : 0));
-    if (server >= 0 && piece.server == server) values += elements * (1 + slots + (dense && job.plan.server.quorum > 1));
+  for (const ParameterShard& shard : job.program.shards) {
+    const auto elements = static_cast<double>(shard.elements);
+    const bool dense = !shard.sparse();
+    if (server < 0) values += elements * (1 + dense + (shard.server < 0 && job.device == "cpu" ? slots : 0));
+    if (server >= 0 && shard.server == server) values += elements * (1 + slots + (dense && sums_gradients));
   }
   return Bytes(values * sizeof(float));
 }

@@ -1,18 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "plan/compute_times.hpp"
-#include "plan/step_plan.hpp"
+#include "exec/node/routes.hpp"
+#include "scenario/compute_times.hpp"
 
 namespace scalecast {
 
-/// One real run, as every node knows it. Nodes are ranked: the workers, then the servers. Rank 0 is the chief.
+/// One real run, as every node knows it. Nodes are numbered: the workers, then the servers. Node 0 is the chief.
 struct RunJob {
   Scenario scenario;
-  StepPlan plan;
+  Program program;
+  Routes routes;                     ///< Of the program.
   std::string device = "cpu";        ///< "cpu", "cuda" or "replay".
   std::vector<ComputeTimes> replay;  ///< By worker: what it waits for instead of computing.
   Count steps = 1;                   ///< Of each worker.
@@ -21,26 +23,36 @@ struct RunJob {
   bool traced = false;       ///< The chief's holds for all.
   std::string weights_path;  ///< Where the chief saves the trained weights; empty for nowhere.
 
-  const Graph& model() const { return *scenario.model; }
-  int nodes() const { return plan.workers + plan.servers; }
+  /// What the program's operators and variables are indices into.
+  const Graph& model() const { return *scenario.rank_model; }
+  bool replayed() const { return device == "replay"; }
+  int workers() const { return program.worker_count(); }
+  int nodes() const { return workers() + program.server_count(); }
   /// "worker 0", "server 2"
-  std::string name(int rank) const;
+  std::string name(int node) const;
 
-  int devices(int worker) const { return scenario.cluster.group_of(worker).devices(); }
+  /// Of a worker whose ranks each hold the whole model.
   Count samples_per_step(int worker) const;
+
+  /// Sparse variables that live on servers.
+  std::vector<int> pulled_tables() const;
   /// The most rows of a sparse variable that one step of the worker can use.
   Count most_rows(int worker, int variable) const;
   Count row_width(int variable) const;
-
-  /// Equal for two nodes if they can train together.
-  std::string fingerprint() const;
+  bool holds_row(const ParameterShard& shard, Count row) const;
+  /// Those of `rows` that the shard holds, in their order.
+  std::vector<Count> rows_in(const ParameterShard& shard, std::span<const Count> rows) const;
 };
 
 /// Plans the scenario's step. Throws an InputError if the runtime cannot execute it on that device.
 /// `profile` is for a replay, and may be null.
 RunJob make_job(Scenario scenario, const std::string& device, Count steps, std::uint64_t seed, const Profile* profile);
 
-/// Host memory that the node needs for weights, gradients and optimizer state.
-Bytes host_memory(const RunJob& job, int rank);
+/// The same for a program that is already written, in full detail, for the scenario's machines and model.
+RunJob make_job(Scenario scenario, Program program, const std::string& device, Count steps, std::uint64_t seed,
+                const Profile* profile);
+
+/// Host memory that the node needs for weights, gradients and optimizer state. A replayed worker holds none.
+Bytes host_memory(const RunJob& job, int node);
 
 }  // namespace scalecast

@@ -94,24 +94,25 @@ int apply_launcher(const Environment& environment, int nodes, NodeFlags& flags) 
   return rank;
 }
 
-std::vector<Address> addresses(const StepPlan& plan, const NodeFlags& flags) {
+std::vector<Address> addresses(const Program& program, const NodeFlags& flags) {
   std::vector<Address> nodes = flags.workers;
   nodes.insert(nodes.end(), flags.servers.begin(), flags.servers.end());
   if (nodes.empty()) {
-    if (std::ssize(flags.hosts) != plan.workers + plan.servers) {
+    if (std::ssize(flags.hosts) != program.worker_count() + program.server_count()) {
       throw InputError(fmt::format("{} named, but the scenario has {}; give --workers and --servers, or --hosts",
                                    counted(std::ssize(flags.hosts), "host"),
-                                   counted(plan.workers + plan.servers, "node")));
+                                   counted(program.worker_count() + program.server_count(), "node")));
     }
     for (const std::string& host : flags.hosts) {
       nodes.push_back(parse_address(Address{host, flags.first_port + static_cast<int>(nodes.size())}.text()));
     }
-  } else if (std::ssize(flags.workers) != plan.workers || std::ssize(flags.servers) != plan.servers) {
+  } else if (std::ssize(flags.workers) != program.worker_count() ||
+             std::ssize(flags.servers) != program.server_count()) {
     throw InputError(fmt::format(
         "the addresses are of {} and {}, but the scenario has {} and {}; change it with --set cluster.workers.count=N "
         "and --set cluster.servers.count=N",
-        counted(std::ssize(flags.workers), "worker"), counted(std::ssize(flags.servers), "server"), plan.workers,
-        plan.servers));
+        counted(std::ssize(flags.workers), "worker"), counted(std::ssize(flags.servers), "server"),
+        program.worker_count(), program.server_count()));
   }
   std::set<std::string> seen;
   for (const Address& node : nodes) {
@@ -148,18 +149,19 @@ std::vector<std::string> slurm_hosts(const std::string& node_list, const std::st
   return hosts;
 }
 
-Membership find_membership(const StepPlan& plan, const NodeFlags& given, const Environment& environment) {
+Membership find_membership(const Program& program, const NodeFlags& given, const Environment& environment) {
   NodeFlags flags = given;
   if (flags.role.empty() && !environment("TF_CONFIG").empty()) apply_tf_config(environment("TF_CONFIG"), flags);
   Membership membership;
-  if (flags.role.empty()) membership.rank = apply_launcher(environment, plan.workers + plan.servers, flags);
-  membership.nodes = addresses(plan, flags);
+  if (flags.role.empty())
+    membership.rank = apply_launcher(environment, program.worker_count() + program.server_count(), flags);
+  membership.nodes = addresses(program, flags);
   if (!flags.role.empty()) {
     const bool server = flags.role == "server";
-    if (flags.index >= (server ? plan.servers : plan.workers)) {
+    if (flags.index >= (server ? program.server_count() : program.worker_count())) {
       throw InputError(fmt::format("the scenario has no {} {}", flags.role, flags.index));
     }
-    membership.rank = flags.index + (server ? plan.workers : 0);
+    membership.rank = flags.index + (server ? program.worker_count() : 0);
   }
   return membership;
 }

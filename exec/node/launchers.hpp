@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "exec/node/membership.hpp"
-#include "plan/step_plan.hpp"
+#include "plan/program.hpp"
 
 namespace scalecast {
 
@@ -22,8 +22,8 @@ struct NodeFlags {
 using Environment = std::function<std::string(const std::string&)>;
 
 /// The rank and addresses, from the flags, TF_CONFIG, an MPI launcher or Slurm, in that order. Throws an InputError if
-/// they are missing or do not fit the plan.
-Membership find_membership(const StepPlan& plan, const NodeFlags& flags, const Environment& environment);
+/// they are missing or do not fit the program.
+Membership find_membership(const Program& program, const NodeFlags& flags, const Environment& environment);
 
 /// The host of each task, from Slurm's "gpu[08-10],login" and "2(x3),1".
 std::vector<std::string> slurm_hosts(const std::string& node_list, const std::string& tasks_per_node);

@@ -45,7 +45,7 @@ Seconds update_time(const RunJob& job, Workers workers, Count step) {
     if (found != worker.steps.end() && found->step == step) ends.push_back(found->end);
   }
   std::ranges::sort(ends);
-  return ends.at((job.plan.servers > 0 ? job.plan.server.quorum : job.plan.workers) - 1);
+  return ends.at((job.program.servers.empty() ? job.workers() : job.program.server_role.quorum) - 1);
 }
 
 void measure_synchronous(const RunJob& job, Workers workers, Measurement& measured) {
@@ -55,21 +55,32 @@ void measure_synchronous(const RunJob& job, Workers workers, Measurement& measur
   measured.samples_per_second = static_cast<double>(job.scenario.global_batch()) / measured.step.value;
 }
 
-std::string task_name(const RunJob& job, const Task& task) {
-  const std::string kind = name_of(task.kind);
-  if (task.end_operator > task.first_operator && task.kind != TaskKind::accumulate) {
-    const int more = task.end_operator - task.first_operator - 1;
-    return kind + " " + job.model().operators()[task.first_operator].name + (more ? " +" + std::to_string(more) : "");
+/// What a trace says of a task after its kind.
+std::string task_details(const RunJob& job, int worker, const Task& task) {
+  if (const auto* compute = task.as<Compute>()) {
+    const auto [first, end] = compute->operators;
+    return " " + job.model().operators()[first].name + (end - first > 1 ? " +" + std::to_string(end - first - 1) : "");
   }
-  return task.pieces.empty() ? kind : kind + " " + show(job.plan.payload(task));
+  if (const auto* collective = task.as<Collective>()) return " " + show(collective->size);
+  if (const auto* send = task.as<Send>()) return " " + show(send->size);
+  if (const auto* receive = task.as<Receive>()) return " " + show(receive->size);
+  const ServerTransfer* transfer = task.server_transfer();
+  return transfer != nullptr ? " " + show(transfer->payload.total(job.program.ranks_on(worker))) : "";
+}
+
+std::string stream_name(const RunJob& job, const TaskRecord& record, const Task& task) {
+  if (record.node != record.worker)
+    return (task.as<Pull>() != nullptr ? "pull by " : "push from ") + job.name(record.worker);
+  const std::string& stream = job.program.classes[record.of_class].streams[task.stream];
+  return job.program.classes.size() == 1 ? stream : "stage " + std::to_string(record.of_class) + ": " + stream;
 }
 
 }  // namespace
 
 Measurement measure(const RunJob& job, const std::vector<NodeRecord>& records) {
-  const Workers workers = Workers(records).first(job.plan.workers);
+  const Workers workers = Workers(records).first(job.workers());
   Measurement measured{.warm_up_steps = job.steps < 2 ? 0 : std::max<Count>(1, job.steps / 5)};
-  if (job.plan.synchronous()) {
+  if (job.program.synchronous()) {
     measure_synchronous(job, workers, measured);
   } else {
     measure_asynchronous(job, workers, measured);
@@ -98,10 +109,11 @@ Measurement measure(const RunJob& job, const std::vector<NodeRecord>& records) {
 Trace trace_of(const RunJob& job, const std::vector<TaskRecord>& tasks) {
   Trace trace;
   for (const TaskRecord& record : tasks) {
-    const Task& task = job.plan.tasks.at(record.task);
-    const std::string served = (task.kind == TaskKind::pull ? "pull by " : "push from ") + job.name(record.worker);
-    trace.push_back({job.name(record.rank), record.rank == record.worker ? lane_name(task) : served,
-                     task_name(job, task), record.step, record.start, record.end});
+    const Task& task = job.program.classes.at(record.of_class).tasks.at(record.task);
+    if (record.worker < 0 || record.worker >= job.workers()) throw RunError("a node recorded a task of no worker");
+    trace.push_back({job.name(record.node), stream_name(job, record, task),
+                     kind_name(task.work) + task_details(job, record.worker, task), static_cast<int>(record.step),
+                     record.start, record.end});
   }
   return trace;
 }

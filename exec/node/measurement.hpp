@@ -24,7 +24,7 @@ struct RunResult {
   std::vector<TaskRecord> tasks;
 };
 
-/// `records` are by rank.
+/// `records` are by node.
 Measurement measure(const RunJob& job, const std::vector<NodeRecord>& records);
 
 Trace trace_of(const RunJob& job, const std::vector<TaskRecord>& tasks);

@@ -21,10 +21,10 @@ class Participant {
  public:
   Participant(const RunJob& job, const Membership& membership, Connections& connections)
       : job_(job), rank_(membership.rank), connections_(connections) {
-    if (rank_ < job.plan.workers) {
+    if (rank_ < job.workers()) {
       worker_.emplace(job, membership, connections);
     } else {
-      server_.emplace(job, rank_ - job.plan.workers, connections);
+      server_.emplace(job, rank_ - job.workers(), connections);
     }
   }
 
@@ -43,7 +43,7 @@ class Participant {
   }
 
   void follow(const std::function<void(Count)>& stepped) {
-    Wire& chief = connections_.to(0, control_lane);
+    Wire& chief = connections_.to(0, {Purpose::Kind::control});
     chief.put(char{});
     chief.flush();
     const auto start = chief.get<Start>();
@@ -52,15 +52,15 @@ class Participant {
     chief.put_list<TaskRecord>(record.tasks);
     chief.put(record.payload);
     chief.put(record.cpu);
-    for (int piece = 0; server_ && start.wants_weights != 0 && piece < std::ssize(job_.plan.pieces); ++piece) {
-      if (job_.plan.pieces[piece].server == rank_ - job_.plan.workers) chief.put_list(server_->weights(piece));
+    for (ShardId shard = 0; server_ && start.wants_weights != 0 && shard < std::ssize(job_.program.shards); ++shard) {
+      if (job_.program.shards[shard].server == rank_ - job_.workers()) chief.put_list(server_->weights(shard));
     }
     chief.flush();
     chief.get<char>();
   }
 
  private:
-  Wire& control(int rank) { return connections_.from(rank, control_lane); }
+  Wire& control(int rank) { return connections_.from(rank, {Purpose::Kind::control}); }
 
   template <class Value>
   void tell_all(const Value& value) {
@@ -86,7 +86,7 @@ class Participant {
     Wire& wire = control(rank);
     NodeRecord record{wire.get_list<StepRecord>(job_.steps), wire.get_list<TaskRecord>(TaskLog::limit),
                       wire.get<Bytes>(), wire.get<Seconds>()};
-    const Count least = rank >= job_.plan.workers ? 0 : job_.plan.synchronous() ? 1 : job_.steps;
+    const Count least = rank >= job_.workers() ? 0 : job_.program.synchronous() ? 1 : job_.steps;
     if (std::ssize(record.steps) < least) wire.reject("a record with steps missing");
     return record;
   }
@@ -94,10 +94,10 @@ class Participant {
   /// The trainable variables in their order, as raw fp32.
   void save_weights() {
     Replica& replica = worker_->replica();
-    for (const Piece& piece : job_.plan.pieces) {
-      if (piece.server < 0) continue;
-      const std::vector<float> values = control(job_.plan.workers + piece.server).get_list<float>(piece.elements);
-      std::ranges::copy(values, replica.weights(piece.variable).begin() + piece.first_element);
+    for (const ParameterShard& shard : job_.program.shards) {
+      if (shard.server < 0) continue;
+      const std::vector<float> values = control(job_.workers() + shard.server).get_list<float>(shard.elements);
+      std::ranges::copy(values, replica.weights(shard.variable).begin() + shard.first_element);
     }
     std::string bytes;
     for (int variable = 0; variable < std::ssize(job_.model().variables()); ++variable) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/progress.hpp"
-#include "model/operation.hpp"
+#include "plan/program.hpp"
 
 namespace scalecast {
 
@@ -17,9 +17,12 @@ struct StepRecord {
   double loss = std::numeric_limits<double>::quiet_NaN();
 };
 
-/// A task of a worker's plan, as that worker or the server that answered it saw it.
+/// A task that a worker ran, as that worker or the server that answered it saw it.
 struct TaskRecord {
-  int rank = 0, worker = 0, task = 0, step = 0;
+  int node = 0, worker = 0;
+  ClassId of_class = 0;
+  TaskId task = 0;
+  Count step = 0;
   Seconds start, end;
 };
 
@@ -27,7 +30,7 @@ struct TaskRecord {
 struct NodeRecord {
   std::vector<StepRecord> steps;
   std::vector<TaskRecord> tasks;
-  Bytes payload;  ///< A worker's, as StepPlan::payload_per_step counts it.
+  Bytes payload;  ///< A worker's, as payload_per_step counts it.
   Seconds cpu;
 };
 
@@ -36,14 +39,14 @@ class TaskLog {
  public:
   static constexpr size_t limit = 100'000;  ///< Later tasks are left out.
 
-  TaskLog(int rank, bool enabled) : rank_(rank), enabled_(enabled) {}
+  TaskLog(int node, bool enabled) : node_(node), enabled_(enabled) {}
 
   Seconds now() const { return steady_now() - origin_; }
 
   /// The task ends now.
-  void add(int worker, int task, Count step, Seconds start) {
+  void add(int worker, ClassId of_class, TaskId task, Count step, Seconds start) {
     if (!enabled_) return;
-    const TaskRecord record{rank_, worker, task, static_cast<int>(step), start, now()};
+    const TaskRecord record{node_, worker, of_class, task, step, start, now()};
     const std::lock_guard lock(mutex_);
     if (tasks_.size() < limit) tasks_.push_back(record);
   }
@@ -51,7 +54,7 @@ class TaskLog {
   std::vector<TaskRecord> take() { return std::move(tasks_); }
 
  private:
-  int rank_;
+  int node_;
   bool enabled_;
   Seconds origin_ = steady_now();
   std::mutex mutex_;

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <limits>
 #include <random>
 #include <thread>
 #include <utility>
@@ -12,110 +13,109 @@
 namespace scalecast {
 namespace {
 
-/// A sleep that ends late shortens the next ones, by this much at most.
-constexpr Seconds longest_debt(0.01);
+/// Samples a second that the machine's input pipeline makes.
+double input_rate(const Scenario& scenario, int machine) {
+  const Training& training = scenario.training;
+  double rate = training.input_rate.value_or(std::numeric_limits<double>::infinity());
+  if (training.input_rate_per_cpu)
+    rate = std::min(rate, *training.input_rate_per_cpu * scenario.cluster.group_of(machine).cpus);
+  return rate;
+}
 
-class Replay final : public Replica {
+class Replay final : public Backend {
  public:
-  Replay(const RunJob& job, int worker)
+  Replay(const RunJob& job, int place)
       : job_(job),
-        times_(job.replay.at(worker)),
-        devices_(job.devices(worker)),
-        batch_(job.scenario.training.batch_size * devices_),
-        random_(job.seed * job.plan.workers + worker),
-        variables_(job.model().variables().size()) {
-    ::prctl(PR_SET_TIMERSLACK, 1);
-    for (const Piece& piece : job.plan.pieces) {
-      Tensors& tensors = variables_[piece.variable];
-      tensors.sparse = piece.sparse_rows > 0;
-      const Count elements = job.model().variables()[piece.variable].elements();
-      if (piece.server >= 0) tensors.weights.resize(elements);
-      tensors.gradient.resize(tensors.sparse ? job.most_rows(worker, piece.variable) * job.row_width(piece.variable)
-                                             : elements);
-    }
+        local_(job.routes.places[place]),
+        times_(job.replay.at(local_.machine)),
+        input_rate_(input_rate(job.scenario, local_.machine)),
+        noise_(job.seed * job.routes.places.size() + place),
+        data_(~(job.seed * job.routes.places.size() + place)) {
+    ::prctl(PR_SET_TIMERSLACK, 1);  // The threads of the streams inherit it.
+    for (const int table : job.pulled_tables()) lookups_[table].resize(job.most_rows(local_.machine, table));
   }
 
-  void load_batch(Count first_sample, bool starts_step) override {
-    std::mt19937_64 data(job_.seed + first_sample);
-    for (size_t i = 0; i < variables_.size(); ++i) {
-      Tensors& tensors = variables_[i];
-      if (!tensors.sparse) continue;
-      const Variable& table = job_.model().variables()[i];
-      tensors.lookups.resize(batch_ * table.sparse_lookups);
-      std::ranges::generate(tensors.lookups, [&] { return static_cast<Count>(data() % table.rows()); });
-      if (starts_step) tensors.ids.clear();
-      tensors.ids.insert(tensors.ids.end(), tensors.lookups.begin(), tensors.lookups.end());
-    }
-    if (starts_step) draw_luck();
-    batch_awaited_ = true;
-  }
-
-  void forward(int first, int end) override {
-    if (std::exchange(batch_awaited_, false)) await_batch();
-    spend(times_.range(Pass::forward, first, end) * slowdown_ + std::exchange(delay_, Seconds()));
-  }
-  void backward(int first, int end) override { spend(times_.range(Pass::backward, first, end) * slowdown_); }
-  double loss() override { return std::numeric_limits<double>::quiet_NaN(); }
-
-  std::span<float> weights(int variable) override { return variables_[variable].weights; }
-  void weights_changed(int /*variable*/, Count /*first_element*/, Count /*elements*/) override {}
-  std::span<const Count> lookups(int variable) override { return variables_[variable].lookups; }
-  std::span<float> gradient(int variable) override { return variables_[variable].gradient; }
-  SparseRows sparse_gradient(int variable) override {
-    return {variables_[variable].ids, variables_[variable].gradient};
-  }
-
-  void update(int variable, float /*scale*/) override {
-    spend(times_.update * (static_cast<double>(job_.model().variables()[variable].elements()) / parameters_));
-  }
-  void update(int variable, SparseRows /*rows*/, float scale) override { update(variable, scale); }
-
- private:
-  struct Tensors {
-    bool sparse = false;
-    std::vector<float> weights, gradient;
-    std::vector<Count> lookups, ids;  ///< Of the batch, and of the step so far.
-  };
-
-  /// A machine is as slow as the slowest of its devices.
-  void draw_luck() {
-    const Training& training = job_.scenario.training;
-    slowdown_ = 0;
-    for (int device = 0; device < devices_; ++device) {
-      slowdown_ = std::max(slowdown_, 1 + training.jitter.value_or(0) * std::normal_distribution()(random_));
-      if (std::bernoulli_distribution(training.stragglers.probability)(random_)) delay_ = training.stragglers.delay;
+  void begin_step(Count /*step*/) override {
+    draw_slowness();
+    for (auto& [table, rows] : lookups_) {
+      const Count height = job_.model().variables()[table].rows();
+      for (Count& row : rows) row = static_cast<Count>(data_() % height);
     }
   }
 
   /// The input pipeline makes the next batch while this one is used.
-  void await_batch() {
-    const std::optional<double>& rate = job_.scenario.training.input_rate;
-    if (!rate) return;
+  void input(const Input& input) override {
     const Seconds now = steady_now();
     if (batch_ready_ > now) spend(batch_ready_ - now);
-    batch_ready_ = std::max(batch_ready_, now) + Seconds(static_cast<double>(batch_) / *rate);
+    batch_ready_ = std::max(batch_ready_, now) + Seconds(input.samples * local_.ranks.count / input_rate_);
   }
+
+  void compute(const Compute& compute) override { run_operators(time_of(compute)); }
+
+  void accumulate(const Accumulate& accumulate) override {
+    const OperatorRange all = job_.program.classes[local_.of_class].operators;
+    run_operators((time_of({Pass::forward, all}) + time_of({Pass::backward, all})) * accumulate.micro_batches);
+  }
+
+  void update(const Update& update) override { spend(times_.update * update.share); }
+  double loss() override { return std::numeric_limits<double>::quiet_NaN(); }
+
+  void exchange(const Collective& collective, Communicator& communicator) override { communicator.replay(collective); }
+
+  std::span<const Count> lookups(int variable) override { return lookups_.at(variable); }
+
+  void get_weights(const ParameterShard& shard, std::span<const Count> rows, Wire& server) override {
+    server.skip(value_bytes(shard, rows));
+  }
+
+  void put_gradient(const ParameterShard& shard, std::vector<Count>& rows, Wire& server) override {
+    if (shard.sparse()) {
+      rows = job_.rows_in(shard, lookups(shard.variable));
+      server.put_ids(rows);
+    }
+    server.put_zeros(value_bytes(shard, rows));
+  }
+
+ private:
+  Seconds time_of(const Compute& compute) const {
+    return times_.range(compute.pass, compute.operators.first, compute.operators.end);
+  }
+
+  size_t value_bytes(const ParameterShard& shard, std::span<const Count> rows) const {
+    const Count values = shard.sparse() ? std::ssize(rows) * job_.row_width(shard.variable) : shard.elements;
+    return static_cast<size_t>(values) * element_bytes(job_.program.wire_precision);
+  }
+
+  /// Ranks that step together are as slow as the slowest of them.
+  void draw_slowness() {
+    const Training& training = job_.scenario.training;
+    slowdown_ = 0;
+    for (int rank = 0; rank < local_.ranks.count; ++rank) {
+      slowdown_ = std::max(slowdown_, 1 + training.jitter.value_or(0) * std::normal_distribution()(noise_));
+      if (std::bernoulli_distribution(training.stragglers.probability)(noise_)) delay_ = training.stragglers.delay;
+    }
+  }
+
+  void run_operators(Seconds usual) { spend(std::exchange(delay_, Seconds()) + usual * slowdown_); }
 
   void spend(Seconds work) {
     const Seconds due = steady_now() + work - debt_;
     if (work > debt_) std::this_thread::sleep_for(std::chrono::duration<double>((work - debt_).value));
-    debt_ = std::min(steady_now() - due, longest_debt);
+    debt_ = std::min(steady_now() - due, longest_sleep_debt);
   }
 
   const RunJob& job_;
+  const LocalRanks& local_;
   const ComputeTimes& times_;
-  int devices_;
-  Count batch_;
-  double parameters_ = static_cast<double>(job_.model().trainable_parameters());
-  std::mt19937_64 random_;
-  std::vector<Tensors> variables_;
+  double input_rate_;
+  std::mt19937_64 noise_, data_;
+  std::map<int, std::vector<Count>> lookups_;  ///< Of the step, by table.
   double slowdown_ = 1;
-  bool batch_awaited_ = false;
   Seconds delay_, debt_, batch_ready_;
 };
 
 }  // namespace
 
-std::unique_ptr<Replica> make_replay(const RunJob& job, int worker) { return std::make_unique<Replay>(job, worker); }
+std::unique_ptr<Backend> make_replay(const RunJob& job, int place) { return std::make_unique<Replay>(job, place); }
 
 }  // namespace scalecast

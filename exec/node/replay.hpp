@@ -1,12 +1,16 @@
 #pragma once
 
-#include "exec/node/job.hpp"
-#include "exec/replica.hpp"
+#include <memory>
+
+#include "exec/node/backend.hpp"
 
 namespace scalecast {
 
-/// A device that sleeps for the job's replay times, with the scenario's jitter, stragglers and input rate. Its tensors
-/// are real memory full of zeros, it looks up uniformly random rows, and its loss is NaN.
-std::unique_ptr<Replica> make_replay(const RunJob& job, int worker);
+/// A sleep that ends late shortens the next ones, by this much at most.
+inline constexpr Seconds longest_sleep_debt(0.01);
+
+/// Sleeps for the job's replay times, with the scenario's jitter, stragglers and input rate. It holds no tensors: it
+/// sends zeros, drops what it receives, and looks up uniformly random rows. `place` is an index into the job's Routes.
+std::unique_ptr<Backend> make_replay(const RunJob& job, int place);
 
 }  // namespace scalecast

@@ -1,17 +1,17 @@
 #pragma once
 
-// What a worker's lane says to its server:
-//   pull  Request, then the ids for each sparse piece   ->  the step to work on, then each piece's values
-//   push  Request, then each piece's ids if sparse, and its values  ->  the same step, as the acknowledgement
+// What a worker's stream says to its server:
+//   pull  Request, then the ids for each sparse shard   ->  the step to work on, then each shard's values
+//   push  Request, then each shard's ids if sparse, and its values  ->  the same step, as the acknowledgement
 
 #include "model/operation.hpp"
 
 namespace scalecast {
 
 struct Request {
-  static constexpr Count finished = -1;  ///< In place of a task: the lane has no more.
+  static constexpr Count finished = -1;  ///< In place of a task: the stream has no more.
 
-  Count task = finished;  ///< Its place in the plan.
+  Count task = finished;  ///< Its place in the program.
   Count step = 0;
 };
 

@@ -9,7 +9,8 @@
 
 namespace scalecast {
 
-/// Holds one server's pieces and answers the workers as the plan's ServerRole says, with a thread for each lane.
+/// Holds one server's shards and answers the workers as the program's ServerRole says, with a thread for each of
+/// their streams.
 /// As in TensorFlow, updates exclude each other but not pulls, so an asynchronous pull may see half of one.
 class ServerNode {
  public:
@@ -18,11 +19,11 @@ class ServerNode {
   /// Returns when every worker has finished.
   void serve(TaskLog& log);
 
-  /// Of a piece that this server holds.
-  std::span<const float> weights(int piece) const { return held_[piece].weights; }
+  /// Of a shard that this server holds.
+  std::span<const float> weights(ShardId shard) const { return held_[shard].weights; }
 
  private:
-  /// Part of a dense piece, small enough to be applied from the cache while the rest arrives; or a whole sparse piece.
+  /// Part of a dense shard, small enough to be applied from the cache while the rest arrives; or a whole sparse shard.
   struct Block {
     Block(std::span<float> part, const Training& training);
 
@@ -40,17 +41,19 @@ class ServerNode {
     std::deque<Block> blocks;
   };
 
-  void serve_lane(int worker, int lane, Wire& wire, TaskLog& log);
-  Count hold_pull(const Task& task, Count step);
-  void send_weights(const Task& task, const std::vector<std::vector<Count>>& rows, Wire& wire) const;
-  void receive_gradients(int worker, const Task& task, Count step, Wire& wire, std::vector<float>& scratch);
-  void add(const Piece& piece, Block& block, Count step, SparseRows gradient);
-  std::vector<Count> get_rows(int worker, const Piece& piece, Wire& wire) const;
+  void serve_stream(int worker, StreamId stream, Wire& wire, TaskLog& log);
+  Count hold_pull(const ServerTransfer& transfer, Count step);
+  void send_weights(const ServerTransfer& transfer, const std::vector<std::vector<Count>>& rows, Wire& wire) const;
+  void receive_gradients(int worker, const ServerTransfer& transfer, Count step, Wire& wire,
+                         std::vector<float>& scratch);
+  void add(const ParameterShard& shard, Block& block, Count step, SparseRows gradient);
+  std::vector<Count> get_rows(int worker, const ParameterShard& shard, Wire& wire) const;
 
   const RunJob& job_;
   int index_;
+  const std::vector<Task>& tasks_;  ///< A program with servers has one class.
   Connections& connections_;
-  std::vector<Held> held_;  ///< By piece; empty for those of other servers.
+  std::vector<Held> held_;  ///< By shard; empty for those of other servers.
   int pushes_per_step_ = 0;
 
   std::mutex mutex_;

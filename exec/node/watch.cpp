@@ -44,6 +44,14 @@ void Watch::guard(const std::function<void()>& work) {
   }
 }
 
+void Watch::in_parallel(size_t count, const std::function<void(size_t)>& work) {
+  std::vector<std::jthread> threads;
+  guard([&] {
+    for (size_t i = 1; i < count; ++i) threads.emplace_back([this, &work, i] { guard([&] { work(i); }); });
+    if (count > 0) work(0);
+  });
+}
+
 void Watch::leave() {
   std::unique_lock lock(mutex_);
   leaving_ = true;

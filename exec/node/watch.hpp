@@ -25,6 +25,10 @@ class Watch {
   /// Runs `work`; an exception from it fails the run. Every thread of a node runs inside one.
   void guard(const std::function<void()>& work);
 
+  /// Runs `work` for all numbers below `count` at once, each inside a guard: 0 on the caller's thread, and the others
+  /// on their own. Returns when all are done.
+  void in_parallel(size_t count, const std::function<void(size_t)>& work);
+
   /// Returns when every peer has finished too. From this call on, losing one is no failure.
   void leave();
 

@@ -1,242 +1,168 @@
 #include "exec/node/worker.hpp"
 
 #include <algorithm>
-#include <utility>
+#include <deque>
 
-#include "exec/node/lanes.hpp"
 #include "exec/node/replay.hpp"
 #include "exec/node/request.hpp"
+#include "exec/node/stream_runner.hpp"
 
 namespace scalecast {
 
 WorkerNode::WorkerNode(const RunJob& job, const Membership& membership, Connections& connections)
-    : job_(job), rank_(membership.rank), connections_(connections), variables_(job.model().variables().size()) {
-  const Training& training = job.scenario.training;
-  replica_ = job.device == "replay"
-                 ? make_replay(job, rank_)
-                 : make_replica(job.model(), training,
-                                {job.device, training.threads, membership.first_gpu, job.devices(rank_), job.seed});
-  for (int worker = 0; worker < job.plan.workers; ++worker) {
-    if (worker == rank_) devices_before_ = all_devices_;
-    all_devices_ += job.devices(worker);
+    : job_(job), machine_(membership.rank), connections_(connections) {
+  for (int index = 0; index < std::ssize(job.routes.places); ++index) {
+    if (job.routes.places[index].machine != machine_) continue;
+    places_.push_back(connect_place(index));
+    places_.back().backend =
+        job.replayed() ? make_replay(job, index) : std::make_unique<Trainer>(job, machine_, membership.first_gpu);
   }
-  for (const Task& task : job.plan.tasks) {
-    if (task.server >= 0) to_servers_[task.lane] = &connections.to(job.plan.workers + task.server, task.lane);
-    const bool collective = task.kind == TaskKind::all_reduce || task.kind == TaskKind::all_gather;
-    if (collective && job.plan.workers > 1) rings_.try_emplace(task.lane, job, rank_, task.lane, connections);
+}
+
+WorkerNode::Place WorkerNode::connect_place(int index) {
+  const Routes& routes = job_.routes;
+  Place place{routes.places[index].of_class};
+  // The places of a machine share these.
+  const auto shared = [&](auto& made, int key) {
+    return &made.try_emplace(key, job_, key, machine_, connections_).first->second;
+  };
+  for (int i = 0; i < std::ssize(routes.groups); ++i) {
+    const MachineGroup& group = routes.groups[i];
+    if (std::ranges::count(group.places, index) > 0)
+      place.communicators[group.group].push_back(shared(communicators_, i));
   }
-  for (const Piece& piece : job.plan.pieces) {
-    if (piece.sparse_rows > 0 && piece.server >= 0 && piece.first_element == 0)
-      pulled_tables_.push_back(piece.variable);
+  for (int i = 0; i < std::ssize(routes.messages); ++i) {
+    const PlacedMessage& ends = routes.messages[i];
+    if (ends.from == index) place.channels_to[routes.places[ends.to].of_class].push_back(shared(channels_, i));
+    if (ends.to == index) place.channels_from[routes.places[ends.from].of_class].push_back(shared(channels_, i));
   }
+  return place;
 }
 
 NodeRecord WorkerNode::train(TaskLog& log, const std::function<void(Count)>& stepped) {
   NodeRecord record;
-  Lanes lanes(job_.plan, connections_.watch(), [&](int index) {
-    const Seconds start = log.now();
-    perform(job_.plan.tasks[index], index);
-    log.add(rank_, index, step_, start);
-  });
-  connections_.watch().guard([&] {
+  Watch& watch = connections_.watch();
+  std::deque<StreamRunner> runners;
+  watch.guard([&] {
+    for (Place& place : places_) {
+      runners.emplace_back(job_.program.classes[place.of_class], watch, [this, &log, &place](TaskId task) {
+        const Seconds start = log.now();
+        perform(place, task);
+        log.add(machine_, place.of_class, task, step_, start);
+      });
+    }
     for (; step_ < job_.steps; ++step_) {
-      begin_step();
-      lanes.run_step();
-      record.steps.push_back({step_, log.now(), replica_->loss()});
+      watch.in_parallel(places_.size(), [&](size_t i) {
+        places_[i].backend->begin_step(step_);
+        runners[i].run_step();
+      });
+      record.steps.push_back({step_, log.now(), places_[0].backend->loss()});
+      await_other_stages();
       stepped(step_ + 1);
       if (step_ == 0) spread_out(record.steps[0].end);
     }
   });
-  record.payload = finish_lanes();
+  record.payload = finish();
   return record;
+}
+
+template <class Part, class Use>
+void WorkerNode::use_all(const std::vector<Part*>& parts, Use use) {
+  connections_.watch().in_parallel(parts.size(), [&](size_t i) { use(*parts[i]); });
+}
+
+void WorkerNode::perform(Place& place, TaskId index) {
+  const Task& task = job_.program.classes[place.of_class].tasks[index];
+  Backend& backend = *place.backend;
+  const Overloaded meanings{
+      [](const Dispatch&) {},  // Workers of this runtime pace themselves.
+      [&](const Input& input) { backend.input(input); },
+      [&](const Compute& compute) { backend.compute(compute); },
+      [&](const Accumulate& accumulate) { backend.accumulate(accumulate); },
+      [&](const Update& update) { backend.update(update); },
+      [&](const Collective& collective) {
+        use_all(place.communicators.at(collective.group), [&](Communicator& communicator) {
+          communicator.meet([&] { backend.exchange(collective, communicator); });
+        });
+      },
+      [&](const Send& send) {
+        use_all(place.channels_to.at(send.to), [&](Channel& channel) { channel.send(send.size); });
+      },
+      [&](const Receive& receive) {
+        use_all(place.channels_from.at(receive.from), [&](Channel& channel) { channel.receive(receive.size); });
+      },
+      [&](const Pull& weights) { pull(backend, weights, request(task, index)); },
+      [&](const Push& gradients) { push(backend, gradients, request(task, index)); }};
+  std::visit(meanings, task.work);
+}
+
+/// Begins a pull or a push, and returns the connection for the rest of it.
+Wire& WorkerNode::request(const Task& task, TaskId index) {
+  Wire& server = connections_.to(job_.workers() + task.server_transfer()->server, {Purpose::Kind::server, task.stream});
+  server.put(Request{index, step_});
+  return server;
+}
+
+void WorkerNode::pull(Backend& backend, const Pull& pull, Wire& server) {
+  const std::vector<ParameterShard>& shards = job_.program.shards;
+  std::vector<std::vector<Count>> rows(pull.shards.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const ParameterShard& shard = shards[pull.shards[i]];
+    if (!shard.sparse()) continue;
+    rows[i] = job_.rows_in(shard, backend.lookups(shard.variable));
+    server.put_ids(rows[i]);
+  }
+  server.flush();
+
+  const auto current = server.get<Count>();
+  if (current > job_.steps) server.reject("a step beyond the last");
+  for (Count known = step_; known < current && !step_.compare_exchange_weak(known, current);) continue;
+  for (size_t i = 0; i < rows.size(); ++i) backend.get_weights(shards[pull.shards[i]], rows[i], server);
+}
+
+void WorkerNode::push(Backend& backend, const Push& push, Wire& server) {
+  std::vector<std::vector<Count>> rows(push.shards.size());
+  for (size_t i = 0; i < rows.size(); ++i) backend.put_gradient(job_.program.shards[push.shards[i]], rows[i], server);
+  server.flush();
+  server.get<Count>();
+}
+
+/// A step ends when all machines have finished it. The ranks of one class are held together by their exchange of
+/// gradients, but nothing in the program keeps a first stage from starting anew while a later one still works.
+void WorkerNode::await_other_stages() {
+  if (job_.program.classes.size() == 1) return;
+  const Purpose control{Purpose::Kind::control};
+  const auto signal = [](Wire& wire) {
+    wire.put(char{});
+    wire.flush();
+  };
+  if (machine_ == 0) {
+    for (int worker = 1; worker < job_.workers(); ++worker) connections_.from(worker, control).get<char>();
+    for (int worker = 1; worker < job_.workers(); ++worker) signal(connections_.from(worker, control));
+  } else {
+    signal(connections_.to(0, control));
+    connections_.to(0, control).get<char>();
+  }
 }
 
 /// Asynchronous workers that start together pull and push together, which those of a long job have no reason to. So
 /// they are spread over a step during the warm-up.
 void WorkerNode::spread_out(Seconds step) const {
-  if (job_.plan.synchronous() || job_.steps < 5) return;
-  std::this_thread::sleep_for(std::chrono::duration<double>(step.value * rank_ / job_.plan.workers));
+  if (job_.program.synchronous() || job_.steps < 5) return;
+  std::this_thread::sleep_for(std::chrono::duration<double>(step.value * machine_ / job_.workers()));
 }
 
-void WorkerNode::begin_step() {
-  data_step_ = step_;
-  micro_step_ = 0;
-  for (Exchange& variable : variables_) {
-    variable.lookups.clear();
-    variable.dense.reset();
-    variable.sparse.reset();
-    variable.gathered.reset();
-    variable.summed = variable.updated = false;
-  }
-  // One pull fetches the rows of all micro-steps. Going backwards leaves the first one's batch loaded.
-  first_batch_loaded_ = !pulled_tables_.empty();
-  for (int micro_step = job_.scenario.training.accumulation - 1; first_batch_loaded_ && micro_step >= 0; --micro_step) {
-    load_batch(micro_step);
-    for (const int table : pulled_tables_) {
-      const std::span<const Count> rows = replica_->lookups(table);
-      variables_[table].lookups.insert(variables_[table].lookups.end(), rows.begin(), rows.end());
-    }
-  }
-}
-
-void WorkerNode::perform(const Task& task, int index) {
-  const int operators = static_cast<int>(job_.model().operators().size());
-  switch (task.kind) {
-    case TaskKind::dispatch: return;  // Workers of this runtime pace themselves.
-    case TaskKind::input: return next_batch();
-    case TaskKind::forward: return replica_->forward(task.first_operator, task.end_operator);
-    case TaskKind::backward: return replica_->backward(task.first_operator, task.end_operator);
-    case TaskKind::accumulate:
-      for (int i = 0; i < task.repeats; ++i) {
-        next_batch();
-        replica_->forward(0, operators);
-        replica_->backward(0, operators);
-      }
-      return;
-    case TaskKind::pull: return pull(task, index);
-    case TaskKind::push: return push(task, index);
-    case TaskKind::all_reduce: return all_reduce(task);
-    case TaskKind::all_gather: return all_gather(task);
-    case TaskKind::update: return update(task);
-    case TaskKind::reduce_scatter: throw std::logic_error("make_job lets no plan with sharded state through");
-  }
-}
-
-void WorkerNode::load_batch(int micro_step) {
-  const Training& training = job_.scenario.training;
-  const Count batches_before = (data_step_ * training.accumulation + micro_step) * all_devices_ + devices_before_;
-  replica_->load_batch(batches_before * training.batch_size, micro_step == 0);
-}
-
-void WorkerNode::next_batch() {
-  if (micro_step_ > 0 || !first_batch_loaded_) load_batch(micro_step_);
-  ++micro_step_;
-}
-
-bool WorkerNode::holds_row(const Piece& piece, Count row) const {
-  const Count element = row * job_.row_width(piece.variable);
-  return element >= piece.first_element && element < piece.first_element + piece.elements;
-}
-
-void WorkerNode::pull(const Task& task, int index) {
-  Wire& wire = *to_servers_.at(task.lane);
-  wire.put(Request{index, step_});
-  std::vector<std::vector<Count>> rows(task.pieces.size());
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Piece& piece = job_.plan.pieces[task.pieces[i]];
-    if (piece.sparse_rows == 0) continue;
-    std::ranges::copy_if(variables_[piece.variable].lookups, std::back_inserter(rows[i]),
-                         [&](Count row) { return holds_row(piece, row); });
-    wire.put_ids(rows[i]);
-  }
-  wire.flush();
-
-  const auto current = wire.get<Count>();
-  if (current > job_.steps) wire.reject("a step beyond the last");
-  for (Count known = step_; known < current && !step_.compare_exchange_weak(known, current);) continue;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Piece& piece = job_.plan.pieces[task.pieces[i]];
-    const std::span<float> weights = replica_->weights(piece.variable);
-    if (piece.sparse_rows == 0) {
-      wire.get_values(weights.subspan(piece.first_element, piece.elements));
-      replica_->weights_changed(piece.variable, piece.first_element, piece.elements);
-      continue;
-    }
-    const Count width = job_.row_width(piece.variable);
-    for (const Count row : rows[i]) wire.get_values(weights.subspan(row * width, width));
-    if (job_.device != "replay") upload_rows(piece.variable, std::move(rows[i]));
-  }
-}
-
-/// Rows that lie close together go in one copy, since starting a copy costs as much as moving the gap.
-void WorkerNode::upload_rows(int variable, std::vector<Count> rows) {
-  constexpr Count widest_gap = 16 * 1024;
-  const Count width = job_.row_width(variable);
-  std::ranges::sort(rows);
-  for (size_t first = 0, last = 0; first < rows.size(); first = ++last) {
-    while (last + 1 < rows.size() && (rows[last + 1] - rows[last] - 1) * width <= widest_gap) ++last;
-    replica_->weights_changed(variable, rows[first] * width, (rows[last] - rows[first] + 1) * width);
-  }
-}
-
-void WorkerNode::push(const Task& task, int index) {
-  Wire& wire = *to_servers_.at(task.lane);
-  wire.put(Request{index, step_});
-  std::vector<std::vector<Count>> rows(task.pieces.size());
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Piece& piece = job_.plan.pieces[task.pieces[i]];
-    if (piece.sparse_rows == 0) {
-      wire.put_values(dense_gradient(piece));
-      continue;
-    }
-    const SparseRows gradient = sparse_gradient(piece.variable);
-    const Count width = job_.row_width(piece.variable);
-    std::ranges::copy_if(gradient.ids, std::back_inserter(rows[i]), [&](Count row) { return holds_row(piece, row); });
-    wire.put_ids(rows[i]);
-    for (size_t k = 0; k < gradient.ids.size(); ++k) {
-      if (holds_row(piece, gradient.ids[k])) wire.put_values(gradient.values.subspan(k * width, width));
-    }
-  }
-  wire.flush();
-  wire.get<Count>();
-}
-
-void WorkerNode::all_reduce(const Task& task) {
-  if (rings_.empty()) return;
-  std::vector<std::span<float>> tensors;
-  for (const int index : task.pieces) {
-    tensors.push_back(dense_gradient(job_.plan.pieces[index]));
-    variables_[job_.plan.pieces[index].variable].summed = true;
-  }
-  rings_.at(task.lane).sum(tensors);
-}
-
-void WorkerNode::all_gather(const Task& task) {
-  if (rings_.empty()) return;
-  for (const int index : task.pieces) {
-    const int table = job_.plan.pieces[index].variable;
-    variables_[table].gathered = rings_.at(task.lane).gather(table, sparse_gradient(table));
-    variables_[table].summed = true;
-  }
-}
-
-void WorkerNode::update(const Task& task) {
-  for (const int index : task.pieces) {
-    const int variable = job_.plan.pieces[index].variable;
-    Exchange& state = variables_[variable];
-    if (std::exchange(state.updated, true)) continue;
-    const int gradients = job_.scenario.training.accumulation * (state.summed ? job_.plan.workers : 1);
-    if (state.gathered) {
-      replica_->update(variable, state.gathered->view(), 1.0F / static_cast<float>(gradients));
-    } else {
-      replica_->update(variable, 1.0F / static_cast<float>(gradients));
-    }
-  }
-  replica_->finish();
-}
-
-std::span<float> WorkerNode::dense_gradient(const Piece& piece) {
-  Exchange& state = variables_[piece.variable];
-  const std::lock_guard lock(state.mutex);
-  if (!state.dense) state.dense = replica_->gradient(piece.variable);
-  return state.dense->subspan(piece.first_element, piece.elements);
-}
-
-SparseRows WorkerNode::sparse_gradient(int variable) {
-  Exchange& state = variables_[variable];
-  const std::lock_guard lock(state.mutex);
-  if (!state.sparse) state.sparse = replica_->sparse_gradient(variable);
-  return *state.sparse;
-}
-
-Bytes WorkerNode::finish_lanes() {
+/// Releases the servers, and returns the payload of the run. A worker dials for all that it sends, and only servers
+/// answer with tensors.
+Bytes WorkerNode::finish() {
   Bytes payload;
-  for (const auto& [lane, wire] : to_servers_) {
-    wire->put(Request{});
-    wire->flush();
-    payload += wire->sent() + wire->received();
+  for (auto& [route, wire] : connections_.dialled()) {
+    if (route.purpose.kind == Purpose::Kind::server) {
+      wire.put(Request{});
+      wire.flush();
+    }
+    payload += wire.sent() + wire.received();
   }
-  for (const auto& [lane, ring] : rings_) payload += connections_.to((rank_ + 1) % job_.plan.workers, lane).sent();
   return payload;
 }
 

@@ -2,14 +2,13 @@
 
 #include <atomic>
 
-#include "exec/node/connections.hpp"
+#include "exec/node/channel.hpp"
 #include "exec/node/record.hpp"
-#include "exec/node/ring.hpp"
-#include "exec/replica.hpp"
+#include "exec/node/trainer.hpp"
 
 namespace scalecast {
 
-/// Gives each kind of task its meaning on one worker's replica.
+/// One machine that trains. It executes the tasks of every class that has ranks on it.
 class WorkerNode {
  public:
   WorkerNode(const RunJob& job, const Membership& membership, Connections& connections);
@@ -17,49 +16,37 @@ class WorkerNode {
   /// Runs the job's steps. `stepped` hears how many are done.
   NodeRecord train(TaskLog& log, const std::function<void(Count)>& stepped);
 
-  Replica& replica() { return *replica_; }
+  /// A replay has none.
+  Replica& replica() { return dynamic_cast<Trainer&>(*places_[0].backend).replica(); }
 
  private:
-  /// What the tasks of one step know of a variable.
-  struct Exchange {
-    std::vector<Count> lookups;
-    std::mutex mutex;  ///< Several lanes may ask for the gradient, and each request could copy it from a GPU.
-    std::optional<std::span<float>> dense;
-    std::optional<SparseRows> sparse;
-    std::optional<OwnedRows> gathered;
-    bool summed = false, updated = false;
+  /// The ranks of one class on this machine. They need several communicators for one group, or several channels to
+  /// one class, when their peers are not all in the same places.
+  struct Place {
+    ClassId of_class = 0;
+    std::unique_ptr<Backend> backend;
+    std::map<GroupId, std::vector<Communicator*>> communicators;
+    std::map<ClassId, std::vector<Channel*>> channels_to, channels_from;
   };
 
+  Place connect_place(int index);
+  void perform(Place& place, TaskId index);
+  template <class Part, class Use>
+  void use_all(const std::vector<Part*>& parts, Use use);
+  Wire& request(const Task& task, TaskId index);
+  void pull(Backend& backend, const Pull& pull, Wire& server);
+  void push(Backend& backend, const Push& push, Wire& server);
+  void await_other_stages();
   void spread_out(Seconds step) const;
-  void begin_step();
-  void perform(const Task& task, int index);
-  void load_batch(int micro_step);
-  void next_batch();
-  void pull(const Task& task, int index);
-  void upload_rows(int variable, std::vector<Count> rows);
-  void push(const Task& task, int index);
-  void all_reduce(const Task& task);
-  void all_gather(const Task& task);
-  void update(const Task& task);
-  std::span<float> dense_gradient(const Piece& piece);
-  SparseRows sparse_gradient(int variable);
-  bool holds_row(const Piece& piece, Count row) const;
-  Bytes finish_lanes();
+  Bytes finish();
 
   const RunJob& job_;
-  int rank_;
+  int machine_;
   Connections& connections_;
-  std::unique_ptr<Replica> replica_;
-  Count devices_before_ = 0, all_devices_ = 0;
-  std::map<int, Ring> rings_;        ///< By lane.
-  std::map<int, Wire*> to_servers_;  ///< By lane.
-  std::vector<int> pulled_tables_;   ///< Sparse variables that live on servers.
-  std::vector<Exchange> variables_;
-
+  std::map<int, Communicator> communicators_;  ///< By their index in the job's Routes, as are the channels.
+  std::map<int, Channel> channels_;
+  std::vector<Place> places_;
   std::atomic<Count> step_ = 0;  ///< A pull may move it on.
-  Count data_step_ = 0;
-  int micro_step_ = 0;
-  bool first_batch_loaded_ = false;
 };
 
 }  // namespace scalecast

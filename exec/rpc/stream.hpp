@@ -21,7 +21,7 @@ using ByteSpan = std::span<const std::byte>;
 
 /// gRPC refuses a longer message before it stores it.
 inline constexpr size_t message_limit = 1 << 20;
-inline constexpr int protocol_version = 1;
+inline constexpr int protocol_version = 2;
 
 class ConnectionLost : public RunError {
  public:

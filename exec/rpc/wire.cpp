@@ -36,6 +36,12 @@ void Wire::put_ids(std::span<const Count> ids) {
   put_list(ids);
 }
 
+void Wire::put_zeros(size_t bytes) {
+  static const std::vector<std::byte> zeros(message_limit);
+  sent_ += Bytes(static_cast<double>(bytes));
+  for (size_t at = 0; at < bytes; at += zeros.size()) lend(std::span(zeros).first(std::min(zeros.size(), bytes - at)));
+}
+
 void Wire::flush() {
   if (outgoing_size_ > 0) stream_->send(outgoing_);
   outgoing_.clear();
@@ -92,23 +98,32 @@ std::vector<Count> Wire::get_ids(size_t limit, Count first, Count end) {
   return ids;
 }
 
+void Wire::skip(size_t bytes) {
+  received_ += Bytes(static_cast<double>(bytes));
+  while (bytes > 0) bytes -= next_bytes(bytes).size();
+}
+
 void Wire::take(std::span<std::byte> out) {
   while (!out.empty()) {
-    if (next_part_ == incoming_.parts.size()) {
-      incoming_ = {};  // Freed first, so that the next message lands in memory that is still in the cache.
-      next_part_ = 0;
-      std::optional<Message> message = stream_->receive(patience_);
-      if (!message) throw ConnectionLost(stream_->peer + ": silent for " + show(*patience_));
-      incoming_ = std::move(*message);
-      continue;
-    }
-    ByteSpan& part = incoming_.parts[next_part_];
-    const size_t count = std::min(part.size(), out.size());
-    std::copy_n(part.data(), count, out.data());
-    out = out.subspan(count);
-    part = part.subspan(count);
-    if (part.empty()) ++next_part_;
+    const ByteSpan bytes = next_bytes(out.size());
+    std::copy_n(bytes.data(), bytes.size(), out.data());
+    out = out.subspan(bytes.size());
   }
+}
+
+ByteSpan Wire::next_bytes(size_t limit) {
+  while (next_part_ == incoming_.parts.size()) {
+    incoming_ = {};  // Freed first, so that the next message lands in memory that is still in the cache.
+    next_part_ = 0;
+    std::optional<Message> message = stream_->receive(patience_);
+    if (!message) throw ConnectionLost(stream_->peer + ": silent for " + show(*patience_));
+    incoming_ = std::move(*message);
+  }
+  ByteSpan& part = incoming_.parts[next_part_];
+  const ByteSpan bytes = part.first(std::min(part.size(), limit));
+  part = part.subspan(bytes.size());
+  if (part.empty()) ++next_part_;
+  return bytes;
 }
 
 void Wire::reject(const std::string& what) const { throw RunError(stream_->peer + " sent " + what); }

@@ -14,7 +14,7 @@ template <class Value>
 concept Plain = std::is_trivially_copyable_v<Value>;
 
 /// Numbers and tensors over a Stream. Large tensors go in chunks straight from their memory, and small ones share a
-/// message. Both ends know from the plan what comes next, so only the lengths of lists travel.
+/// message. Both ends know from the program what comes next, so only the lengths of lists travel.
 class Wire {
  public:
   /// With `patience`, a longer wait for one message throws ConnectionLost.
@@ -24,6 +24,8 @@ class Wire {
   /// Tensors and lists must stay as they are until `flush`.
   void put_values(std::span<const float> values);
   void put_ids(std::span<const Count> ids);
+  /// Values that are zero in any precision, and take no memory.
+  void put_zeros(size_t bytes);
   template <Plain Value>
   void put(const Value& value) {
     copy(std::as_bytes(std::span(&value, 1)));
@@ -36,6 +38,8 @@ class Wire {
   void flush();
 
   void get_values(std::span<float> values);
+  /// Receives values and drops them.
+  void skip(size_t bytes);
   /// Throws a RunError for more than `limit` ids, or one outside [first, end).
   std::vector<Count> get_ids(size_t limit, Count first, Count end);
   template <Plain Value>
@@ -66,6 +70,8 @@ class Wire {
   void lend(ByteSpan bytes);
   void append(ByteSpan bytes);
   void take(std::span<std::byte> out);
+  /// The next bytes that came, at most `limit` and perhaps none. They last until the next call.
+  ByteSpan next_bytes(size_t limit);
 
   std::unique_ptr<Stream> stream_;
   Precision precision_;

@@ -1,31 +1,12 @@
 #pragma once
 
-#include <string>
-
 #include "model/graph.hpp"
 
 namespace scalecast {
 
-/// The sizes and choices that tell one transformer from another.
-struct Transformer {
-  enum class Family {
-    bert,   ///< Normalises after each block, and ends in a pooler over the first token.
-    gpt2,   ///< Causal, learned positions, one matrix for queries, keys and values.
-    llama,  ///< Causal, RMS norm, a gated feed-forward block, no biases. Rotary positions are not computed.
-  };
-
-  std::string name;
-  Family family = Family::bert;
-  Count vocabulary = 0, width = 0, layers = 0, heads = 0, feed_forward = 0;
-  Count positions = 0;  ///< Rows of the learned position table.
-  Count key_heads = 0;  ///< 0: as many as `heads`.
-  Count head_size = 0;  ///< 0: width / heads.
-  Count token_types = 2;
-  bool tied_output = true;
-  bool attention_bias = false;  ///< Llama family only: on queries, keys and values.
-  Count experts = 0, active_experts = 0;
-};
-
-Graph build_transformer(const Transformer& config, Count sequence_length);
+/// With a `tensor_degree` above 1, this is the part that the fullest rank of a tensor group holds, split as in
+/// Megatron-LM (Shoeybi et al. 2019): by heads, by the feed-forward block's columns and by the vocabulary. What does
+/// not divide is rounded up, so key heads are repeated when there are fewer than ranks.
+Graph build_transformer(const Transformer& config, Count sequence_length, int tensor_degree = 1);
 
 }  // namespace scalecast

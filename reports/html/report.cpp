@@ -68,7 +68,7 @@ std::string page(const std::string& subject, const std::string& verdict, const M
 
 std::string prediction_html(const Prediction& p, const Scaling& scaling, const Provenance& provenance) {
   const std::string verdict =
-      !p.memory.fits() ? "It does not fit in the device's memory"
+      !p.memory.fits() ? "It does not fit in memory"
       : p.finish       ? fmt::format("The work takes about {}{}", show(p.finish->time),
                                p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "")
                        : fmt::format("It trains at about {} samples a second", show_number(p.samples_per_second));

@@ -1,6 +1,7 @@
 // The examples, the manual and the layering.
 
 #include <map>
+#include <set>
 
 #include "tests/cli/commands.hpp"
 
@@ -76,6 +77,21 @@ TEST(Manual, ItsCommandsRunAndPrintWhatItShows) {
     }
   }
   EXPECT_GE(commands, 10);
+}
+
+TEST(Layering, TheSimulatorKnowsNoScenario) {
+  Names to_read = files_under("sim", ".cpp");
+  std::set<std::string> reached;
+  while (!to_read.empty()) {
+    const std::string text = read_text(to_read.back());
+    to_read.pop_back();
+    for (const std::string& line : split(text, '\n')) {
+      if (line.starts_with("#include \"") && reached.insert(split(line, '"')[1]).second)
+        to_read.push_back(source_path(split(line, '"')[1]));
+    }
+  }
+  EXPECT_THAT(reached, ::testing::Contains("plan/program.hpp"));
+  EXPECT_THAT(reached, ::testing::Each(Not(::testing::StartsWith("scenario/"))));
 }
 
 TEST(Layering, NoFolderIncludesOneAboveIt) {

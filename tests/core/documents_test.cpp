@@ -66,10 +66,11 @@ TEST(Text, ValidUtf8IsNeverTakenForAnotherEncoding) {
   }
 }
 
-TEST(Text, OtherBytesAreReplacedAndSpareTheirNeighbours) {
-  EXPECT_EQ(decode_text("caf\xE9,12\r\x80 3"), "caf\uFFFD,12\n\uFFFD 3");
-  EXPECT_EQ(parse_yaml(R"(a: "1\_2")", "f")["a"].text(), "1\uFFFD2");
+TEST(Text, Latin1KeepsItsLettersAndUnits) {
+  EXPECT_EQ(decode_text("caf\xE9,12\r50\xB5s,10\xA0Gbps"), "café,12\n50µs,10 Gbps");
 }
+
+TEST(Text, EscapesThatYamlCppBreaksAreReplaced) { EXPECT_EQ(parse_yaml(R"(a: "1\_2")", "f")["a"].text(), "1\uFFFD2"); }
 
 TEST(Csv, ReadsQuotesSeparatorsAndComments) {
   const std::vector<Node> rows = parse_csv("# note\nName;Price\n\"a;\"\"b\"\"\" ; 3\n\nc;\n", "f");

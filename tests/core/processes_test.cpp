@@ -17,6 +17,17 @@ TEST(Serialize, NestedValuesComeBackEqual) {
   EXPECT_THROW(from_bytes<Value>(to_bytes(value.first)), std::runtime_error);
 }
 
+TEST(MapForked, ACrashCostsOnlyItsOwnItem) {
+  const std::vector<ForkedResult> results = map_forked(7, [](size_t i) {
+    if (i == 2) std::_Exit(9);
+    if (i == 3) throw RunError("refused");
+    return std::to_string(i);
+  });
+  EXPECT_THAT(results[2].error, HasSubstr("died"));
+  EXPECT_EQ(results[3].error, "refused");
+  for (const size_t i : {0, 1, 4, 5, 6}) EXPECT_EQ(results[i].value, std::to_string(i));
+}
+
 TEST(MapForked, KeepsLargeResultsAroundRepeatedCrashes) {
   const auto crashes = [](size_t i) { return i % 5 == 1 || i == 19; };
   const auto value = [](size_t i) { return std::string(i * 50'000, static_cast<char>('a' + i)); };

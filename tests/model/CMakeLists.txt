@@ -1,1 +1,1 @@
-scalecast_test(model scalecast_plan)
+scalecast_test(model)

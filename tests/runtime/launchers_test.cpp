@@ -11,8 +11,8 @@ using Variables = std::map<std::string, std::string>;
 
 /// For two workers and one server: the rank, then the addresses.
 std::string place(Variables variables, const NodeFlags& flags = {}) {
-  const Membership found =
-      find_membership({.workers = 2, .servers = 1}, flags, [&](const std::string& name) { return variables[name]; });
+  const Membership found = find_membership({.servers = {Server{2}}, .machine_starts = {0, 1, 2}}, flags,
+                                           [&](const std::string& name) { return variables[name]; });
   std::string text = std::to_string(found.rank);
   for (const Address& node : found.nodes) text += " " + node.text();
   return text;

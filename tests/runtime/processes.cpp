@@ -11,6 +11,7 @@
 #include "core/files.hpp"
 #include "core/progress.hpp"
 #include "core/text.hpp"
+#include "formats/scenario_file.hpp"
 
 namespace scalecast::testing {
 namespace {
@@ -84,6 +85,12 @@ std::vector<std::string> Background::leftovers() const {
 }
 
 std::string scalecast_command(const std::string& arguments) { return shell_word(program_path()) + " " + arguments; }
+
+RunJob job_of(const std::string& text, const std::string& settings, const std::string& device, Count steps) {
+  Settings changes;
+  for (const std::string& setting : split(settings, ' ')) changes.push_back(parse_setting(setting));
+  return make_job(ScenarioFile::parse(text, "test.yaml", changes).resolve(), device, steps, 1, nullptr);
+}
 
 std::string replay_scenario(const std::string& strategy, int workers, int servers) {
   std::string text = "model:\n  layers:\n";

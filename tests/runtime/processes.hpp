@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include "core/units.hpp"
+#include "exec/node/job.hpp"
 #include "tests/support/support.hpp"
 
 namespace scalecast::testing {
@@ -37,5 +38,8 @@ std::string scalecast_command(const std::string& arguments);
 
 /// Four timed layers of 200 KB and 30 ms in all, for `--device replay`.
 std::string replay_scenario(const std::string& strategy, int workers, int servers);
+
+/// `settings` are as for --set, with a space between two.
+RunJob job_of(const std::string& text, const std::string& settings, const std::string& device, Count steps);
 
 }  // namespace scalecast::testing

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
@@ -60,14 +61,46 @@ TEST_F(LocalRun, TracesEveryNode) {
 }
 
 TEST_F(LocalRun, RefusesWhatItCannotExecute) {
-  for (const auto& [options, cause] : {std::pair{"--set training.strategy=fsdp", "cannot shard"},
-                                       {"--device cpu", "--device replay"},
+  for (const auto& [options, cause] : {std::pair{"--device cpu", "--device replay"},
                                        {"--set cluster.workers.count=1000", "at most 128"},
                                        {"--steps 0", "--steps"}}) {
     const Finished run = run_shell(command("allreduce", 2, 0, options));
     EXPECT_EQ(run.status, 2) << options;
     EXPECT_THAT(run.err, HasSubstr(cause));
   }
+}
+
+TEST_F(LocalRun, NamesTheTaskThatRealTrainingCannotRun) {
+  const std::string path = scratch.write("job.yaml", R"(
+model: {transformer: {layers: 2, hidden: 64, heads: 4, vocabulary: 128}}
+training: {batch_size: 2, sequence_length: 16, strategy: allreduce}
+cluster: {workers: {count: 2, gpus: 2, gpu: V100}}
+)");
+  for (const auto& [setting, task] : {std::pair{"training.strategy=fsdp", "all_gather of sharded weights"},
+                                      {"training.parallel.pipeline=2", "stages of a pipeline"},
+                                      {"training.parallel.tensor=4", "all_reduce of activations in a tensor group"}}) {
+    const Finished run = run_scalecast({"run", path, "--device", "cpu", "--set", setting});
+    EXPECT_EQ(run.status, 2) << setting;
+    EXPECT_THAT(run.err, ::testing::AllOf(HasSubstr(task), HasSubstr("--device replay")));
+  }
+}
+
+TEST_F(LocalRun, TracesTheStreamsOfEachStageWhereTheSimulatorPutsIt) {
+  // The larger machine comes first, and so has two stages.
+  const std::string path = scratch.path("trace.json");
+  const Finished run = run_shell(command("allreduce", 2, 0,
+                                         "--steps 1 --set training.parallel.pipeline=3 --set 'cluster.workers=[{count: "
+                                         "1, gpus: 1}, {count: 1, gpus: 2}]' --trace " +
+                                             shell_word(path)));
+  ASSERT_EQ(run.status, 0) << run.err;
+  std::map<std::string, int> process_of;
+  const nlohmann::json trace = nlohmann::json::parse(read_text(path));
+  for (const nlohmann::json& event : trace.at("traceEvents")) {
+    if (event["ph"] == "M" && event["args"].contains("name")) process_of[event["args"]["name"]] = event["pid"];
+  }
+  EXPECT_EQ(process_of.at("stage 0: device"), process_of.at("worker 0"));
+  EXPECT_EQ(process_of.at("stage 1: send to stage 2"), process_of.at("worker 0"));
+  EXPECT_EQ(process_of.at("stage 2: receive from stage 1"), process_of.at("worker 1"));
 }
 
 TEST_F(LocalRun, NamesAKilledNodeAndLeavesNothing) {
@@ -96,17 +129,26 @@ TEST_F(LocalRun, LeavesNothingWhenInterruptedOrKilled) {
   }
 }
 
-TEST_F(ShapedRun, MatchesItsPredictionAndTouchesNoInterfaceOfTheHost) {
+TEST_F(ShapedRun, IsNoFasterThanItsLinksAndTouchesNoInterfaceOfTheHost) {
   const std::string interfaces = "cut -d: -f1 /proc/net/dev";
   const std::string before = run_shell(interfaces).out;
-  for (const auto& [strategy, servers] : {std::pair{"ps_async", 1}, {"ps_sync", 2}, {"allreduce", 0}}) {
-    const nlohmann::json result =
-        run_shell(
-            command(strategy, 3, servers, "--shape-links --steps 8 --json --set cluster.network.bandwidth=80Mbps"))
-            .json();
-    const double ratio = result["measured"]["samples_per_second"].get<double>() /
-                         result["predicted"]["samples_per_second"].get<double>();
-    EXPECT_NEAR(ratio, 1, 0.35) << strategy;
+  constexpr double model = 800'000, bytes_a_second = 10e6;
+  // A window's ends may cut through transfers. Without the links a step would take a third of the least bound.
+  constexpr double inside_window = 0.75;
+  struct Case {
+    const char* strategy;
+    int servers;
+    double payload, on_busiest_link;
+  };
+  const double ring = 2 * model * 2 / 3, sharded = (2 * model + 0.75 * model) * 2 / 3;
+  for (const Case& each : {Case{"ps_async", 1, 2 * model, 3 * model},
+                           {"ps_sync", 2, 2 * model, 3 * model / 2},
+                           {"allreduce", 0, ring, ring},
+                           {"fsdp", 0, sharded, sharded}}) {
+    const std::string options = "--shape-links --steps 8 --json --set cluster.network.bandwidth=80Mbps";
+    const nlohmann::json measured = run_shell(command(each.strategy, 3, each.servers, options)).json()["measured"];
+    EXPECT_NEAR(measured["payload_bytes_per_step"], each.payload, 1) << each.strategy;
+    EXPECT_GT(measured["step_seconds"], inside_window * each.on_busiest_link / bytes_a_second) << each.strategy;
   }
   EXPECT_EQ(run_shell(interfaces).out, before);
 }

@@ -2,7 +2,7 @@
 
 #include "core/files.hpp"
 #include "exec/local/local_run.hpp"
-#include "formats/scenario_file.hpp"
+#include "plan/traffic.hpp"
 #include "tests/runtime/processes.hpp"
 #include "tests/support/cuda_double.hpp"
 
@@ -21,12 +21,6 @@ training: {batch_size: 4, framework: native, optimizer: momentum, threads: 1}
 cluster: {workers: {count: 3, gpus: 0}, servers: {count: 2}}
 )";
 
-RunJob job_of(const std::string& text, const std::string& settings, const std::string& device, Count steps) {
-  Settings changes;
-  for (const std::string& setting : split(settings, ' ')) changes.push_back(parse_setting(setting));
-  return make_job(ScenarioFile::parse(text, "test.yaml", changes).resolve(), device, steps, 1, nullptr);
-}
-
 struct Trained {
   std::vector<float> weights;
   Measurement measured;
@@ -38,7 +32,7 @@ Trained train(const std::string& settings, Count steps = 6, const std::string& d
   RunJob job = job_of(small_model, settings, device, steps);
   job.weights_path = scratch.path("weights");
   Trained trained{std::vector<float>(job.model().trainable_parameters()), run_locally(job, false).measured,
-                  job.plan.payload_per_step()};
+                  payload_per_step(job.program)};
   const std::string bytes = read_file(job.weights_path, gib(1));
   EXPECT_EQ(bytes.size(), trained.weights.size() * sizeof(float));
   bytes.copy(reinterpret_cast<char*>(trained.weights.data()), trained.weights.size() * sizeof(float));
@@ -107,16 +101,17 @@ std::vector<TaskRecord> with_slow_worker(const std::string& strategy, const std:
   job.traced = true;
   for (Seconds& time : job.replay[2].backward) time *= 7;
   std::vector<TaskRecord> forwards = run_locally(job, false).tasks;
-  std::erase_if(forwards,
-                [&](const TaskRecord& record) { return job.plan.tasks[record.task].kind != TaskKind::forward; });
+  std::erase_if(forwards, [&](const TaskRecord& record) {
+    return kind_name(job.program.classes[0].tasks[record.task].work) != "forward";
+  });
   return forwards;
 }
 
 /// The most steps by which a worker's forward pass was ahead of the slow worker's latest.
-int greatest_lead(const std::vector<TaskRecord>& forwards) {
-  int lead = 0;
+Count greatest_lead(const std::vector<TaskRecord>& forwards) {
+  Count lead = 0;
   for (const TaskRecord& fast : forwards) {
-    int slow_step = -1;
+    Count slow_step = -1;
     for (const TaskRecord& slow : forwards) {
       if (slow.worker == 2 && slow.start <= fast.end) slow_step = std::max(slow_step, slow.step);
     }

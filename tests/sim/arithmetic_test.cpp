@@ -14,12 +14,7 @@ training: {batch_size: 10, framework: ideal, strategy: ps_sync, overlap: false}
 cluster: {network: {bandwidth: 1GB/s, latency: 0s}}
 )";
 
-static void expect_step(const Names& changes, double seconds) {
-  for (const bool exact : {false, true}) {
-    EXPECT_NEAR(predicted(ideal_job, changes, {.exact = exact}).step.value, seconds, seconds * 0.005)
-        << join(changes, " ") << (exact ? " exact" : "");
-  }
-}
+static void expect_step(const Names& changes, double seconds) { expect_step_of(ideal_job, changes, seconds); }
 
 TEST(Arithmetic, OneWorkerPullsComputesAndPushes) {
   expect_step({"training.strategy=single"}, 0.3);
@@ -59,6 +54,70 @@ TEST(Arithmetic, RingsMoveTwiceTheDataLessOneShare) {
   expect_step({"training.strategy=fsdp", "cluster.workers.count=4"}, 0.3 + 0.075 * 2.5);
 }
 
+TEST(Arithmetic, TreesAndHierarchiesTradeBytesForLatency) {
+  const auto all_reduce = [](const std::string& algorithm, const std::string& workers) {
+    return Names{"training.strategy=allreduce", "training.bucket_size=1GB",        "cluster.network.latency=10ms",
+                 "costs.bus_rate=2GB/s",        "training.algorithm=" + algorithm, "cluster.workers=" + workers};
+  };
+  expect_step(all_reduce("tree", "{count: 16}"), 0.3 + 2 * 4 * 0.01 + 2 * 0.1 / 0.92);
+  expect_step(all_reduce("tree", "{count: 2}"), 0.3 + 2 * 0.01 + 0.1 / 0.92);
+  // First around each machine's four GPUs, and then around the eight machines.
+  expect_step(all_reduce("hierarchical", "{count: 8, gpus: 4}"), 0.3 + 2 * 3 / 4.0 * 0.05 + 2 * 7 * (0.1 / 8 + 0.01));
+  expect_step(all_reduce("ring", "{count: 8, gpus: 4}"), 0.3 + 2 * 31 / 32.0 * 0.1 + 2 * 7 * 0.01);
+}
+
+TEST(Arithmetic, OneMachinesGpusExchangeAtTheirBusRate) {
+  const auto inside = [](const std::string& workers) {
+    return Names{"model.layers=[{parameters: 2.5B, forward: 100ms}]", "training.strategy=allreduce",
+                 "cluster.workers={gpus: 8, " + workers + "}"};
+  };
+  const auto rate = [](const std::string& link) {
+    return built_in_constants()["interconnects"][link]["bus_rate"].as(parse_bandwidth).value;
+  };
+  const double around = 2 * 7 / 8.0 * 1e10;
+  for (const std::string link : {"nvlink2", "nvlink4", "pcie4"})
+    expect_step(inside("interconnect: " + link), 0.3 + around / rate(link));
+  // Without peer-to-peer, NVLink is of no use.
+  expect_step(inside("gpu: A100, interconnect: nvlink3, peer_to_peer: false"), 0.3 + around / (0.7 * rate("pcie4")));
+}
+
+TEST(Arithmetic, AnExchangeSlowsTheKernelsBesideIt) {
+  // The last layer's 0.05 s pass during the first layer's backward, which loses 40% of that time.
+  expect_step(
+      {"training.strategy=allreduce", "cluster.workers.count=2", "training.overlap=true", "costs.overlap_cost=0.4"},
+      0.3 + 0.4 * 0.05 + 0.05);
+}
+
+TEST(Arithmetic, FusionSendsWhateverIsWaiting) {
+  const std::string job =
+      "model: {layers: [" + join(Names(10, "{parameters: 10, forward: 0s, backward: 100ms}"), ", ") + R"(]}
+training: {batch_size: 1, framework: horovod, jitter: 0}
+cluster: {workers: {count: 2}, network: {latency: 0s}}
+costs: {collective_overhead: 470ms, overlap_cost: 0}
+)";
+  // The first tensor goes at 0.1 s, the next four at 0.57 s and the last five at 1.04 s.
+  expect_step_of(job, {}, 0.1 + 3 * 0.47);
+  expect_step_of(job, {"training.bucket_size=0B"}, 0.1 + 10 * 0.47);
+}
+
+TEST(Arithmetic, ServersOnGpusNeedNoCoresToUpdate) {
+  const auto at = [](const std::string& location) {
+    return Names{"cluster.workers={count: 2, cpus: 1}", "cluster.servers={count: 2, location: " + location + "}",
+                 "training.placement=sharded", "costs.update_rate=1GB/s"};
+  };
+  expect_step(at("worker_gpus"), 0.05 + 0.3 + 0.05);
+  expect_step(at("colocated"), 0.05 + 0.3 + 0.05 + 0.05);
+}
+
+TEST(Arithmetic, TheCriticalPathGivesEachCauseItsTime) {
+  const Prediction shared = predicted(ideal_job, {"cluster.workers.count=8", "cluster.network.latency=10ms",
+                                                  "training.checkpoint={interval: 10s, stall: 1s}"});
+  EXPECT_NEAR(seconds_of(shared, BottleneckKind::server_network), 1.6, 1e-6);
+  EXPECT_NEAR(seconds_of(shared, BottleneckKind::compute), 0.3, 1e-6);
+  EXPECT_NEAR(seconds_of(shared, BottleneckKind::worker_network), 0.04, 1e-6);
+  EXPECT_NEAR(seconds_of(shared, BottleneckKind::checkpoint), 0.194, 1e-6);
+}
+
 TEST(Arithmetic, TheNarrowestLinkSetsThePace) {
   const Names ring = {"training.strategy=allreduce", "cluster.workers.count=4"};
   const auto with = [&](Names more) {
@@ -81,7 +140,7 @@ TEST(Arithmetic, InputCoordinatorCheckpointsAndStragglers) {
                       "training.stragglers={probability: 0.25, delay: 1s}"};
   const double expected = 0.4 + (1 - 0.75 * 0.75);
   EXPECT_NEAR(predicted(ideal_job, late).step.value, expected, 0.005);
-  EXPECT_NEAR(predicted(ideal_job, late, {.exact = true}).step.value, expected, 0.05);
+  EXPECT_NEAR(predicted(ideal_job, late, exactly).step.value, expected, 0.005);
 }
 
 TEST(Arithmetic, TheSlowestOfManyFollowsOrderStatistics) {
@@ -91,6 +150,19 @@ TEST(Arithmetic, TheSlowestOfManyFollowsOrderStatistics) {
                  "cluster.network.bandwidth=100TB/s"},
                 0.3 * (1 + 0.1 * largest));
   }
+}
+
+TEST(Deadlines, TheChanceOfBeingLateIsTheRangesTail) {
+  const auto chance_late = [](const std::string& deadline) {
+    const ScenarioFile file =
+        ScenarioFile::parse(ideal_job + "goal: {samples: 1000, startup: 100s, deadline: " + deadline + "}", "s");
+    return *finish_of(read_goal(file.document()["goal"]), file.resolve(), 1, std::log(2)).chance_late;
+  };
+  // 1,000 s of training, and a standard deviation of a factor of two.
+  EXPECT_NEAR(chance_late("1100s"), 0.5, 1e-9);
+  EXPECT_NEAR(chance_late("2100s"), 0.1587, 1e-4);
+  EXPECT_NEAR(chance_late("350s"), 0.9772, 1e-4);
+  EXPECT_EQ(chance_late("50s"), 1);
 }
 
 TEST(Spot, ExpectedTimeMatchesAMonteCarloRunAndYoungsInterval) {

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "exec/node/job.hpp"
+
+namespace scalecast {
+
+/// Equal for two nodes if they can train together.
+std::string fingerprint(const RunJob& job);
+
+}  // namespace scalecast

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+
+#include "exec/node/watch.hpp"
+#include "plan/program.hpp"
+
+namespace scalecast {
+
+/// Runs the tasks of a class in the order that they demand: the device's stream on the caller's thread, and each other
+/// stream on its own.
+class StreamRunner {
+ public:
+  StreamRunner(const RankProgram& ranks, Watch& watch, std::function<void(TaskId)> perform);
+  ~StreamRunner();
+
+  /// Returns when every task has run once more.
+  void run_step();
+
+ private:
+  void serve(StreamId stream);
+  void run_tasks(StreamId stream, Count round);
+
+  const RankProgram& ranks_;
+  std::function<void(TaskId)> perform_;
+  std::vector<std::vector<TaskId>> tasks_of_stream_;
+
+  std::mutex mutex_;
+  Count round_ = 0;
+  bool closing_ = false;
+  std::condition_variable started_;
+  std::vector<Count> done_in_round_;  ///< By task.
+  std::vector<std::condition_variable> done_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace scalecast

@@ -1,0 +1,45 @@
+#pragma once
+
+// Each kind of parallelism is a pass that writes or rewrites a Program. They are declared in the order in which they
+// run.
+
+#include "plan/planner.hpp"
+#include "scenario/constants.hpp"
+
+namespace scalecast {
+
+struct PassContext {
+  const PlanRequest& request;
+  int replicas = 1;
+  const Graph& model = *request.model;
+  const Training& training = request.training;
+  const Framework& framework = framework_named(training.framework);
+
+  bool shards_state() const { return training.strategy == Strategy::fsdp && replicas > 1; }
+  /// Of so many values of each sample, in one micro-batch.
+  Bytes activation_bytes(double values) const {
+    return Bytes(values * static_cast<double>(training.batch_size) * element_bytes(training.precision));
+  }
+};
+
+/// Cuts the variables into shards, and gives each its server.
+void place_variables(const PassContext& context, Program& program);
+
+/// Writes a class of ranks for each stage, with one forward and one backward task for each micro-batch, the sends
+/// between stages and the update.
+void write_schedule(const PassContext& context, Program& program);
+
+// One of these three makes the replicas learn together.
+void add_parameter_servers(const PassContext& context, Program& program);
+void add_sharded_data_parallelism(const PassContext& context, Program& program);
+void add_gradient_all_reduce(const PassContext& context, Program& program);
+
+/// Stages that each hold a copy of one variable sum its gradients before the update.
+void add_tied_weight_exchange(const PassContext& context, Program& program);
+
+void add_tensor_parallelism(const PassContext& context, Program& program);
+
+/// Weights, gradients, optimizer state, and the activations that each forward task keeps for a backward one.
+void add_buffers(const PassContext& context, Program& program);
+
+}  // namespace scalecast

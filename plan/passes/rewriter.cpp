@@ -1,0 +1,92 @@
+#include "plan/passes/rewriter.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace scalecast {
+
+TaskId add_task(RankProgram& ranks, Task task) {
+  std::erase(task.after, no_task);
+  ranks.tasks.push_back(std::move(task));
+  return static_cast<TaskId>(ranks.tasks.size()) - 1;
+}
+
+StreamId add_stream(RankProgram& ranks, std::string name) {
+  ranks.streams.push_back(std::move(name));
+  return static_cast<StreamId>(ranks.streams.size()) - 1;
+}
+
+BufferId add_buffer(RankProgram& ranks, MemoryPart part, Bytes size) {
+  ranks.buffers.push_back({part, size});
+  return static_cast<BufferId>(ranks.buffers.size()) - 1;
+}
+
+GroupId add_replica_group(Program& program, ClassId index, int replicas) {
+  program.groups.push_back({"data", {index}, replicas, program.classes[index].ranks.count / replicas});
+  return static_cast<GroupId>(program.groups.size()) - 1;
+}
+
+void rewrite_tasks(RankProgram& ranks, const std::function<TaskId(Task&)>& rewrite) {
+  std::vector<TaskId> replacements;
+  for (Task& task : std::exchange(ranks.tasks, {})) {
+    for (TaskId& earlier : task.after) earlier = replacements[earlier];
+    replacements.push_back(rewrite(task));
+  }
+}
+
+TaskId add_part(RankProgram& ranks, Task& task, int boundary) {
+  Compute& rest = std::get<Compute>(task.work);
+  Compute part = rest;
+  boundary = std::clamp(boundary, rest.operators.first, rest.operators.end);
+  if (rest.pass == Pass::forward) {
+    part.operators.end = rest.operators.first = boundary;
+  } else {
+    part.operators.first = rest.operators.end = boundary;
+  }
+  if (part.operators.empty()) return no_task;
+  return add_task(ranks, {.work = part,
+                          .after = std::exchange(task.after, {}),
+                          .micro_batch = task.micro_batch,
+                          .allocates = std::exchange(task.allocates, {}),
+                          .frees = rest.operators.empty() ? std::exchange(task.frees, {}) : std::vector<BufferId>()});
+}
+
+TaskId add_rest(RankProgram& ranks, Task& task) {
+  const Compute& rest = std::get<Compute>(task.work);
+  return add_part(ranks, task, rest.pass == Pass::forward ? rest.operators.end : rest.operators.first);
+}
+
+std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, OperatorRange operators) {
+  std::vector<int> first_use(model.variables().size(), -1);
+  for (int index = operators.end - 1; index >= operators.first; --index) {
+    for (const int variable : model.operators()[index].variables) first_use[variable] = index;
+  }
+  std::vector<ShardUse> uses;
+  for (ShardId shard = 0; shard < std::ssize(program.shards); ++shard) {
+    const int variable = program.shards[shard].variable;
+    // A variable that no operator uses is kept by the first stage.
+    const bool unused = operators.first == 0 && model.first_use(variable) == 0;
+    if (first_use[variable] >= 0 || unused) uses.push_back({shard, std::max(0, first_use[variable])});
+  }
+  std::ranges::stable_sort(uses, {}, &ShardUse::first_operator);
+  return uses;
+}
+
+std::vector<LayerGroup> group_layers(const Graph& model, const Program& program, OperatorRange operators, Bytes least) {
+  std::vector<LayerGroup> groups = {{operators}};
+  Bytes held;
+  int layer = -1;
+  for (const ShardUse& use : shards_by_use(model, program, operators)) {
+    if (layer >= 0 && use.first_operator != layer && held >= least) {
+      groups.back().operators.end = use.first_operator;
+      groups.push_back({{use.first_operator, operators.end}});
+      held = {};
+    }
+    layer = use.first_operator;
+    groups.back().shards.push_back(use.shard);
+    held += program.shards[use.shard].payload.values(program.mean_ranks_per_worker());
+  }
+  return groups;
+}
+
+}  // namespace scalecast

@@ -1,0 +1,43 @@
+#include "plan/planner.hpp"
+
+#include <algorithm>
+
+#include "plan/passes/passes.hpp"
+
+namespace scalecast {
+
+PlanRequest::PlanRequest(const Scenario& scenario, Detail wanted)
+    : model(scenario.rank_model),
+      training(scenario.training),
+      servers(scenario.cluster.servers.count),
+      server_location(scenario.cluster.servers.location),
+      detail(wanted) {
+  for (const WorkerGroup& group : scenario.cluster.workers) workers.push_back({group.count, group.gpus});
+}
+
+Program plan_step(const PlanRequest& request) {
+  const Training& training = request.training;
+  Program program{.wire_precision = training.wire_precision, .micro_batches = training.accumulation};
+  program.machine_starts = {0};
+  for (const PlanRequest::Workers& group : request.workers) {
+    for (int i = 0; i < group.count; ++i)
+      program.machine_starts.push_back(program.rank_count() + std::max(1, group.gpus));
+  }
+  const PassContext context{request, program.rank_count() / training.parallel.devices()};
+
+  place_variables(context, program);
+  write_schedule(context, program);
+  if (uses_servers(training.strategy)) {
+    add_parameter_servers(context, program);
+  } else if (context.shards_state()) {
+    add_sharded_data_parallelism(context, program);
+  } else if (context.replicas > 1) {
+    add_gradient_all_reduce(context, program);
+  }
+  if (training.parallel.pipeline > 1) add_tied_weight_exchange(context, program);
+  if (training.parallel.tensor > 1) add_tensor_parallelism(context, program);
+  add_buffers(context, program);
+  return program;
+}
+
+}  // namespace scalecast

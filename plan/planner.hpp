@@ -1,0 +1,38 @@
+#pragma once
+
+#include "plan/program.hpp"
+#include "scenario/scenario.hpp"
+
+namespace scalecast {
+
+enum class Detail {
+  full,     ///< Every micro-batch and every collective, as a real run and --exact need.
+  abridged  ///< A long steady state once, and a tensor group's collectives a few at a time.
+};
+
+/// All of a scenario that its program depends on, so that equal requests can share one.
+struct PlanRequest {
+  struct Workers {
+    int count = 1;
+    int gpus = 1;
+
+    auto operator<=>(const Workers&) const = default;
+  };
+
+  explicit PlanRequest(const Scenario& scenario, Detail wanted = Detail::full);
+
+  std::shared_ptr<const Graph> model;  ///< One tensor rank's part.
+  Training training;
+  std::vector<Workers> workers;
+  int servers = 0;
+  ServerLocation server_location = ServerLocation::dedicated;
+  Detail detail = Detail::full;
+
+  auto operator<=>(const PlanRequest&) const = default;
+};
+
+/// Runs the passes of the request's kinds of parallelism, under its framework's rules for placement, buckets and order.
+/// Throws an InputError past 2,000,000 tasks or shards.
+Program plan_step(const PlanRequest& request);
+
+}  // namespace scalecast

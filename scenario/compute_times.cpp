@@ -1,0 +1,249 @@
+#include "scenario/compute_times.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "hardware/catalog.hpp"
+#include "hardware/gpu_model.hpp"
+
+namespace scalecast {
+namespace {
+
+// Fusing kernels about halves their passes over memory, and a captured graph launches for about a tenth of the cost.
+constexpr double fused_traffic_share = 0.5;
+constexpr double fused_launch_share = 0.1;
+
+constexpr Bandwidth core_memory_bandwidth(8e9);
+constexpr Seconds cpu_call_cost = microseconds(5);
+constexpr Seconds work_for_one_more_thread = microseconds(100);
+
+/// A GPU, or so many CPU threads when `gpu` is null.
+struct Processor {
+  const Gpu* gpu = nullptr;
+  int threads = 1;
+  double core_flops = 0;
+  bool fused = false;
+
+  KernelTimes::Entry estimate(std::vector<Primitive> calls) const {
+    KernelTimes::Entry total;
+    for (Primitive& call : calls) {
+      if (fused && call.flops() == 0) call.bytes *= fused_traffic_share;
+      total.device += gpu != nullptr ? GpuModel::built_in().time_in_step(call, *gpu) : cpu_time(call) * call.repeats;
+      if (gpu != nullptr) total.launches += call.repeats * (fused ? fused_launch_share : 1);
+    }
+    return total;
+  }
+
+  Seconds cpu_time(const Primitive& call) const {
+    const Seconds alone = Seconds(call.flops() / core_flops) + Bytes(call.bytes) / core_memory_bandwidth;
+    return alone / std::pow(std::min<double>(threads, 1 + alone / work_for_one_more_thread), 0.9) + cpu_call_cost;
+  }
+};
+
+/// The time with `threads` over the time with `base`, from the measured curve, and past it by Amdahl's law.
+std::optional<double> thread_ratio(const std::map<int, Seconds>& curve, int base, int threads) {
+  if (curve.size() < 2 || curve.begin()->first < 1 || curve.begin()->second.value <= 0) return {};
+  const auto at = [&](int count) {
+    auto after = curve.lower_bound(count);
+    if (after == curve.begin()) return after->second.value * after->first / count;
+    const bool beyond = after == curve.end();
+    if (beyond) --after;
+    const auto before = std::prev(after);
+    const double parallel = (before->second - after->second).value / (1.0 / before->first - 1.0 / after->first);
+    const double held = beyond ? std::clamp(parallel, 0.0, 0.95 * after->second.value * after->first) : parallel;
+    return after->second.value + held * (1.0 / count - 1.0 / after->first);
+  };
+  return at(base) > 0 ? std::optional(at(threads) / at(base)) : std::nullopt;
+}
+
+class TimeSource {
+ public:
+  TimeSource(const Scenario& scenario, const WorkerGroup& group, const Profile* profile, const Costs& costs)
+      : model_(*scenario.rank_model), training_(scenario.training), group_(group) {
+    const Gpu& reference = Catalog::built_in().gpu("A100-SXM4-40GB");
+    target_ = {group.gpus == 0 ? nullptr
+               : group.gpu     ? &*group.gpu
+                               : &reference,
+               compute_threads(training_, group), costs.cpu_flops, training_.fused_kernels};
+    if (profile == nullptr || !profile->compute) return;
+    const ComputeProfile& measured = *profile->compute;
+    const bool on_cpu = measured.device == "cpu";
+    if (on_cpu ? group.gpu.has_value() : group.gpus == 0) return;
+    const Gpu* known = on_cpu ? nullptr : Catalog::built_in().find_gpu(measured.name);
+    if (!on_cpu && known == nullptr) known = target_.gpu;
+    profile_ = &measured;
+    profiled_ = {known, std::max(1, measured.threads), costs.cpu_flops, false};
+    if (!any_kernel_matches()) {
+      profile_ = nullptr;
+      return;
+    }
+    // An unnamed device is the one that was profiled.
+    if (group.gpus > 0 && !group.gpu)
+      target_ = {known, training_.threads > 0 ? training_.threads : profiled_.threads, costs.cpu_flops, target_.fused};
+    carried_ = measured.batch != training_.batch_size || measured.precision != training_.precision || target_.fused ||
+               (on_cpu ? target_.threads != profiled_.threads : known->name != target_.gpu->name);
+    if (const auto ratio =
+            on_cpu ? thread_ratio(measured.step_by_threads, profiled_.threads, target_.threads) : std::nullopt) {
+      thread_factor_ = *ratio;
+      target_.threads = profiled_.threads;
+    }
+  }
+
+  KernelTimes times() && {
+    KernelTimes result;
+    std::vector<KernelTimes::Entry*> unmeasured;
+    for (const auto& [pass, entries] :
+         {std::pair{Pass::forward, &result.forward}, {Pass::backward, &result.backward}}) {
+      entries->resize(model_.operators().size());
+      for (size_t index = 0; index < entries->size(); ++index) {
+        if (!fill((*entries)[index], static_cast<int>(index), pass)) unmeasured.push_back(&(*entries)[index]);
+      }
+    }
+    // What the profile lacks is off by as much as the model is for what it has.
+    const double correction = estimated_.value > 0 ? measured_ / estimated_ : 1;
+    for (KernelTimes::Entry* entry : unmeasured) entry->device *= correction;
+    result.update = update();
+    name_basis(result, !unmeasured.empty());
+    return result;
+  }
+
+ private:
+  const Timing* profiled_time(int index, Pass pass, Kernel& as_profiled) const {
+    const std::optional<Kernel> kernel = model_.kernel(index, pass, profile_->batch, profile_->precision);
+    const auto found = kernel ? profile_->kernels.find(kernel->key()) : profile_->kernels.end();
+    if (found == profile_->kernels.end()) return nullptr;
+    as_profiled = *kernel;
+    return &found->second;
+  }
+
+  bool any_kernel_matches() const {
+    Kernel ignored;
+    for (size_t index = 0; index < model_.operators().size(); ++index) {
+      if (profiled_time(static_cast<int>(index), Pass::forward, ignored) != nullptr) return true;
+    }
+    return false;
+  }
+
+  /// Returns whether the time rests on a measurement, or there is no work.
+  bool fill(KernelTimes::Entry& entry, int index, Pass pass) {
+    const std::optional<Kernel> kernel = model_.kernel(index, pass, training_.batch_size, training_.precision);
+    if (!kernel) return true;
+    if (const auto* timed = std::get_if<op::Timed>(&kernel->operation)) {
+      const double scale = static_cast<double>(training_.batch_size) / static_cast<double>(training_.timed_batch_size);
+      entry.device = (pass == Pass::forward ? timed->forward : timed->backward) * scale;
+      return true;
+    }
+    entry = target_.estimate(primitives(*kernel));
+    Kernel as_profiled;
+    const Timing* timing = profile_ != nullptr ? profiled_time(index, pass, as_profiled) : nullptr;
+    if (timing == nullptr || entry.device.value <= 0) return false;
+    estimated_ += entry.device;
+    entry.device =
+        timing->median * (entry.device / profiled_.estimate(primitives(as_profiled)).device) * thread_factor_;
+    measured_ += entry.device;
+    return true;
+  }
+
+  std::vector<Primitive> update_calls(Optimizer optimizer, Count batch) const {
+    std::vector<Primitive> calls;
+    for (const Variable& variable : model_.variables()) {
+      const double touched = static_cast<double>(variable.sparse_lookups) * static_cast<double>(batch) /
+                             static_cast<double>(std::max<Count>(1, variable.rows()));
+      const double share = variable.sparse_lookups > 0 ? std::min(1.0, touched) : 1;
+      if (variable.trainable)
+        calls.push_back({.bytes = update_traffic(share * static_cast<double>(variable.elements()), optimizer).value});
+    }
+    return calls;
+  }
+
+  KernelTimes::Entry update() const {
+    if (training_.framework == "ideal") return {};
+    KernelTimes::Entry entry = target_.estimate(update_calls(training_.optimizer, training_.batch_size));
+    if (profile_ != nullptr && profile_->update && entry.device.value > 0) {
+      const Seconds expected = profiled_.estimate(update_calls(profile_->optimizer, profile_->batch)).device;
+      entry.device = profile_->update->median * (entry.device / expected);
+    }
+    return entry;
+  }
+
+  void name_basis(KernelTimes& result, bool some_unmeasured) const {
+    if (profile_ != nullptr) {
+      const bool exact = !carried_ && !some_unmeasured;
+      result.basis = exact ? ComputeBasis::profile : ComputeBasis::carried;
+      result.source = fmt::format("kernels timed on {}{}", printable(profile_->name),
+                                  exact ? "" : ", scaled to this configuration");
+    } else if (model_.timed() && (!some_unmeasured || !group_.gpu)) {
+      result.basis = ComputeBasis::layer_times;
+      result.source = training_.batch_size == training_.timed_batch_size
+                          ? "the layers' own times, on any device"
+                          : "the layers' own times, scaled with the batch";
+    } else if (group_.gpus == 0) {
+      result.basis = ComputeBasis::assumed_cpu;
+      result.source = fmt::format("{} GFLOP/s on each of {}", show_number(target_.core_flops / 1e9),
+                                  counted(target_.threads, "core"));
+    } else {
+      result.basis = group_.gpu ? ComputeBasis::catalog : ComputeBasis::none;
+      result.source = group_.gpu ? "the kernel model for " + group_.gpu->name : "an unnamed GPU";
+    }
+  }
+
+  const Graph& model_;
+  const Training& training_;
+  const WorkerGroup& group_;
+  const ComputeProfile* profile_ = nullptr;
+  Processor target_, profiled_;
+  bool carried_ = false;
+  double thread_factor_ = 1;
+  Seconds measured_, estimated_;
+};
+
+}  // namespace
+
+Seconds ComputeTimes::range(Pass pass, int first_operator, int end_operator) const {
+  const std::vector<Seconds>& times = pass == Pass::forward ? forward : backward;
+  return std::accumulate(times.begin() + first_operator, times.begin() + end_operator, Seconds());
+}
+
+Seconds ComputeTimes::micro_step() const {
+  const int end = static_cast<int>(forward.size());
+  return range(Pass::forward, 0, end) + range(Pass::backward, 0, end);
+}
+
+int compute_threads(const Training& training, const WorkerGroup& group) {
+  return training.threads > 0 ? std::min(training.threads, group.cpus) : group.cpus;
+}
+
+KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile,
+                         const Costs& costs) {
+  return TimeSource(scenario, group, profile, costs).times();
+}
+
+ComputeTimes queue_kernels(const KernelTimes& kernels, Seconds launch, double device_scale) {
+  const size_t count = kernels.forward.size();
+  ComputeTimes times{std::vector<Seconds>(count), std::vector<Seconds>(count)};
+  Seconds clock;
+  const auto run = [&](const KernelTimes::Entry& entry) {
+    const Seconds before = clock;
+    times.host_busy += launch * entry.launches;
+    times.device_busy += entry.device * device_scale;
+    clock = std::max(clock + entry.device * device_scale, times.host_busy);
+    return clock - before;
+  };
+  for (size_t index = 0; index < count; ++index) times.forward[index] = run(kernels.forward[index]);
+  for (size_t index = count; index-- > 0;) times.backward[index] = run(kernels.backward[index]);
+  times.update =
+      std::max(kernels.update.device * device_scale, times.host_busy + launch * kernels.update.launches - clock);
+  times.basis = kernels.basis;
+  times.source = kernels.source;
+  return times;
+}
+
+ComputeTimes compute_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile) {
+  const Costs costs = costs_for(scenario, group);
+  return queue_kernels(kernel_times(scenario, group, profile, costs), Seconds(costs.launch), 1);
+}
+
+}  // namespace scalecast

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "sim/collectives.hpp"
+#include "sim/parameter_servers.hpp"
+
+namespace scalecast {
+
+/// Executes the tasks of a step for each representative, in the order that their streams and waits demand. Whoever
+/// drives it starts the steps and says when to stop.
+class Executor {
+ public:
+  Executor(const Simulation& simulation, const Fold& fold);
+
+  Fabric fabric;
+  std::optional<ParameterServers> servers;
+  std::vector<RankState> ranks;  ///< By representative.
+  std::function<void(RankState&, PathId)> on_step_end;
+
+  /// A worker that has fallen behind synchronous servers skips to their step.
+  Count next_step(const RankState& rank) const { return std::max(rank.step + 1, servers ? servers->updates() : 0); }
+  /// With the lateness that `rank` holds.
+  void start_step(RankState& rank, PathId from);
+  /// Starts no more tasks, so that the simulation runs dry.
+  void stop() { stopped_ = true; }
+  void trace_into(Trace& trace);
+
+ private:
+  /// A class's tasks, as their order is looked up.
+  struct TaskOrder {
+    std::vector<std::vector<TaskId>> in_stream, dependents;
+    std::vector<int> waits;  ///< At the start of a step.
+  };
+  /// The messages from one class to one representative.
+  struct Mailbox {
+    std::map<int, int> unread;  ///< By sender. A receive takes one from each.
+    TaskId reader = -1;
+  };
+
+  const TaskOrder& order_of(const RankState& rank) const { return orders_[rank.of.of_class]; }
+  /// The task that a stream has come to, some places on.
+  TaskId task_at(const RankState& rank, StreamId stream, size_t ahead = 0) const;
+  /// A callback that frees the task's stream and finishes it.
+  Then completion(const RankState& rank, TaskId task);
+
+  void release(RankState& rank, TaskId task, PathId at);
+  void start_next(RankState& rank, StreamId stream, PathId at);
+  void free_stream(RankState& rank, TaskId task, PathId at, size_t tasks = 1);
+  void finish(RankState& rank, TaskId task, PathId at);
+
+  void take_batch(RankState& rank, TaskId task, PathId from);
+  void run_kernels(RankState& rank, TaskId task, PathId from);
+  void make_up_for_exchanges(RankState& rank, TaskId task, PathId from);
+  void join_collective(RankState& rank, TaskId task, PathId at);
+  size_t fusable_tasks(const std::vector<int>& members, StreamId stream, double& bytes) const;
+  void finish_collective(int communicator, size_t tasks, PathId at);
+  void send(RankState& rank, TaskId task, PathId at);
+  void receive(RankState& rank, TaskId task, PathId at);
+
+  const Simulation& simulation_;
+  const Program& program_;
+  std::optional<CollectiveEngine> collectives_;
+  std::vector<TaskOrder> orders_;                           ///< By class.
+  std::map<std::pair<int, ClassId>, Mailbox> mailboxes_;    ///< By representative and sending class.
+  std::map<int, std::vector<std::pair<int, TaskId>>> met_;  ///< By communicator: who has come, and with which task.
+  std::vector<CauseId> compute_causes_;                     ///< By kind of machine.
+  CauseId input_cause_, host_cause_, late_cause_, exchange_cause_;
+  Trace* trace_ = nullptr;
+  bool stopped_ = false;
+};
+
+}  // namespace scalecast
