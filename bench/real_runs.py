@@ -33,11 +33,11 @@ def scenario_file(scenario: Json) -> Iterator[Path]:
         yield path
 
 
-def timed_layers(parameters: Sequence[int], compute_ms: float) -> list[Json]:
-    """Layers that share the compute time evenly, a third of it forward."""
+def timed_layers(parameters: Sequence[int], compute_ms: float, **keys: Any) -> list[Json]:
+    """Layers that share the compute time evenly, a third of it forward. Each also gets `keys`."""
     each = compute_ms / len(parameters) / 3
     return [
-        {"name": f"layer{i}", "parameters": count, "forward": f"{each}ms", "backward": f"{2 * each}ms"}
+        {"name": f"layer{i}", "parameters": count, "forward": f"{each}ms", "backward": f"{2 * each}ms", **keys}
         for i, count in enumerate(parameters)
     ]
 

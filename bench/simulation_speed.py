@@ -1,45 +1,56 @@
 #!/usr/bin/env python3
-"""Times whole `simulate` and `choose` commands, start-up and child processes included, against their targets.
+"""Times whole `simulate` and `choose` commands, start-up and child processes included, beside another build's.
 
-The baseline in the same run is `scalecast --version`, which is what loading the libraries costs. ASTRA-sim's figure is
-quoted, not run: commit 518bd51, congestion-aware back end, 29.4 CPU-seconds for one step at 1,024 ranks.
+The two take turns, so that both meet the same drift of the machine's speed. ASTRA-sim's figure is quoted, not run:
+commit 518bd51, congestion-aware back end, 29.4 CPU-seconds for one step at 1,024 ranks.
 """
 
+import argparse
 import json
 import os
 import statistics
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 
 from real_runs import PROGRAM, Json, markdown_table, scalecast, scenario_file
 
-REPEATS = 7
-Cost = tuple[float, float, float]  # CPU seconds with advice and without, and peak MiB.
+REPEATS = 5
 
 
-def measure(*arguments: str, repeats: int = REPEATS) -> tuple[float, float, float]:
-    """The median CPU seconds, wall seconds and peak MiB."""
-    runs = []
-    for _ in range(repeats):
-        started = time.monotonic()
-        # GNU time, because a child of Python would count Python's own memory in its peak.
-        command = ["/usr/bin/time", "-f", "%M", PROGRAM, *arguments]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
-            assert child.stderr is not None
-            report = child.stderr.read()
-            _, status, usage = os.wait4(child.pid, 0)
-        if status != 0:
-            sys.exit(f"{arguments} failed: {report}")
-        runs.append((usage.ru_utime + usage.ru_stime, time.monotonic() - started, int(report.split()[-1]) / 1024))
-    cpu, wall, memory = (statistics.median(column) for column in zip(*runs, strict=True))
-    return cpu, wall, memory
+@dataclass
+class Run:
+    cpu: float
+    wall: float
+    mib: float
+    printed: str
 
 
-def simulate(scenario: Json) -> Cost:
+def run(program: str, *arguments: str) -> Run:
+    started = time.monotonic()
+    # GNU time, because a child of Python would count Python's own memory in its peak.
+    command = ["/usr/bin/time", "--format=%M", "--append", "--output=/dev/stdout", program, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as child:
+        assert child.stdout is not None
+        printed, _, peak = child.stdout.read().rstrip().rpartition("\n")
+        _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        sys.exit(f"{program} {arguments} failed")
+    return Run(usage.ru_utime + usage.ru_stime, time.monotonic() - started, int(peak) / 1024, printed)
+
+
+def median_cpu(programs: list[str], *arguments: str) -> list[float]:
+    rounds = [[run(program, *arguments).cpu for program in programs] for _ in range(REPEATS)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def simulate(programs: list[str], scenario: Json) -> list[float]:
+    """Each program's CPU seconds with advice, then each one's without, then the first one's peak MiB."""
     with scenario_file(scenario) as path:
-        cpu, _, memory = measure("simulate", str(path), "--json")
-        return cpu, measure("simulate", str(path), "--json", "--no-advice")[0], memory
+        command = ["simulate", str(path), "--json"]
+        times = median_cpu(programs, *command) + median_cpu(programs, *command, "--no-advice")
+        return [*times, run(programs[0], *command).mib]
 
 
 def job(model: object, strategy: str, machines: int, gpus: int = 1, servers: int = 1) -> Json:
@@ -63,31 +74,29 @@ def tensors(count: int) -> Json:
     return {"layers": [{"parameters": 25_000_000 // count, "forward": f"{50 / count}ms"}] * count}
 
 
-def simulation_rows() -> list[list[object]]:
-    def row(name: str, target: str, cost: Cost) -> list[object]:
-        return [name, f"{1000 * cost[0]:.0f} ms", f"{1000 * cost[1]:.0f} ms", f"{cost[2]:.0f} MiB", target]
+def simulation_rows(programs: list[str]) -> list[list[object]]:
+    def row(name: str, cost: list[float]) -> list[object]:
+        return [name, *(f"{1000 * seconds:.0f} ms" for seconds in cost[:-1]), f"{cost[-1]:.0f} MiB"]
 
-    cpu, _, memory = measure("--version")
-    rows = [row("Start-up alone", "", (cpu, cpu, memory))]
-    rows.append(row("ASTRA-sim's workload, 1,024 ranks", "100 ms", simulate(astra_workload())))
+    rows = [row("Start-up alone", [*median_cpu(programs, "--version") * 2, run(programs[0], "--version").mib])]
+    rows.append(row("ASTRA-sim's workload, 1,024 ranks", simulate(programs, astra_workload())))
     models = [model["name"] for model in scalecast("list", "models")["models"]]
     for strategy, machines, gpus in (("allreduce", 8, 8), ("fsdp", 8, 8), ("ps_sync", 64, 1), ("ps_async", 64, 1)):
-        costs = sorted((simulate(job(name, strategy, machines, gpus, 8)), name) for name in models)
-        rows.append(row(f"64 GPUs, {strategy}: the median built-in model", "50 ms", costs[len(costs) // 2][0]))
-        rows.append(row(f"64 GPUs, {strategy}: the slowest ({costs[-1][1]})", "50 ms", costs[-1][0]))
-    large = "500 ms, 200 MiB"
-    rows.append(row("resnet50, all-reduce on 16,384 GPUs", large, simulate(job("resnet50", "allreduce", 2048, 8))))
+        costs = [simulate(programs, job(name, strategy, machines, gpus, 8)) for name in models]
+        columns = list(zip(*costs, strict=True))
+        rows.append(row(f"64 GPUs, {strategy}: the median built-in model", [statistics.median(c) for c in columns]))
+        rows.append(row(f"64 GPUs, {strategy}: the slowest", [max(column) for column in columns]))
+    rows.append(row("resnet50, all-reduce on 16,384 GPUs", simulate(programs, job("resnet50", "allreduce", 2048, 8))))
     for workers in (102, 1024, 10240):
-        cost = simulate(job("resnet50", "ps_async", workers, 1, 64))
-        rows.append(row(f"resnet50, {workers:,} asynchronous workers, 64 servers", large * (workers == 1024), cost))
+        cost = simulate(programs, job("resnet50", "ps_async", workers, 1, 64))
+        rows.append(row(f"resnet50, {workers:,} asynchronous workers, 64 servers", cost))
     for count in (100, 1000, 10000):
-        rows.append(
-            row(f"{count:,} tensors, 64 workers, 8 servers", "", simulate(job(tensors(count), "ps_sync", 64, 1, 8)))
-        )
+        cost = simulate(programs, job(tensors(count), "ps_sync", 64, 1, 8))
+        rows.append(row(f"{count:,} tensors, 64 workers, 8 servers", cost))
     return rows
 
 
-def search_rows() -> list[list[object]]:
+def search_rows(programs: list[str]) -> list[list[object]]:
     machines = [i["name"] for i in scalecast("list", "instances")["instances"] if i["gpus"] and not i["retired"]]
     scenario = {
         "model": "resnet50",
@@ -105,18 +114,20 @@ def search_rows() -> list[list[object]]:
             "training.batch_size": [32, 64],
         }
         with scenario_file(scenario | {"search": search}) as path:
-            command = [PROGRAM, "choose", str(path), "--json", *flags]
-            result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-            _, wall, _ = measure(*command[1:], repeats=1)
+            runs = [run(program, "choose", str(path), "--json", *flags) for program in programs]
+        result = json.loads(runs[0].printed)
         counts = [result["considered"], result["simulated"]]
-        rows.append([" ".join(["choose", *flags]), *counts, f"{wall:.1f} s", f"{result['considered'] / wall:.0f}"])
+        rows.append([" ".join(["choose", *flags]), *counts, *(f"{one.wall:.1f} s" for one in runs)])
     return rows
 
 
 def main() -> None:
-    header = ["`simulate --json`", "CPU time", "With `--no-advice`", "Peak memory", "Target"]
-    print(markdown_table(header, simulation_rows()), end="\n\n")
-    print(markdown_table(["Search", "Candidates", "Simulated", "Wall time", "Candidates a second"], search_rows()))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("baseline", help="another scalecast, such as the last release")
+    programs = [PROGRAM, parser.parse_args().baseline]
+    header = ["`simulate --json`", "CPU time", "Baseline", "With `--no-advice`", "Baseline", "Peak memory"]
+    print(markdown_table(header, simulation_rows(programs)), end="\n\n", flush=True)
+    print(markdown_table(["Search", "Candidates", "Simulated", "Wall time", "Baseline"], search_rows(programs)))
 
 
 if __name__ == "__main__":

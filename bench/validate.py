@@ -17,12 +17,21 @@ from real_runs import Json, markdown_table, replay_scenario, scalecast, scenario
 
 COMPUTE_MS = 90
 TABLE = {"type": "embedding", "rows": 100_000, "width": 64, "lookups": 80, "gradient": "sparse"}
-MODELS = {  # Each sends about 1 MB a step.
+MODELS = {  # Each has about 1 MB of weights to send.
     "even": timed_layers([32_000] * 8, COMPUTE_MS),
     "skewed": timed_layers([4_000, 8_000, 12_000, 16_000, 200_000, 16_000], COMPUTE_MS),
     "sparse": [TABLE, *timed_layers([24_000] * 4, COMPUTE_MS)],
+    "staged": timed_layers([32_000] * 8, COMPUTE_MS, output="8KB"),
 }
-COLOURS = {"ps_async": "#0072b2", "ps_sync": "#d55e00", "allreduce": "#009e73"}
+# Only a transformer can be split over a tensor group. It is replayed with the times of a V100.
+TRANSFORMER = {"layers": 4, "hidden": 64, "heads": 4, "vocabulary": 512}
+GROUPS = {  # The colour and marker of each.
+    "ps_async": ("#0072b2", "o"),
+    "ps_sync": ("#d55e00", "s"),
+    "allreduce": ("#009e73", "^"),
+    "fsdp": ("#cc79a7", "D"),
+    "pipeline": ("#e69f00", "v"),
+}
 
 
 @dataclass
@@ -34,22 +43,36 @@ class Case:
     mbps: int
     training: Json = field(default_factory=dict)
     colocated: bool = False
+    gpus: int = 1
 
     def scenario(self) -> Json:
-        made = replay_scenario(
-            MODELS[self.model], self.strategy, self.workers, self.servers, self.mbps, **self.training
-        )
+        layers = [] if self.model == "transformer" else MODELS[self.model]
+        made = replay_scenario(layers, self.strategy, self.workers, self.servers, self.mbps, **self.training)
+        if self.model == "transformer":
+            made["model"] = {"transformer": TRANSFORMER}
+            made["cluster"]["workers"]["gpu"] = "V100"
+        if self.gpus > 1:
+            made["cluster"]["workers"]["gpus"] = self.gpus
         if self.colocated:
             made["cluster"]["servers"]["location"] = "colocated"
         return made
 
+    def group(self) -> str:
+        return "pipeline" if "parallel" in self.training else self.strategy
+
     def options(self) -> str:
-        return ", ".join([f"{key} {value}" for key, value in self.training.items()] + ["colocated"] * self.colocated)
+        settings = {**self.training.get("parallel", {}), **self.training}
+        words = [f"{key} {value}" for key, value in settings.items() if key != "parallel"]
+        return ", ".join(words + ["colocated"] * self.colocated + [f"{self.gpus} GPUs each"] * (self.gpus > 1))
+
+
+def pipeline(stages: int, micro_batches: int, **parallel: int) -> Json:
+    return {"parallel": {"pipeline": stages, **parallel}, "accumulation": micro_batches}
 
 
 def cases() -> list[Case]:
     grid = []
-    for model in MODELS:
+    for model in ("even", "skewed", "sparse"):
         for strategy in ("ps_async", "ps_sync"):
             shapes = ((1, 1, 100), (2, 1, 600), (4, 1, 150), (4, 2, 300), (8, 4, 200))
             grid += [Case(model, strategy, *shape) for shape in shapes]
@@ -64,6 +87,15 @@ def cases() -> list[Case]:
         Case("sparse", "ps_async", 8, 4, 150, {"placement": "sharded"}),
         Case("even", "allreduce", 6, 0, 120, {"bucket_size": "256KiB"}),
         Case("skewed", "allreduce", 3, 0, 60, {"bucket_size": "0B"}),
+        Case("even", "fsdp", 2, 0, 600),
+        Case("even", "fsdp", 4, 0, 100),
+        Case("skewed", "fsdp", 6, 0, 200, {"accumulation": 2}),
+        Case("even", "fsdp", 3, 0, 150, {"overlap": False}, gpus=2),
+        Case("staged", "allreduce", 4, 0, 600, pipeline(4, 8)),
+        Case("staged", "allreduce", 4, 0, 50, pipeline(4, 8)),
+        Case("staged", "allreduce", 6, 0, 100, pipeline(2, 4)),
+        Case("staged", "allreduce", 2, 0, 150, pipeline(4, 6), gpus=4),
+        Case("transformer", "allreduce", 4, 0, 100, {**pipeline(2, 4, tensor=2), "sequence_length": 16}),
     ]
 
 
@@ -79,6 +111,7 @@ def measure(case: Case, profile: Path, seconds: float, repeats: int) -> Json:
     measured = [run["measured"]["samples_per_second"] for run in runs]
     return {
         **vars(case),
+        "group": case.group(),
         "options": case.options(),
         "scenario": case.scenario(),
         "steps": steps,
@@ -92,15 +125,15 @@ def measure(case: Case, profile: Path, seconds: float, repeats: int) -> Json:
 
 def summary(results: list[Json]) -> str:
     rows = []
-    for name in ("all", *COLOURS):
-        own = [result for result in results if name in ("all", result["strategy"])]
+    for name in ("all", *GROUPS):
+        own = [result for result in results if name in ("all", result["group"])]
         if errors := sorted(abs(result["error"]) for result in own):
             figures = (statistics.mean(errors), errors[math.ceil(0.9 * len(errors)) - 1], errors[-1])
             repeated = [result["measured"] for result in own if len(result["measured"]) > 1]
             spreads = [statistics.stdev(runs) / statistics.mean(runs) for runs in repeated]
             spread = f"{statistics.mean(spreads):.1%} over {len(spreads)}" if spreads else ""
             rows.append([name, len(errors), *(f"{figure:.1%}" for figure in figures), spread])
-    header = ["Strategy", "Configurations", "Mean error", "90th percentile", "Largest", "Run-to-run deviation"]
+    header = ["Kind", "Configurations", "Mean error", "90th percentile", "Largest", "Run-to-run deviation"]
     return markdown_table(header, rows)
 
 
@@ -125,10 +158,10 @@ def plot(results: list[Json], path: Path) -> None:
         ends, [0.9 * end for end in ends], [1.1 * end for end in ends], color="#e8e8e8", label="within 10%"
     )
     axes.plot(ends, ends, color="#777777", linewidth=0.8)
-    for (strategy, colour), marker in zip(COLOURS.items(), "os^", strict=True):
-        own = [result for result in results if result["strategy"] == strategy]
+    for group, (colour, marker) in GROUPS.items():
+        own = [result for result in results if result["group"] == group]
         measured = [statistics.median(result["measured"]) for result in own]
-        axes.scatter(measured, [result["predicted"] for result in own], 24, colour, marker=marker, label=strategy)
+        axes.scatter(measured, [result["predicted"] for result in own], 24, colour, marker=marker, label=group)
     axes.set(xlim=ends, ylim=ends, xlabel="Measured samples/s", ylabel="Predicted samples/s")
     axes.legend(frameon=False)
     figure.savefig(path, metadata={"Date": None})
