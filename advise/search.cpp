@@ -90,6 +90,9 @@ class Search {
       for (; next < entries_.size() && round.size() < round_size * (options_.exhaustive ? 8 : 1); ++next) {
         if (!prunes() || !beaten(entries_[next].bound)) round.push_back(&entries_[next]);
       }
+      // Children take turns over the round, so the long simulations are shared out evenly if they come together.
+      std::ranges::stable_partition(
+          round, [](const Entry* entry) { return entry->scenario.training.strategy == Strategy::ps_async; });
       simulate(round);
       progress.update(static_cast<double>(next), static_cast<double>(entries_.size()));
     }
