@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "advise/diagnosis.hpp"
 #include "advise/search_space.hpp"
 
 namespace scalecast {
@@ -8,6 +9,7 @@ namespace {
 
 constexpr int most_machines = 64;
 constexpr int most_machines_with_servers = 16;
+constexpr int most_servers = 256;
 constexpr Count usual_batch = 64;
 
 Setting set(const std::string& key, const std::string& value) { return {key, Node::scalar(value)}; }
@@ -28,13 +30,15 @@ class DefaultSpace {
     base_ = file_.resolve(has_batch ? unsplit : unsplit + Settings{set("training.batch_size", 1)});
     for (const char* key : {"training.parallel.tensor", "training.parallel.pipeline"})
       devices_in_a_replica_ *= document_.at(key).is_null() ? 1 : static_cast<int>(document_.at(key).as_count());
+    if (uses_servers(base_.training.strategy)) state_on_servers_ = predictor.memory(base_).on_servers;
     cloud_ = predictor.goal().cloud.empty() ? base_.cluster.workers[0].cloud : predictor.goal().cloud;
     // The catalog machine brings its own values for these.
     if (document_.at("cluster.workers").is_list()) cleared_.push_back({"cluster.workers", {}});
     for (const char* key :
          {"workers.gpus", "workers.gpu", "workers.interconnect", "workers.peer_to_peer", "workers.cpus",
           "workers.price", "workers.bandwidth", "servers.cpus", "servers.price", "servers.bandwidth", "workers.memory",
-          "workers.network_cards", "servers.memory", "network.bandwidth", "network.transport", "network.flow_limit"}) {
+          "workers.network_cards", "workers.cloud", "workers.processes", "servers.memory", "network.bandwidth",
+          "network.transport", "network.flow_limit"}) {
       if (!document_["cluster"].at(key).is_null()) cleared_.push_back({std::string("cluster.") + key, {}});
     }
   }
@@ -71,12 +75,10 @@ class DefaultSpace {
     });
   }
 
-  /// The cloud's CPU machine that gives the most bandwidth for the money.
-  const Instance* server_for(const Instance& worker) const {
+  /// The CPU machine of the worker's cloud that gives the most of something for the money.
+  const Instance* cheapest_for(const Instance& worker, double (*amount)(const Instance&)) const {
     const Instance* best = nullptr;
-    const auto value = [](const Instance& instance) {
-      return instance.bandwidth.value_or(Bandwidth()).value / std::max(*instance.price, 1e-6);
-    };
+    const auto value = [&](const Instance& instance) { return amount(instance) / std::max(*instance.price, 1e-6); };
     for (const Instance& instance : file_.catalog().instances()) {
       const bool suits = offered(instance) && instance.cloud == worker.cloud && instance.gpus == 0;
       if (suits && (best == nullptr || value(instance) > value(*best))) best = &instance;
@@ -99,7 +101,10 @@ class DefaultSpace {
   void add_instance(const Instance& instance, const Settings& market) {
     if (instance.gpus > 0 && !file_.catalog().gpu(instance.gpu).supports(base_.training.precision)) return;
     const Strategy own = base_.training.strategy;
-    const Instance* server = uses_servers(own) ? server_for(instance) : nullptr;
+    const Instance* server =
+        uses_servers(own)
+            ? cheapest_for(instance, [](const Instance& kind) { return kind.bandwidth.value_or(Bandwidth()).value; })
+            : nullptr;
     const int fewest = devices_in_a_replica_ / std::gcd(devices_in_a_replica_, std::max(1, instance.gpus));
     for (int count = fewest; count <= std::max(fewest, most_machines); count *= 2) {
       const Settings machines =
@@ -108,14 +113,26 @@ class DefaultSpace {
       const bool alone = count == 1 && instance.gpus <= 1;
       const std::string strategy = alone ? "single" : own == Strategy::fsdp ? "fsdp" : "allreduce";
       const bool fits = add(machines + Settings{set("training.strategy", strategy)}, count == fewest);
-      if (!fits && !alone) add(machines + Settings{set("training.strategy", "fsdp")}, false);
+      if (!fits && !alone) {
+        // Sharded state would gather a whole table for every batch.
+        const Settings sharded = has_large_sparse_tables(*base_.model) ? Settings{set("training.strategy", "allreduce"),
+                                                                                  set("training.embeddings", "sharded")}
+                                                                       : Settings{set("training.strategy", "fsdp")};
+        add(machines + sharded, false);
+      }
       if (server == nullptr || alone || count > most_machines_with_servers || count <= base_.training.backup_workers)
         continue;
-      for (int servers = 1; servers <= count; servers *= 2) {
-        add(machines + Settings{set("training.strategy", name_of(own)), set("cluster.servers.instance", server->name),
-                                set("cluster.servers.count", servers)},
-            false);
-      }
+      const auto with_servers = [&](const Instance& kind, int servers) {
+        return machines + Settings{set("training.strategy", name_of(own)), set("cluster.servers.instance", kind.name),
+                                   set("cluster.servers.count", servers)};
+      };
+      for (int servers = 1; servers <= count; servers *= 2) add(with_servers(*server, servers), false);
+      // Large tables decide the servers' kind and least number by their memory.
+      if (state_on_servers_ <= server->memory) continue;
+      const Instance& roomy = *cheapest_for(instance, [](const Instance& kind) { return kind.memory.value; });
+      const int least = fewest_servers({.on_servers = state_on_servers_}, roomy.memory);
+      for (int servers = least; servers <= std::min(4 * least, most_servers); servers *= 2)
+        add(with_servers(roomy, servers) + Settings{set("training.placement", "partitioned")}, false);
     }
   }
 
@@ -123,6 +140,7 @@ class DefaultSpace {
   const ScenarioFile& file_;
   const Node& document_;
   Scenario base_;
+  Bytes state_on_servers_;
   int devices_in_a_replica_ = 1;
   std::string cloud_;
   Settings cleared_;

@@ -32,8 +32,9 @@ std::vector<ServerLoad> server_loads(const Prediction& prediction, const Program
   for (const Task& task : program.classes[0].tasks) {
     if (const ServerTransfer* transfer = task.server_transfer())
       loads[transfer->server].messages_per_step += transfer->messages;
+    if (const auto* push = task.as<Push>()) loads[push->server].updated += push->updated;
   }
-  const int remote_workers = program.worker_count() - (cluster.servers.location == ServerLocation::dedicated ? 0 : 1);
+  const int remote_workers = program.worker_count() - (cluster.servers.dedicated() ? 0 : cluster.workers[0].processes);
   for (size_t index = 0; index < loads.size(); ++index) {
     loads[index].name = "server " + std::to_string(index);
     const Bandwidth used = loads[index].bytes_per_step / 2 * remote_workers / prediction.step;
@@ -57,8 +58,8 @@ std::vector<TableTraffic> table_traffic(const Scenario& scenario) {
     }
   }
   const Training& training = scenario.training;
-  const double samples =
-      static_cast<double>(training.batch_size) * training.accumulation * scenario.cluster.workers[0].devices();
+  const double samples = static_cast<double>(training.batch_size) * training.accumulation *
+                         scenario.cluster.workers[0].devices() / scenario.cluster.workers[0].processes;
   std::vector<TableTraffic> tables;
   for (const auto& [index, count] : lookups) {
     const Variable& variable = model.variables()[index];
@@ -82,7 +83,7 @@ const Delay& worst_delay(const Prediction& prediction) {
 
 std::string server_detail(const Prediction& p, const Cause& cause, const Costs& costs) {
   const ServerLoad& load = p.servers[cause.server];
-  const int workers = p.scenario.cluster.worker_count();
+  const int workers = p.scenario.cluster.process_count();
   if (cause.kind == server_network) {
     std::string text =
         fmt::format("It carries {} for each step of {}, {} of all traffic, and is {} full.", show(load.bytes_per_step),
@@ -91,21 +92,41 @@ std::string server_detail(const Prediction& p, const Cause& cause, const Costs& 
     return text + fmt::format(" Its largest variable is {} ({} of that).", printable(load.largest_variable),
                               percent(load.largest_variable_bytes / load.bytes_per_step));
   }
-  const double passes = (3 + 2 * state_slots(p.scenario.training.optimizer)) / 3.0;
+  const Training& training = p.scenario.training;
+  const Seconds messages(load.messages_per_step * costs.server_message);
+  const Seconds payload = load.bytes_per_step / Bandwidth(costs.server_rate);
+  const double updates_for_each = training.strategy == Strategy::ps_sync ? 1.0 / workers : 1;
+  const Seconds update =
+      load.updated * update_passes(training.optimizer) / Bandwidth(costs.update_rate) * updates_for_each;
+  const double cores = std::min<double>(costs.server_threads, p.scenario.cluster.servers.cpus);
+  const Seconds busy = (messages + payload + update) * workers / cores;
+  const bool dense_pass = updates_whole_tables(training) && has_large_sparse_tables(*p.scenario.model);
   return fmt::format(
-      "For one worker's step it spends {} of a core on {} messages, {} on {} of payload and about {} on the update; "
-      "its link is {} full.",
-      show(Seconds(load.messages_per_step * costs.server_message)), show_number(load.messages_per_step),
-      show(load.bytes_per_step / Bandwidth(costs.server_rate)), show(load.bytes_per_step),
-      show(load.bytes_per_step / 2 * passes / Bandwidth(costs.update_rate)), percent(load.link_utilisation));
+      "For one worker's step it spends {} of a core on {} messages, {} on {} of payload and {} on the update{}. For {} "
+      "on {} "
+      "cores that is {} of a step of {}; its link is {} full.",
+      show(messages), show_number(load.messages_per_step), show(payload), show(load.bytes_per_step), show(update),
+      dense_pass ? fmt::format(", as dense Adam passes over all {} however few rows were looked up", show(load.updated))
+                 : "",
+      counted(workers, "worker"), show_number(cores), show(busy), show(p.step), percent(load.link_utilisation));
 }
 
 std::string traffic_by_group(const Prediction& p) {
   Names parts;
   for (const GroupTraffic& traffic : p.group_traffic)
-    parts.push_back(show(traffic.sent) +
-                    (traffic.name == "pipeline" ? " to other stages" : " in its " + traffic.name + " group"));
+    parts.push_back(show(traffic.sent) + (traffic.name == "pipeline"    ? " to other stages"
+                                          : traffic.name == "embedding" ? " of lookups by all-to-all"
+                                                                        : " in its " + traffic.name + " group"));
   return join(parts, ", ");
+}
+
+std::string servers_needed(const Prediction& p, const MemoryLoad& overflow) {
+  const Cluster& cluster = p.scenario.cluster;
+  if (!cluster.servers.dedicated()) return "Split the variables over more machines, or use machines with more memory.";
+  const int fewest = fewest_servers(p.memory, *overflow.capacity);
+  if (fewest <= cluster.servers.count)
+    return "Split its large variables over all servers (training.placement: partitioned).";
+  return fmt::format("The variables and their state need {} such servers, each with an even part.", fewest);
 }
 
 /// What can make room where it is lacking.
@@ -116,10 +137,13 @@ std::string remedy(const Prediction& p, const MemoryLoad& overflow) {
   const bool worker_host = &overflow == &p.memory.hosts[0];
   const bool holds_servers =
       cluster.servers.count > 0 && (worker_host ? !cluster.servers.dedicated() : &overflow == &p.memory.hosts.back());
-  if (holds_servers) return "Split the variables over more servers, or use machines with more memory.";
+  if (holds_servers) return servers_needed(p, overflow);
   if (worker_host && overflow.peak[MemoryPart::activations].value == 0) return "Use machines with more memory.";
   const double batch = static_cast<double>(training.batch_size);
   if (overflow.peak[MemoryPart::activations] * (1 - 1 / batch) >= beyond) return "Lower the batch size.";
+  if (training.strategy == Strategy::allreduce && !training.sharded_embeddings &&
+      has_large_sparse_tables(*p.scenario.model))
+    return "Spread the tables over the devices (training.embeddings: sharded).";
   if (cluster.servers.count > 0) return "Use devices with more memory, or fsdp in place of servers.";
   return training.strategy == Strategy::fsdp ? "Spread the model over more devices, or split it with training.parallel."
                                              : "Spread the model over more devices, with fsdp or training.parallel.";
@@ -146,7 +170,11 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
           group.cpus);
     }
     case interconnect:
-      if (training.parallel.devices() > 1) return "In a step, a GPU sends " + traffic_by_group(p) + ".";
+      if (training.parallel.devices() > 1 || training.sharded_embeddings)
+        return "In a step, a GPU sends " + traffic_by_group(p) + ".";
+      if (training.strategy == Strategy::data_parallel)
+        return "For every batch the first GPU copies the weights to the others and gathers their gradients, while none "
+               "computes.";
       return fmt::format("Each GPU exchanges {} of gradients in a step.",
                          show(Bytes(static_cast<double>(p.scenario.model->trainable_parameters()) *
                                     element_bytes(training.wire_precision))));
@@ -154,7 +182,9 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
       const Bandwidth used = p.payload_per_step / (p.servers.empty() ? 1 : 2) / p.step;
       return fmt::format("Each worker moves {} in a step, which averages {} of its {} link.", show(p.payload_per_step),
                          show(used), show(group.bandwidth)) +
-             (training.parallel.devices() > 1 ? " A GPU sends " + traffic_by_group(p) + "." : "");
+             (training.parallel.devices() > 1 || training.sharded_embeddings
+                  ? " A GPU sends " + traffic_by_group(p) + "."
+                  : "");
     }
     case server_network:
     case server_cpu: return server_detail(p, cause, times.costs);
@@ -190,6 +220,8 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
     found.emplace_back(
         "A server's link this saturated risks time-outs and session restarts, which would make it slower still.");
   }
+  if (!p.beyond_data.empty())
+    found.push_back("This lies beyond our data, so the range may not hold: " + join(p.beyond_data, "; ") + ".");
   if (group.gpus == 0 && scenario.training.threads > group.cpus) {
     found.push_back(fmt::format("{} threads exceed the {} cores; the extra ones only get in each other's way.",
                                 scenario.training.threads, group.cpus));
@@ -211,6 +243,12 @@ double share_of(const Prediction& prediction, BottleneckKind kind) {
   return time / prediction.step;
 }
 
+bool has_large_sparse_tables(const Graph& model) {
+  Count sparse = 0;
+  for (const Variable& variable : model.variables()) sparse += variable.sparse_lookups > 0 ? variable.elements() : 0;
+  return sparse > model.all_parameters() / 2;
+}
+
 double input_rate_needed(const Prediction& prediction) {
   const Scenario& scenario = prediction.scenario;
   const int loading = std::max(
@@ -222,7 +260,8 @@ void diagnose(Prediction& prediction, const Program& program, const GroupTimes& 
               const std::optional<Profile>& profile) {
   if (prediction.critical_path.empty()) throw InputError("a step takes no time at all; give the model some work");
   prediction.servers = server_loads(prediction, program, times.costs);
-  if (prediction.payload_per_step.value > 0) prediction.tables = table_traffic(prediction.scenario);
+  if (prediction.payload_per_step.value > 0 && !prediction.scenario.training.sharded_embeddings)
+    prediction.tables = table_traffic(prediction.scenario);
   const Training& training = prediction.scenario.training;
   const bool updates_all = program.servers.empty() && training.strategy != Strategy::fsdp;
   const Seconds updating = updates_all && !times.compute.launch_bound() ? times.compute.update : Seconds();

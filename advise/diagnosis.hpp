@@ -14,4 +14,7 @@ double share_of(const Prediction& prediction, BottleneckKind kind);
 /// The samples a second that one machine's input pipeline must give to keep up with its devices.
 double input_rate_needed(const Prediction& prediction);
 
+/// Whether most of its parameters are in tables with sparse gradients.
+bool has_large_sparse_tables(const Graph& model);
+
 }  // namespace scalecast

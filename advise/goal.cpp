@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "core/roots.hpp"
-#include "core/statistics.hpp"
 
 namespace scalecast {
 namespace {
@@ -55,7 +54,8 @@ Seconds expected_time(Seconds work, Seconds interval, Seconds checkpoint, Second
          (work / interval);
 }
 
-Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_second, double uncertainty) {
+Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_second,
+                 const Uncertainty& uncertainty) {
   const Seconds startup = goal.startup.value_or(usual_startup);
   const double rate =
       spot_machines(scenario.cluster) * goal.preemptions_per_hour.value_or(usual_preemptions_per_hour) / 3600;
@@ -76,8 +76,7 @@ Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_
   finish.time = startup + training;
   if (const auto hourly = scenario.cluster.usd_per_hour()) finish.usd = *hourly * finish.time.value / 3600;
   if (goal.deadline) {
-    const double slack = *goal.deadline > startup ? std::log((*goal.deadline - startup) / training) : -1e9;
-    finish.chance_late = normal_cdf(-slack / std::max(uncertainty, 1e-9));
+    finish.chance_late = *goal.deadline > startup ? uncertainty.chance_below(training / (*goal.deadline - startup)) : 1;
   }
   return finish;
 }

@@ -23,7 +23,8 @@ struct Goal {
 Goal read_goal(const Node& block);
 
 /// `goal.samples` must be set. `uncertainty` is the standard deviation of the logarithm of the speed.
-Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_second, double uncertainty = 0);
+Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_second,
+                 const Uncertainty& uncertainty = {});
 /// The defaults that `finish_of` used.
 std::vector<Assumption> finish_assumptions(const Goal& goal, const Scenario& scenario);
 

@@ -11,7 +11,9 @@ std::string describe_workers(const WorkerGroup& group) {
                                               : counted(group.gpus, "GPU");
   const std::string machines =
       group.instance.empty() ? counted(group.count, "worker") : fmt::format("{} x {}", group.count, group.instance);
-  return fmt::format("{}{} ({}{})", machines, group.spot ? " spot" : "", devices, group.count > 1 ? " each" : "");
+  const std::string processes = group.processes > 1 ? fmt::format(" and {} processes", group.processes) : "";
+  return fmt::format("{}{} ({}{}{})", machines, group.spot ? " spot" : "", devices, processes,
+                     group.count > 1 ? " each" : "");
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ struct ServerLoad {
   std::string name;
   Bytes bytes_per_step;  ///< In plus out, for one worker's step.
   double messages_per_step = 0;
+  Bytes updated;                ///< The weights that one update passes over.
   double link_utilisation = 0;  ///< Of each direction.
   std::string largest_variable;
   Bytes largest_variable_bytes;  ///< Its part of `bytes_per_step`.
@@ -42,6 +43,7 @@ struct Advice {
   std::string text;  ///< What to do, its name in the user's framework, and what it changes besides speed.
   Settings set;      ///< Reproduces it.
   double samples_per_second = 0;
+  bool makes_it_fit = false;
 };
 
 /// The time and money to do the goal's work.
@@ -71,10 +73,11 @@ struct Prediction {
   std::vector<TableTraffic> tables;
   MemoryUse memory;
   std::optional<Finish> finish;
-  std::vector<Advice> advice;   ///< The largest gain first.
+  std::vector<Advice> advice;   ///< What makes it fit first, and then the largest gain.
   std::vector<Advice> no_gain;  ///< What was tried too, and does not help.
   std::vector<Assumption> assumptions;
   std::vector<std::string> warnings;
+  Names beyond_data;  ///< The ways in which no measurement is like it.
   std::vector<std::string> shortcuts;
   Trace trace;
 

@@ -6,6 +6,7 @@
 
 #include "advise/diagnosis.hpp"
 #include "advise/what_if.hpp"
+#include "predict/beyond_data.hpp"
 
 namespace scalecast {
 namespace {
@@ -103,8 +104,8 @@ double Predictor::speed_bound(const Scenario& scenario) const {
     const Bandwidth served(costs.server_rate * std::min<double>(costs.server_threads, cluster.servers.cpus) / 2);
     carried = std::min(carried, std::min(measured.servers.bandwidth, served) * cluster.servers.count);
   }
-  const double samples =
-      static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation * cluster.workers[0].devices();
+  const double samples = static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation *
+                         cluster.workers[0].devices() / cluster.workers[0].processes;
   constexpr double sampling_margin = 1.05;  // A run's measured window may catch a little more than its share.
   return std::min(
       speed, sampling_margin * samples * carried.value / (dense * element_bytes(scenario.training.wire_precision)));
@@ -114,13 +115,16 @@ double Predictor::one_device_speed(const Scenario& scenario) const {
   Scenario alone = scenario;
   alone.training.strategy = Strategy::single;
   alone.training.backup_workers = alone.training.steps_per_execution = 0;
+  alone.training.sharded_embeddings = false;
   alone.training.parallel = {};
   alone.rank_model = alone.model;
   alone.cluster.servers.count = 0;
   double fastest = 0;
   for (WorkerGroup group : scenario.cluster.workers) {
     static_cast<Machines&>(group) = {.count = 1, .cpus = group.cpus, .bandwidth = group.bandwidth};
+    if (group.gpus == 0) group.cpus /= group.processes;
     group.gpus = std::min(group.gpus, 1);
+    group.processes = 1;
     alone.cluster.workers = {group};
     // A search asks for the same device again and again.
     const auto [known, fresh] = one_device_speeds_.try_emplace(ScenarioIdentity(alone));
@@ -141,8 +145,8 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result)
   const Uncertainty uncertainty = uncertainty_of(compiled, result, observations_, fit_);
   Prediction prediction{.scenario = scenario,
                         .samples_per_second = result.samples_per_second,
-                        .low = result.samples_per_second / uncertainty.factor(),
-                        .high = result.samples_per_second * uncertainty.factor(),
+                        .low = result.samples_per_second * uncertainty.low_factor(),
+                        .high = result.samples_per_second * uncertainty.high_factor(),
                         .uncertainty = uncertainty,
                         .steps_per_second = result.updates_per_second,
                         .step = result.step,
@@ -153,11 +157,12 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result)
                         .memory = ProgramMemory(*compiled.program).on(scenario.cluster),
                         .assumptions = assumptions_of(compiled, fit_),
                         .warnings = fit_.warnings,
+                        .beyond_data = beyond_data(scenario),
                         .shortcuts = std::move(result.shortcuts),
                         .trace = std::move(result.trace)};
   diagnose(prediction, *compiled.program, compiled.times(fit_.corrections)[0], compiler_.profile());
   if (goal_.samples) {
-    prediction.finish = finish_of(goal_, scenario, prediction.samples_per_second, uncertainty.total());
+    prediction.finish = finish_of(goal_, scenario, prediction.samples_per_second, uncertainty);
     const std::vector<Assumption> costs = finish_assumptions(goal_, scenario);
     prediction.assumptions.insert(prediction.assumptions.end(), costs.begin(), costs.end());
   }
@@ -173,17 +178,19 @@ Prediction Predictor::predict(const Settings& changes) const {
     try {
       const Scenario changed = file_.resolve(idea.set);
       const MemoryUse needed = memory(changed);
-      const bool needs_more = needed.fullest_device().total() > prediction.memory.fullest_device().total();
-      if (!needed.fits() && (prediction.memory.fits() || needs_more)) continue;
+      if (!needed.fits() && (prediction.memory.fits() || needed.shortfall() > prediction.memory.shortfall())) continue;
+      idea.makes_it_fit = needed.fits() && !prediction.memory.fits();
       idea.text += side_effects(prediction.scenario, changed);
       idea.samples_per_second = samples_per_second(changed);
     } catch (const InputError&) {
       continue;  // The idea does not apply to this scenario.
     }
     const bool gains = idea.samples_per_second > prediction.samples_per_second * 1.02;
-    (gains ? prediction.advice : prediction.no_gain).push_back(std::move(idea));
+    (gains || idea.makes_it_fit ? prediction.advice : prediction.no_gain).push_back(std::move(idea));
   }
-  std::ranges::stable_sort(prediction.advice, std::greater(), &Advice::samples_per_second);
+  std::ranges::stable_sort(prediction.advice, std::greater(), [](const Advice& advice) {
+    return std::pair(advice.makes_it_fit, advice.samples_per_second);
+  });
   return prediction;
 }
 

@@ -17,7 +17,7 @@ namespace scalecast {
 template <class Archive>
 void serialize(Archive& archive, Simulated& result) {
   archive(result.samples_per_second, result.rank_steps_per_second, result.updates_per_second, result.step,
-          result.critical_path, result.shortcuts);
+          result.critical_path, result.utilisation, result.shortcuts);
 }
 
 namespace {
@@ -195,7 +195,7 @@ class Search {
                           entry.limit.empty()};
       Prediction& prediction = candidate.prediction;
       prediction.finish =
-          finish_of(result_.goal, prediction.scenario, prediction.samples_per_second, prediction.uncertainty.total());
+          finish_of(result_.goal, prediction.scenario, prediction.samples_per_second, prediction.uncertainty);
       if (candidate.allowed) candidate.obstacle = missed_target(result_.goal, *prediction.finish);
       const auto dominates = [](const Finish& a, const Finish& b) { return a.time <= b.time && a.usd <= b.usd; };
       if (std::ranges::none_of(frontier_, [&](const Finish& known) { return dominates(known, *prediction.finish); })) {

@@ -30,6 +30,10 @@ class Ideas {
         group_(cluster_.workers[0]) {}
 
   std::vector<Advice> list() && {
+    if (!p_.memory.fits()) for_room();
+    if (updates_whole_tables(training_) && has_large_sparse_tables(*p_.scenario.model)) for_dense_updates();
+    if (training_.strategy == Strategy::data_parallel)
+      add("Use one process for each GPU", {{"training.strategy", "allreduce"}});
     if (matters(server_network) || matters(server_cpu)) for_servers();
     if (matters(worker_network) || matters(server_network) || matters(server_cpu)) for_network();
     if (matters(interconnect)) for_interconnect();
@@ -70,6 +74,25 @@ class Ideas {
     for (const auto& [changed, to] : changes) idea.set.push_back({changed, to == "null" ? Node() : Node::scalar(to)});
   }
 
+  bool opens_few_sockets() const { return cluster_.network.streams > 0 || costs_for(p_.scenario, group_).sockets < 16; }
+
+  void for_room() {
+    if (cluster_.servers.dedicated() && !p_.memory.hosts.back().fits()) {
+      const int servers = std::max(cluster_.servers.count, fewest_servers(p_.memory, *cluster_.servers.memory));
+      add(fmt::format("Split the large variables over {} servers, where they fit", servers),
+          {{"cluster.servers.count", std::to_string(servers)}, {"training.placement", "partitioned"}});
+    }
+    if (training_.strategy == Strategy::allreduce && !training_.sharded_embeddings &&
+        has_large_sparse_tables(*p_.scenario.model))
+      add("Spread the tables over the devices", {{"training.embeddings", "sharded"}});
+  }
+
+  void for_dense_updates() {
+    add("Use a sparse optimizer, which updates only the rows that were looked up",
+        {{"training.optimizer", "sparse_adam"}});
+    add("Use Adagrad, which is sparse too and keeps half the state", {{"training.optimizer", "adagrad"}});
+  }
+
   void for_servers() {
     const int servers = cluster_.servers.count;
     const std::string more = std::to_string(2 * servers);
@@ -80,6 +103,8 @@ class Ideas {
       add("Split only the large variables", {{"training.placement", "partitioned"}});
     if (matters(server_cpu) && cluster_.servers.cpus < 4)
       add("Give each server 4 cores", {{"cluster.servers.cpus", "4"}});
+    if (group_.gpus > 1 && group_.processes > 1)
+      add("Run one worker on each machine, which sums its GPUs' gradients first", {{"cluster.workers.processes", "1"}});
     add("Use all-reduce and no servers", {{"training.strategy", "allreduce"}});
   }
 
@@ -101,7 +126,7 @@ class Ideas {
     if (cluster_.servers.count > 0) return;
     if (cluster_.network.transport == Transport::tcp)
       add("Use RDMA (InfiniBand, RoCE or EFA)", {{"cluster.network.transport", "rdma"}});
-    if (group_.flow_limit && *group_.flow_limit < group_.bandwidth)
+    if (group_.flow_limit && *group_.flow_limit < group_.bandwidth && opens_few_sockets())
       add("Open 16 connections between machines", {{"cluster.network.streams", "16"}});
     // Where a few connections just fill the link, neither change helps without the other.
     if (group_.flow_limit && *group_.flow_limit * 4 > group_.bandwidth) {
@@ -112,7 +137,7 @@ class Ideas {
 
   void for_interconnect() {
     if (group_.gpus < 2) return;
-    if (!group_.peer_to_peer)
+    if (!group_.peer_to_peer && (!group_.gpu || group_.gpu->peer_to_peer || is_nvlink(group_.interconnect)))
       add("Enable peer-to-peer access between the GPUs", {{"cluster.workers.peer_to_peer", "true"}});
     if (!is_nvlink(group_.interconnect))
       add("Use machines with NVLink",
@@ -202,6 +227,7 @@ std::string side_effects(const Scenario& before, const Scenario& after) {
   if (before.global_batch() != after.global_batch()) {
     changes.push_back(fmt::format("the global batch from {} to {}", before.global_batch(), after.global_batch()));
   }
+  if (before.training.optimizer != after.training.optimizer) changes.emplace_back("the optimizer");
   if (stale(before) != stale(after)) changes.emplace_back("staleness");
   if (before.training.precision != after.training.precision ||
       before.training.wire_precision != after.training.wire_precision) {

@@ -1,155 +1,141 @@
-// Fits the constants marked "# fit" in data/constants.yaml to tables of measured throughput, and reports the error with
-// each source left out of the fit.
+// Fits the constants marked "# fit" in data/constants.yaml to tables of measured throughput, and reports the error and
+// how often the range holds, also with each source left out of the fit.
 //
 //   fit_constants CONSTANTS.yaml TABLE.csv... [--leave-out]
 //
-// It rewrites CONSTANTS.yaml. bench/measured_series.hpp describes the tables.
+// Without the option it rewrites CONSTANTS.yaml. bench/measured_series.hpp describes the tables.
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <cmath>
 #include <set>
 
+#include "bench/marked_constants.hpp"
 #include "bench/measured_series.hpp"
-#include "core/files.hpp"
-#include "core/least_squares.hpp"
+#include "core/forked.hpp"
+#include "core/serialize.hpp"
 #include "core/statistics.hpp"
-#include "core/yaml.hpp"
-#include "predict/observations.hpp"
+#include "predict/uncertainty.hpp"
 
 namespace scalecast {
 namespace {
 
-constexpr double pull_to_prior = 0.08;  // Being off by a factor of e costs as much as one row that is 8% off.
-constexpr double outlier = 0.03;
+constexpr double pull_to_prior = 0.08;
 
-struct Constant {
-  std::string key;
-  const CostDefinition* cost;
-  int line;
-  double value, prior;
-
-  std::string text(double amount) const { return cost->shown(std::min(amount, cost->most)); }
+struct Outcome {
+  double error = 0;  ///< The logarithm of predicted over measured.
+  bool in_range = false;
 };
-
-void find_constants(const Node& section, const std::string& prefix, const Names& lines, std::vector<Constant>& found) {
-  for (const Node::Entry& entry : section.entries()) {
-    if (entry.value.is_map()) find_constants(entry.value, prefix + entry.key + ".", lines, found);
-    const std::string& line = lines[entry.key_position.line - 1];
-    const size_t mark = line.find("# fit ");
-    if (!entry.value.is_scalar() || mark == std::string::npos) continue;
-    const CostDefinition& cost = *std::ranges::find(cost_definitions(), entry.key, &CostDefinition::name);
-    found.push_back({prefix + entry.key, &cost, entry.key_position.line - 1, cost.parse(entry.value),
-                     cost.parse(Node::scalar(line.substr(mark + 6)))});
-  }
-}
 
 class Series {
  public:
-  std::string source;
-  std::vector<Observation> rows;
-
-  /// The logarithm of predicted over measured, for all rows but the first. Most probes change few series.
-  const Vector& errors(const Node& constants) {
-    if (compiled_.empty()) {
-      const ScenarioCompiler compiler(std::nullopt);
-      for (const Observation& row : rows) compiled_.push_back(compiler.compile(row.scenario));
-    }
-    std::string key;
-    for (CompiledScenario& run : compiled_) {
-      run.costs = {costs_for(run.scenario, run.scenario.cluster.workers[0], constants)};
-      key.append(reinterpret_cast<const char*>(run.costs.data()), sizeof(Costs));
-    }
-    const auto [place, fresh] = known_.try_emplace(key);
-    if (!fresh) return place->second;
-    const bool alone = compiled_[0].scenario.cluster.device_count() == 1 && compiled_[0].program->servers.empty();
-    if (!corrections_ || !alone)
-      corrections_ = fit_observations({rows[0]}, ScenarioCompiler(std::nullopt, constants), 0).corrections;
-    for (size_t i = 1; i < rows.size(); ++i) {
-      place->second.push_back(
-          std::log(compiled_[i].simulate(*corrections_, {}).samples_per_second / rows[i].samples_per_second));
-    }
-    return place->second;
+  explicit Series(MeasuredSeries measured) : source(measured.source()), rows_(std::move(measured.rows)) {
+    const ScenarioCompiler compiler(std::nullopt);
+    for (const Observation& row : rows_) compiled_.push_back(compiler.compile(row.scenario));
   }
 
- private:
-  std::vector<CompiledScenario> compiled_;
-  std::optional<Corrections> corrections_;
-  std::map<std::string, Vector> known_;
-};
-
-struct Problem {
-  Node data;
-  std::vector<Constant> constants;
-  std::map<std::string, Series> series;
-
-  template <class Wanted>
-  Vector errors(const Vector& logarithms, Wanted wanted) {
-    for (size_t i = 0; i < constants.size(); ++i) {
-      const char* unit = constants[i].cost->type == ValueType::time        ? "s"
-                         : constants[i].cost->type == ValueType::bandwidth ? "B/s"
-                                                                           : "";
-      data.set(constants[i].key,
-               Node::scalar(fmt::format("{}{}", std::min(std::exp(logarithms[i]), constants[i].cost->most), unit)));
-    }
-    Vector all;
-    for (auto& [name, members] : series) {
-      if (wanted(members.source)) std::ranges::copy(members.errors(data), std::back_inserter(all));
+  /// For all rows but the first, as `simulate` would predict them.
+  std::vector<Outcome> outcomes(const Node& constants) {
+    set_costs(constants);
+    const ObservationFit fit = fit_first_row(constants);
+    std::vector<Outcome> all;
+    for (size_t i = 1; i < rows_.size(); ++i) {
+      const Simulated result = compiled_[i].simulate(fit.corrections, {});
+      const Uncertainty doubt = uncertainty_of(compiled_[i], result, {rows_[0]}, fit);
+      const double measured = rows_[i].samples_per_second / result.samples_per_second;
+      all.push_back({-std::log(measured), doubt.low_factor() <= measured && measured <= doubt.high_factor()});
     }
     return all;
   }
 
-  Vector fit(const Vector& start, const std::string& left_out, int iterations) {
-    const auto residuals = [&](const Vector& logarithms) {
-      Vector all = errors(logarithms, [&](const std::string& source) { return source != left_out; });
-      for (double& error : all) error = softened(error, outlier);
-      for (size_t i = 0; i < constants.size(); ++i)
-        all.push_back((logarithms[i] - std::log(constants[i].prior)) * pull_to_prior);
-      return all;
-    };
-    return least_squares(residuals, start,
-                         {.iterations = iterations, .probe = 0.05, .tolerance = 0.01, .longest_step = 1.5})
-        .parameters;
+  /// The same errors for a fit, which needs slopes that are free of noise: random runs are estimated roughly, and
+  /// shifted by how far that was from their simulation under the first constants. Most probes change few series.
+  const Vector& errors(const Node& constants) {
+    const auto [place, fresh] = known_.try_emplace(set_costs(constants));
+    if (!fresh) return place->second;
+    const bool alone = compiled_[0].scenario.cluster.device_count() == 1 && compiled_[0].program->servers.empty();
+    if (!corrections_ || !alone) corrections_ = fit_first_row(constants).corrections;
+    for (size_t i = 1; i < rows_.size(); ++i) {
+      const auto error = [&](Effort effort) {
+        return std::log(compiled_[i].simulate(*corrections_, {effort}).samples_per_second /
+                        rows_[i].samples_per_second);
+      };
+      const bool random = !compiled_[i].program->synchronous();
+      const double estimated = error(random ? Effort::rough : Effort::usual);
+      if (shifts_.size() < i) shifts_.push_back(random ? error(Effort::usual) - estimated : 0);
+      place->second.push_back(estimated + shifts_[i - 1]);
+    }
+    return place->second;
   }
+
+  std::string source;
+
+ private:
+  std::string set_costs(const Node& constants) {
+    std::string key;
+    for (CompiledScenario& run : compiled_) {
+      run.costs = {costs_for(run.scenario, run.scenario.cluster.workers[0], constants)};
+      key += costs_key(run.costs[0]);
+    }
+    return key;
+  }
+  ObservationFit fit_first_row(const Node& constants) const {
+    return fit_observations({rows_[0]}, ScenarioCompiler(std::nullopt, constants), 0);
+  }
+
+  std::vector<Observation> rows_;
+  std::vector<CompiledScenario> compiled_;
+  std::optional<Corrections> corrections_;
+  Vector shifts_;
+  std::map<std::string, Vector> known_;
 };
 
-void print_errors(const std::string& name, Vector errors) {
-  for (double& error : errors) error = 100 * std::abs(std::expm1(error));
-  fmt::print("{:24} {:4} rows  median {:5.1f}%  mean {:5.1f}%\n", name, errors.size(), median(errors), mean(errors));
-  std::fflush(stdout);
+void print(const std::string& name, const std::vector<Outcome>& outcomes) {
+  Vector errors, held;
+  for (const Outcome& outcome : outcomes) {
+    errors.push_back(100 * std::abs(std::expm1(outcome.error)));
+    held.push_back(outcome.in_range ? 100 : 0);
+  }
+  fmt::print("{:24} {:4} rows  median {:5.1f}%  mean {:5.1f}%  in range {:3.0f}%\n", name, errors.size(),
+             median(errors), mean(errors), mean(held));
 }
 
 void run(const std::string& path, const Names& tables, bool leave_out) {
-  Names lines = split(read_text(path), '\n');
-  Problem problem{read_yaml(path)};
-  find_constants(problem.data, "", lines, problem.constants);
+  MarkedConstants constants(path, "fit");
+  std::vector<Series> series;
+  Names sources;
   for (const std::string& table : tables) {
-    for (MeasuredSeries& series : read_measured_series(table)) {
-      problem.series[series.name].source = series.source();
-      problem.series[series.name].rows = std::move(series.rows);
+    for (MeasuredSeries& measured : read_measured_series(table)) {
+      const std::string& source = series.emplace_back(std::move(measured)).source;
+      if (std::ranges::count(sources, source) == 0) sources.push_back(source);
     }
   }
-  Vector best;
-  for (const Constant& constant : problem.constants) best.push_back(std::log(constant.value));
-  if (!leave_out) best = problem.fit(best, "", 4);
-  for (size_t i = 0; i < best.size(); ++i) {
-    std::string& line = lines[problem.constants[i].line];
-    line = line.substr(0, line.find(':') + 2) + problem.constants[i].text(std::exp(best[i])) + "  " +
-           line.substr(line.find("# fit "));
+  const auto fit_without = [&](const std::string& source, int iterations) {
+    const auto errors = [&](const Node& tried) {
+      Vector all;
+      for (Series& one : series) {
+        if (one.source != source) std::ranges::copy(one.errors(tried), std::back_inserter(all));
+      }
+      return all;
+    };
+    return constants.fit(errors, constants.as_written(), pull_to_prior, iterations);
+  };
+  // With one iteration, this leaves the first slopes of every series to the fits without a source.
+  const Vector best = fit_without("", leave_out ? 1 : 4);
+  if (!leave_out) constants.write(best);
+  const std::vector<ForkedResult> results = map_forked(sources.size(), [&](size_t i) {
+    const Node& fitted = constants.with(leave_out ? fit_without(sources[i], 2) : best);
+    std::vector<Outcome> outcomes;
+    for (Series& one : series) {
+      if (one.source == sources[i]) std::ranges::copy(one.outcomes(fitted), std::back_inserter(outcomes));
+    }
+    return to_bytes(outcomes);
+  });
+  std::vector<Outcome> all;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (!results[i].error.empty()) throw RunError(results[i].error);
+    const auto outcomes = from_bytes<std::vector<Outcome>>(results[i].value);
+    print(sources[i] + (leave_out ? " left out" : ""), outcomes);
+    all.insert(all.end(), outcomes.begin(), outcomes.end());
   }
-  write_file(path, join(lines, "\n"));
-
-  std::set<std::string> sources;
-  for (const auto& [name, series] : problem.series) sources.insert(series.source);
-  Vector all;
-  for (const std::string& source : sources) {
-    const Vector errors = problem.errors(leave_out ? problem.fit(best, source, 2) : best,
-                                         [&](const std::string& other) { return other == source; });
-    print_errors(source + (leave_out ? " left out" : ""), errors);
-    all.insert(all.end(), errors.begin(), errors.end());
-  }
-  print_errors("all", all);
+  print("all", all);
 }
 
 }  // namespace

@@ -17,10 +17,12 @@ from real_runs import Json, markdown_table, replay_scenario, scalecast, scenario
 
 COMPUTE_MS = 90
 TABLE = {"type": "embedding", "rows": 100_000, "width": 64, "lookups": 80, "gradient": "sparse"}
-MODELS = {  # Each has about 1 MB of weights to send.
+MODELS = {  # All but the large have about 1 MB of weights to send.
     "even": timed_layers([32_000] * 8, COMPUTE_MS),
     "skewed": timed_layers([4_000, 8_000, 12_000, 16_000, 200_000, 16_000], COMPUTE_MS),
     "sparse": [TABLE, *timed_layers([24_000] * 4, COMPUTE_MS)],
+    "large": timed_layers([1_000_000] * 6, 600),  # 24 MB.
+    "large_skewed": timed_layers([200_000, 400_000, 600_000, 7_000_000, 800_000], 900),  # 36 MB.
     "staged": timed_layers([32_000] * 8, COMPUTE_MS, output="8KB"),
 }
 # Only a transformer can be split over a tensor group. It is replayed with the times of a V100.
@@ -81,6 +83,10 @@ def cases() -> list[Case]:
         Case("even", "ps_async", 8, 1, 300),
         Case("even", "ps_async", 3, 2, 150, {"overlap": False}),
         Case("even", "ps_async", 6, 3, 150, {"staleness": 1}),
+        Case("large", "ps_async", 2, 1, 600),
+        Case("large", "ps_async", 4, 1, 800),
+        Case("large_skewed", "ps_async", 4, 2, 800),
+        Case("large", "ps_sync", 3, 1, 800),
         Case("even", "ps_sync", 4, 4, 100, colocated=True),
         Case("even", "ps_sync", 6, 2, 200, {"wire_precision": "fp16"}),
         Case("skewed", "ps_sync", 6, 3, 150, {"placement": "sharded"}),
@@ -99,12 +105,12 @@ def cases() -> list[Case]:
     ]
 
 
-def measure(case: Case, profile: Path, seconds: float, repeats: int) -> Json:
+def measure(case: Case, profile: Path, seconds: float, settling_steps: int, repeats: int) -> Json:
     with scenario_file(case.scenario()) as path:
         step = scalecast("simulate", path, "--profile", profile)["step_seconds"]
-        # Asynchronous workers drift against each other, so their average takes longer to show.
-        drifts = case.strategy == "ps_async" and case.workers > 2
-        steps = max(6, round(seconds * (3 if drifts else 1) / step))
+        # Asynchronous workers take a while to find their rhythm.
+        settles = case.strategy == "ps_async" and case.workers > 1
+        steps = max(6, round(seconds / step), settling_steps * settles // (1 if step < 0.5 else 4))
         arguments = ("run", path, "--profile", profile, "--device", "replay", "--shape-links", "--steps", steps)
         runs = [scalecast(*arguments) for _ in range(repeats)]
     predicted = runs[0]["predicted"]["samples_per_second"]
@@ -171,9 +177,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, help="save every scenario, prediction and measurement")
     parser.add_argument("--plot", type=Path, help="write an SVG plot; needs matplotlib")
-    parser.add_argument(
-        "--seconds", type=float, default=2.2, help="the length of one run; three times this if it drifts"
-    )
+    parser.add_argument("--seconds", type=float, default=2.2, help="the least length of one run")
+    parser.add_argument("--steps", type=int, default=100, help="of each asynchronous worker; a quarter if they are long")
     parser.add_argument("--only", type=int, nargs="+", help="the numbers of the configurations to run, once each")
     arguments = parser.parse_args()
     results = []
@@ -183,9 +188,8 @@ def main() -> None:
         for number, case in enumerate(cases()):
             if arguments.only and number not in arguments.only:
                 continue
-            results.append(
-                measure(case, profile, arguments.seconds, 3 if number % 7 == 2 and not arguments.only else 1)
-            )
+            repeats = 2 if number % 13 == 2 and not arguments.only else 1
+            results.append(measure(case, profile, arguments.seconds, arguments.steps, repeats))
             print(number, table(results[-1:]).splitlines()[-1], file=sys.stderr)
     print(summary(results), table(results), sep="\n\n")
     if arguments.json:

@@ -9,6 +9,7 @@
 #include "core/serialize.hpp"
 #include "exec/device/open_devices.hpp"
 #include "exec/local/local_run.hpp"
+#include "exec/local/shaped_links.hpp"
 #include "hardware/catalog.hpp"
 
 namespace scalecast {
@@ -161,6 +162,11 @@ void use_links(TrialRun& trial, Links links) {
                                       scenario.cluster.network.rack_size > 0 || scenario.cluster.workers[0].flow_limit
                                           ? ", racks or limit on one connection"
                                           : ""));
+    // Its limiter is a token bucket and its queues are fair, though a worker's connections to several servers are not.
+    const Node& shaped = built_in_constants()["shaped_links"];
+    set_cost(scenario, "drift", scenario.cluster.servers.count > 1 ? shaped["drift_among_servers"] : Node::number(1));
+    set_cost(scenario, "newcomer_share", Node::number(1));
+    set_cost(scenario, "link_burst", Node::scalar(fmt::format("{}s", shaped_link_burst().value)));
     return use_local_network(scenario.cluster, profiled ? &*profile->transfers : nullptr);
   }
   if (!profile) profile.emplace();

@@ -50,6 +50,12 @@ Fitted least_squares(const std::function<Vector(const Vector&)>& residuals, Vect
   return fitted;
 }
 
+Vector solve_symmetric(const Matrix& symmetric, const Vector& right) {
+  MatrixXd matrix(right.size(), right.size());
+  for (Eigen::Index i = 0; i < matrix.cols(); ++i) matrix.col(i) = as_column(symmetric[i]);
+  return as_list(matrix.ldlt().solve(as_column(right)));
+}
+
 double softened(double error, double scale) {
   return std::copysign(scale * std::sqrt(2 * (std::hypot(1.0, error / scale) - 1)), error);
 }

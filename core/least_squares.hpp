@@ -24,6 +24,9 @@ struct Fitted {
 /// Minimises the sum of squared residuals by Levenberg and Marquardt's method.
 Fitted least_squares(const std::function<Vector(const Vector&)>& residuals, Vector start, const FitOptions& options);
 
+/// The x with `symmetric` x = `right`.
+Vector solve_symmetric(const Matrix& symmetric, const Vector& right);
+
 /// A residual whose square grows like |error| beyond `scale`, so that outliers count for less.
 double softened(double error, double scale);
 

@@ -2,8 +2,8 @@
 
 // Values as bytes, for the way between two processes of the same program. The format is not for files or other hosts.
 //
-// Numbers, quantities, strings, vectors, optionals, pairs, tuples and plain structs need nothing more. Any other type
-// lists its fields, as a member or beside it in its namespace:
+// Numbers, quantities, strings, vectors, maps, optionals, pairs, tuples and plain structs need nothing more. Any other
+// type lists its fields, as a member or beside it in its namespace:
 //
 //   template <class Archive>
 //   void serialize(Archive& archive, Delay& delay) { archive(delay.cause, delay.time); }
@@ -11,6 +11,7 @@
 // cereal is slow to compile, so include this in source files only.
 
 #include <cereal/archives/binary.hpp>
+#include <cereal/types/map.hpp>
 #include <cereal/types/optional.hpp>
 #include <cereal/types/string.hpp>
 #include <cereal/types/tuple.hpp>

@@ -1,6 +1,6 @@
 # The constants of the cluster model. docs/scenario.md says what each cost means, and docs/accuracy.md how they were set.
-# A cost is taken from the last section that sets it: defaults, transport, interconnect, collectives, framework.
-# "fit" marks what bench/fit_constants adjusts, with the value it is pulled toward.
+# A cost is taken from the last section that sets it: defaults, transport, interconnect, CPU workers, collectives, framework.
+# "fit" marks what bench/fit_constants adjusts and "curves" what bench/fit_collectives does, each with the value that it is pulled toward.
 
 rules:
   typical: {placement: greedy, bucket: 25MiB, local_servers_in_process: true}
@@ -27,7 +27,9 @@ defaults:
   host_noise: 4.46 ms  # fit 5ms
   overlap_cost: 0.232  # fit 0.2
   dispatch: 2.1 ms  # bench/tensorflow_costs.py: the coordinator's CPU time, averaged over 1, 2 and 4 workers
-  drift: 4
+  link_burst: 0 s
+  drift: 2.5  # This and the next were chosen among a dozen pairs, on TensorFlow over shaped links.
+  newcomer_share: 0.6
   server_message: 50 us
   server_rate: 500 MB/s
   server_threads: 4
@@ -36,6 +38,15 @@ defaults:
   update_rate: 4 GB/s
   collective_overhead: 30 us
   staged_rate: 1000000 TB/s
+  network_overhead: 0 s
+  sockets: 1
+  socket_threads: 0
+  eager_latency: 1
+  eager_rate: 1
+  direct_share: 1
+  pair_gain: 1
+  switch_gain: 1
+  nvlink_efficiency: 0.75
   no_peer_share: 0.7
   cpu_flops: 2e10
   disk_rate: 1 GB/s
@@ -45,31 +56,89 @@ transports:
   tcp:
     link_efficiency: 0.956  # 1,448 bytes of payload in a frame of 1,514
     network_hop: 30 us
-    collective_rate: 2.27 GB/s  # fit 2.5GB/s
+    collective_rate: 2.27 GB/s
   rdma:
     link_efficiency: 0.96  # Headers on packets of 4 kB, and line coding
     network_hop: 9 us  # With 5 us of latency, the 14 us of NCCL's src/graph/tuning.cc
     collective_rate: 1000000 TB/s
 
-# Hops are NCCL's own (src/graph/tuning.cc). NVLink rates are those of published nccl-tests curves at 25 to 100 MB.
+# Hops are NCCL's own (src/graph/tuning.cc). A PCIe rate is that of a ring which crosses between sockets; two GPUs
+# usually share one. The rates are pulled toward plausible ones, which for NVLink are 75% of the link.
 interconnects:
-  # Its fitted bus rate is that of rings which cross between sockets, and so through the host in any case.
+  pcie:
+    training_share: 0.75  # fit 0.7
+  nvlink:
+    training_share: 0.9  # fit 0.9
   pcie3:
-    bus_rate: 5.03 GB/s  # fit 6GB/s
-    no_peer_share: 1  # fit 0.7
+    bus_rate: 5.97 GB/s  # curves 6.3GB/s
+    pair_gain: 1.06  # curves 1.2
+    no_peer_share: 1  # Between sockets it goes through the host in any case.
     host_link_rate: 12 GB/s
     host_rate: 42.3 GB/s  # fit 24GB/s
     gpu_hop: 5.7 us
-  pcie4: {bus_rate: 14 GB/s, host_link_rate: 24 GB/s, host_rate: 90 GB/s, gpu_hop: 5.7 us}
-  pcie5: {bus_rate: 28 GB/s, host_link_rate: 48 GB/s, host_rate: 180 GB/s, gpu_hop: 5.7 us}
-  nvlink1: {bus_rate: 30 GB/s, gpu_hop: 3.4 us}
-  nvlink2: {bus_rate: 110 GB/s, gpu_hop: 3.4 us}
-  nvlink3: {bus_rate: 200 GB/s, gpu_hop: 3.4 us}
-  nvlink4: {bus_rate: 330 GB/s, gpu_hop: 3.4 us}
-  nvlink5: {bus_rate: 620 GB/s, gpu_hop: 3.4 us}
+  pcie4:
+    bus_rate: 24.2 GB/s  # curves 19GB/s
+    pair_gain: 0.827  # curves 1.2
+    no_peer_share: 0.5  # The host's copies gain little from a faster link.
+    host_link_rate: 24 GB/s
+    host_rate: 90 GB/s
+    gpu_hop: 5.7 us
+  pcie5:
+    bus_rate: 24.6 GB/s  # curves 28GB/s
+    pair_gain: 1.3  # curves 1.2
+    no_peer_share: 0.5
+    host_link_rate: 48 GB/s
+    host_rate: 180 GB/s
+    gpu_hop: 5.7 us
+  nvlink1: {bus_rate: 30 GB/s, pair_gain: 1, gpu_hop: 3.4 us}
+  nvlink2: {bus_rate: 110 GB/s, pair_gain: 1, gpu_hop: 3.4 us}
+  nvlink3:
+    bus_rate: 225 GB/s  # curves 225GB/s
+    pair_gain: 0.69  # curves 0.8
+    gpu_hop: 3.4 us
+  nvlink4:
+    bus_rate: 329 GB/s  # curves 337GB/s
+    pair_gain: 0.791  # curves 0.8
+    switch_gain: 1.47  # curves 1.3
+    gpu_hop: 3.4 us
+  nvlink5:
+    bus_rate: 675 GB/s  # curves 675GB/s
+    pair_gain: 0.587  # curves 0.8
+    switch_gain: 1.18  # curves 1.3
+    gpu_hop: 3.4 us
+
+# Two GPUs behind one PCIe switch share its one link to the host.
+no_peer_to_peer:
+  pair_gain: 0.656  # curves 0.5
+
+# The GPUs of general-purpose virtual machines reach a network card only through host memory.
+no_gpu_direct:
+  rdma:
+    collective_rate: 3.07 GB/s  # curves 4GB/s
+
+# CPU workers share their caches and memory with other tenants, so their steps vary far more than a GPU's.
+cpu_workers:
+  jitter: 0.1  # fit 0.05
 
 collectives:
-  nccl: {}
+  nccl:
+    eager_latency: 0.418  # curves 0.3
+    eager_rate: 0.4  # curves 0.5
+    rdma:
+      network_overhead: 178 us  # curves 50us
+      direct_share: 0.72  # curves 0.8
+    tcp:
+      network_overhead: 716 us  # curves 300us
+      collective_rate: 2.37 GB/s  # curves 2.5GB/s
+    # The sockets are those of src/transport/net_socket.cc.
+    aws:
+      tcp: {sockets: 16, socket_threads: 2}
+      rdma:
+        network_overhead: 472 us  # curves 150us
+    gcp:
+      tcp: {sockets: 4, socket_threads: 4}
+      rdma:
+        network_overhead: 282 us  # curves 150us
   mpi:
     staged_rate: 724 MB/s  # fit 1GB/s
     collective_overhead: 100 us
@@ -119,6 +188,9 @@ frameworks:
     worker_rate: 2 GB/s
     worker_message: 30 us
     staged_rate: 2 GB/s
+    network_overhead: 0 s
+    eager_latency: 1
+    direct_share: 1
     collective_overhead: 50 us
     network_hop: 100 us
     model_error: 0.08
@@ -133,11 +205,17 @@ frameworks:
     drift: 1
     model_error: 0
     link_efficiency: 1
+    eager_rate: 1
+    direct_share: 1
+    training_share: 1
+    pair_gain: 1
+    switch_gain: 1
     server_message: 0 s
     worker_message: 0 s
     collective_overhead: 0 s
     gpu_hop: 0 s
     network_hop: 0 s
+    network_overhead: 0 s
     server_rate: &unlimited 1000000 TB/s
     worker_rate: *unlimited
     update_rate: *unlimited
@@ -146,12 +224,36 @@ frameworks:
     host_link_rate: *unlimited
     host_rate: *unlimited
 
+shaped_links:
+  drift_among_servers: 1.5  # Chosen on the runs of bench/validate.py.
+
 simulation:
   noise_period: 50 ms  # A stall needs time to happen in: steps much shorter meet proportionally less of the host's noise.
   tree_efficiency: 0.92  # NCCL's src/graph/tuning.cc
 
 memory:
   gpu_overhead: 800 MiB  # The CUDA context with cuDNN's and cuBLAS's buffers.
+
+# How far observations are trusted, and how far they may move each cost: standard deviations of logarithms.
+observations:
+  noise: {one_device: 0.002, cluster: 0.007, asynchronous: 0.03}  # From one run to the next.
+  # The kernels' spread is the device's range below times one of these, plus the least.
+  kernels_alone: 1.7
+  kernels_in_a_cluster: 0.8
+  least_kernel_spread: 0.08
+  spread:
+    host: 1
+    host_in_a_cluster: 0.4
+    device: 0.2  # One kind of device against the others observed.
+    network: 0.15
+    software: 0.5
+    server_software: 0.9  # Versions and builds of one framework differ several times over.
+    interconnect: 0.4
+    waiting: 0.7
+    overlap: 0.4
+    distributed: 0.015
+  contradiction: 0.08  # A larger misfit is warned of, and one of twice as much counts as an outlier.
+  surprise: 3.5  # So is a cost that has moved by so many spreads.
 
 # Standard deviations of the logarithm of a speed, for the 80% range.
 ranges:
@@ -162,14 +264,26 @@ ranges:
   carried_profile: 0.15
   profile: 0.04
   layer_times: 0.01
-  observed: 0.01
+  observed: 0.012  # Of any one run.
   # Of carrying an observation to something else. other_batch is for a factor of e.
   other_gpu: 0.12
   other_precision: 0.2
   other_model: 0.25
   other_batch: 0.05
-  # Of communication: model_error times the step's lost share, and times this for a factor of e in devices.
-  scale: 0.11
-  model_parallel: 0.8  # Times model_error: tensor and pipeline parallelism, whose frameworks we have not fitted.
-  drifting: 0.2  # The least model_error of asynchronous workers, who may take turns or collide; from bench/validate.py.
-  half_distance: 0.7  # An observed cluster this far away, in factors of e, halves the doubt.
+  # Of the cluster. A part's doubt is its share of the step, times its factor here, times model_error.
+  parts: {interconnect: 1, pcie: 1.8, worker_network: 1, server_network: 0.4, server_cpu: 1.5, coordinator: 1.5, stragglers: 1.5}
+  hidden: 0.6  # On the low side, that share is at least so much of the time for which the part is busy.
+  growth: 0.09  # Times model_error: of all else, for a factor of e in devices.
+  growth_on_cpus: 0.3
+  below: 1.3  # Factors on all those, for each side.
+  above: 0.8
+  drifting: 0.08  # Of the time that asynchronous workers lose: they may take turns or collide.
+  half_distance: 3  # A cluster this far away, in factors of e, shares half of an observed one's errors.
+
+# The extent of the measurements in docs/accuracy.md. A prediction beyond it says so.
+measured_up_to:
+  devices: 256
+  devices_of_a_transformer: 256
+  workers_with_servers: 100
+  servers: 32
+  architectures: [Kepler, Maxwell, Pascal, Volta, Turing, Ampere, Ada, Hopper]

@@ -20,3 +20,6 @@ training.collectives: {pytorch: init_process_group(backend), horovod: HOROVOD_GP
 training.input.samples_per_second_per_host: {pytorch: DataLoader(num_workers), tensorflow: num_parallel_calls and prefetch}
 training.checkpoint.stall: {pytorch: torch.distributed.checkpoint.async_save, tensorflow: CheckpointOptions(enable_async)}
 cluster.network.streams: {any: NCCL_SOCKET_NTHREADS and NCCL_NSOCKS_PERTHREAD}
+training.optimizer=sparse_adam: {tensorflow: LazyAdam, pytorch: torch.optim.SparseAdam, mxnet: lazy_update=True}
+training.optimizer=adagrad: {tensorflow: keras.optimizers.Adagrad, pytorch: torch.optim.Adagrad}
+training.embeddings=sharded: {any: TorchRec's DistributedModelParallel}

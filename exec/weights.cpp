@@ -23,7 +23,7 @@ void initial_weights(const Graph& model, int variable, Count first_element, std:
 }
 
 float learning_rate(const Training& training) {
-  constexpr float by_optimizer[] = {0.01F, 0.002F, 0.0003F, 0.1F};
+  constexpr float by_optimizer[] = {0.01F, 0.002F, 0.0003F, 0.1F, 0.0003F, 0.003F, 0.0003F};
   return static_cast<float>(training.learning_rate.value_or(by_optimizer[static_cast<int>(training.optimizer)]));
 }
 

@@ -93,7 +93,7 @@ double observed_speed(const Node& item, const Scenario& scenario) {
     item.fail("an observation needs exactly one of samples_per_second, steps_per_second and step_time");
   }
   const auto batch = static_cast<double>(scenario.global_batch());
-  const int at_once = scenario.training.strategy == Strategy::ps_async ? scenario.cluster.worker_count() : 1;
+  const int at_once = scenario.training.strategy == Strategy::ps_async ? scenario.cluster.process_count() : 1;
   const double speed = !samples.is_null() ? samples.as_number()
                        : !steps.is_null() ? steps.as_number() * batch
                                           : batch * at_once / time.as(parse_seconds).value;
@@ -154,7 +154,10 @@ Scenario ScenarioFile::resolve_document(const Node& document) const {
         .fail("the scenario needs a model: a name, file, parameters, layers or transformer");
   }
   const Node& length = document.at("training.sequence_length");
-  const Node& sparse = document.at("training.sparse_gradients");
+  // A table that is spread over the devices never has its gradient whole.
+  const Node& embeddings = document.at("training.embeddings");
+  const bool spread = !embeddings.is_null() && canonical_name(embeddings.text()) == "sharded";
+  const Node sparse = spread ? Node::scalar("true") : document.at("training.sparse_gradients");
   const auto spelt = [](const Node& node) { return node.is_null() ? std::string("-") : node.text(); };
   const bool named_only =
       model.entries().size() == 1 && !model["name"].is_null();  // The usual case, and writing YAML is slow.

@@ -71,6 +71,7 @@ Gpu gpu_from_row(const Node& row) {
   gpu.tf32 = positive(row, "tf32_tflops").value_or(0) * 1e12;
   gpu.fp16 = positive(row, "fp16_tflops").value_or(0) * 1e12;
   gpu.bf16 = positive(row, "bf16_tflops").value_or(0) * 1e12;
+  gpu.fp8 = positive(row, "fp8_tflops").value_or(0) * 1e12;
   gpu.memory = gib(required(row, "mem_gib"));
   gpu.memory_bandwidth = Bandwidth(required(row, "mem_gb_per_s") * 1e9);
   gpu.multiprocessors = std::max(1, static_cast<int>(positive(row, "sm_count").value_or(80)));
@@ -78,6 +79,8 @@ Gpu gpu_from_row(const Node& row) {
   gpu.watts = positive(row, "watts").value_or(0);
   gpu.pcie = static_cast<Interconnect>(std::clamp(static_cast<int>(amount(row, "pcie_gen").value_or(4)), 3, 5) - 3);
   gpu.interconnect = interconnect(row).value_or(gpu.pcie);
+  gpu.nvlink = Bandwidth(positive(row, "nvlink_gb_per_s").value_or(0) * 1e9);
+  gpu.peer_to_peer = row["peer_to_peer"].is_null() || row["peer_to_peer"].as_bool();
   gpu.usually_virtual = flag(row["usually_virtual"]);
   gpu.source = text_or(row["source"], row.position().file);
   return gpu;

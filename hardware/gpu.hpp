@@ -18,7 +18,7 @@ struct Gpu {
   std::string name;
   std::vector<std::string> aliases;
   std::string architecture;  ///< "Kepler" to "Blackwell".
-  double fp32 = 0, tf32 = 0, fp16 = 0, bf16 = 0;
+  double fp32 = 0, tf32 = 0, fp16 = 0, bf16 = 0, fp8 = 0;
   Bytes memory;
   Bandwidth memory_bandwidth;
   int multiprocessors = 0;
@@ -26,11 +26,14 @@ struct Gpu {
   double watts = 0;  ///< The board's power limit; 0 if unknown.
   Interconnect pcie = Interconnect::pcie3;
   Interconnect interconnect = Interconnect::pcie3;  ///< The usual link to the other GPUs of its machine.
+  Bandwidth nvlink;                                 ///< Each way, over all its links or its bridge; 0 if unknown.
+  bool peer_to_peer = true;                         ///< Over PCIe. Recent GeForce cards lack it.
   bool usually_virtual = false;                     ///< Found mostly in clouds' general-purpose virtual machines.
   std::string source;
 
   /// Every GPU takes fp16 data, if only to compute on it in fp32.
   bool supports(Precision precision) const {
+    if (precision == Precision::fp8) return fp8 > 0;
     return precision == Precision::tf32 ? tf32 > 0 : precision != Precision::bf16 || bf16 > 0;
   }
   auto operator<=>(const Gpu&) const = default;

@@ -167,6 +167,10 @@ Seconds GpuModel::arithmetic_time(const Primitive& call, const Gpu& gpu) const {
 }
 
 Seconds GpuModel::time(const Primitive& call, const Gpu& gpu) const {
+  if (call.kind == Kind::attention)
+    return time(product(call.batch, call.m, call.n, call.flops() / 2 / call.batch / call.m / call.n, call.precision),
+                gpu) *
+           call.repeats;
   if (call.flops() > 0) return arithmetic_time(call, gpu) * call.repeats;
   const double efficiency = (call.kind == Kind::stream ? stream_efficiency_ : reduction_efficiency_);
   const double cached = 1 + cache_gain_ / (1 + std::pow(call.bytes / gpu.l2_cache.value, 2));

@@ -46,12 +46,16 @@ struct Link {
 struct Topology {
   std::vector<MachineKind> kinds;
   std::vector<int> machines;  ///< The kind of each: the workers, then dedicated servers.
-  int rack_size = 0;          ///< Machines behind one uplink; 0 if uplinks limit nothing.
+  /// For each of those, the box that it is in. Worker processes that share a link are listed apart, with one host.
+  std::vector<int> hosts;
+  int rack_size = 0;  ///< Machines behind one uplink; 0 if uplinks limit nothing.
   Bandwidth rack_uplink = unlimited;
   Seconds latency;  ///< Between two machines, one way.
+  Seconds burst;    ///< The idle time that a machine's link saves up.
 
   const MachineKind& kind_of(int machine) const { return kinds[machines[machine]]; }
-  int rack_of(int machine) const { return rack_size > 0 ? machine / rack_size : 0; }
+  int rack_of(int machine) const { return rack_size > 0 ? hosts[machine] / rack_size : 0; }
+  bool shares_hosts() const { return hosts.back() + 1 < std::ssize(hosts); }
 
   Bandwidth capacity(const Link& link) const;
   /// What a collective library's bytes cross on their way from some GPUs to others.

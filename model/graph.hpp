@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "model/kernel.hpp"
+#include "model/popularity.hpp"
 #include "model/transformer.hpp"
 
 namespace scalecast {
@@ -15,7 +17,10 @@ struct Variable {
   bool trainable = true;
   /// Set by the graph. Positive when the gradient is sparse: the rows that one sample looks up.
   Count sparse_lookups = 0;
+  double skew = 0;  ///< Of a table's lookups; see Popularity.
+  bool sorted_by_popularity = false;
 
+  Popularity popularity() const { return Popularity(std::max<Count>(1, rows()), skew, sorted_by_popularity); }
   Count elements() const { return element_count(shape); }
   Count rows() const { return shape.empty() ? 1 : shape[0]; }
 };

@@ -59,6 +59,7 @@ class GraphBuilder {
 
   /// To mark blocks and what a tensor group sums.
   Operator& at(int x) { return operators_.at(x); }
+  Variable& variable(int index) { return variables_.at(index); }
 
   Graph finish(std::optional<Transformer> transformer = {}) &&;
 

@@ -6,15 +6,24 @@
 
 namespace scalecast {
 
-/// fp16 and bf16 are mixed precision: weights and their updates stay fp32.
-enum class Precision { fp32, tf32, fp16, bf16 };
-inline Names names_of(Precision /*tag*/) { return {"fp32", "tf32", "fp16", "bf16"}; }
+/// fp16 and bf16 are mixed precision: weights and their updates stay fp32. fp8 is bf16 with the layers' products in 8
+/// bits.
+enum class Precision { fp32, tf32, fp16, bf16, fp8 };
+inline Names names_of(Precision /*tag*/) { return {"fp32", "tf32", "fp16", "bf16", "fp8"}; }
 inline int element_bytes(Precision precision) { return precision >= Precision::fp16 ? 2 : 4; }
 
-enum class Optimizer { sgd, momentum, adam, adadelta };
-inline Names names_of(Optimizer /*tag*/) { return {"sgd", "momentum", "adam", "adadelta"}; }
+/// `sparse_adam` is Adam on only the rows that a sparse gradient has, in every framework.
+enum class Optimizer { sgd, momentum, adam, adadelta, adamw, adagrad, sparse_adam };
+inline Names names_of(Optimizer /*tag*/) {
+  return {"sgd", "momentum", "adam", "adadelta", "adamw", "adagrad", "sparse_adam"};
+}
 /// The number of values that the optimizer keeps for each weight.
-inline int state_slots(Optimizer optimizer) { return optimizer >= Optimizer::adam ? 2 : optimizer != Optimizer::sgd; }
+inline int state_slots(Optimizer optimizer) {
+  if (optimizer == Optimizer::sgd) return 0;
+  return optimizer == Optimizer::momentum || optimizer == Optimizer::adagrad ? 1 : 2;
+}
+/// An update's passes over memory, over those of SGD: it reads the gradient, and reads and writes all else.
+inline double update_passes(Optimizer optimizer) { return (3 + 2 * state_slots(optimizer)) / 3.0; }
 
 enum class Pass { forward, backward };
 

@@ -67,11 +67,8 @@ class Lowering {
     const double heads = batch_ * real(o.heads);
     const double steps = real(o.steps);
     const double tensor = steps * real(o.heads) * real(o.head_size);
-    if (is_fused(o, kernel_.precision)) {  // Half the scores are masked; backward computes them again.
-      calls.push_back(product(heads, steps, steps, real(o.head_size) * (forward_ ? 1 : 2.5), kernel_.precision));
-      calls.back().bytes = batch_ * tensor * 2 * (forward_ ? 4 : 8);
-      return;
-    }
+    if (is_fused(o, kernel_.precision))
+      return calls.push_back(fused_attention(o, kernel_.batch, kernel_.pass, kernel_.precision));
     for (int i = 0; i < (forward_ ? 1 : 2); ++i) {
       calls.push_back(product(heads, steps, steps, real(o.head_size), kernel_.precision));
       calls.push_back(product(heads, steps, real(o.head_size), steps, kernel_.precision));
@@ -116,7 +113,27 @@ class Lowering {
 }  // namespace
 
 Primitive product(double batch, double m, double n, double k, Precision precision) {
-  return {Kind::product, precision, batch * (m * k + k * n + m * n) * element_bytes(precision), batch, m, n, k};
+  const int operand_bytes = precision == Precision::fp8 ? 1 : element_bytes(precision);
+  return {Kind::product,
+          precision,
+          batch * ((m * k + k * n) * operand_bytes + m * n * element_bytes(precision)),
+          batch,
+          m,
+          n,
+          k};
+}
+
+Primitive fused_attention(const op::Attention& layer, Count batch, Pass pass, Precision precision) {
+  const double steps = real(layer.steps), keys = layer.causal ? steps / 2 : steps;
+  const double values = real(batch) * steps * real(layer.head_size) * 2 * real(layer.heads + layer.key_heads);
+  return {.kind = Kind::attention,
+          .precision = precision,
+          .bytes = values * element_bytes(precision) * (pass == Pass::forward ? 1 : 2),
+          .batch = real(batch) * real(layer.heads),
+          .m = steps,
+          .n = keys,
+          .k = real(layer.head_size),
+          .pass = pass == Pass::forward ? ConvolutionPass::forward : ConvolutionPass::input_gradient};
 }
 
 Primitive convolution_primitive(const op::Convolution& layer, Count batch, ConvolutionPass pass, Precision precision) {
@@ -149,7 +166,7 @@ std::vector<Primitive> primitives(const Kernel& kernel) {
 }
 
 Bytes update_traffic(double elements, Optimizer optimizer) {
-  return Bytes(4 * elements * (3 + 2 * state_slots(optimizer)));  // The gradient is read; the rest is read and written.
+  return Bytes(3 * sizeof(float) * elements * update_passes(optimizer));
 }
 
 }  // namespace scalecast

@@ -16,7 +16,8 @@ struct Primitive {
     convolution,  ///< As the product that it amounts to.
     stream,       ///< One pass over memory.
     reduction,    ///< The same with a sum along rows, as in softmax and normalisation.
-    recurrence    ///< A small product that waits for the one before it.
+    recurrence,   ///< A small product that waits for the one before it.
+    attention     ///< Fused: `batch` heads of size k, with m queries that each meet n keys on average.
   };
 
   Kind kind = Kind::stream;
@@ -28,10 +29,15 @@ struct Primitive {
   ConvolutionPass pass = ConvolutionPass::forward;
   double repeats = 1;
 
-  double flops() const { return 2 * batch * m * n * k; }
+  /// Attention is two products forward, and five backward, where it computes the scores again.
+  double flops() const {
+    return 2 * batch * m * n * k * (kind != Kind::attention ? 1 : pass == ConvolutionPass::forward ? 2 : 5);
+  }
 };
 
 Primitive product(double batch, double m, double n, double k, Precision precision);
+
+Primitive fused_attention(const op::Attention& layer, Count batch, Pass pass, Precision precision);
 
 Primitive convolution_primitive(const op::Convolution& layer, Count batch, ConvolutionPass pass, Precision precision);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "scenario/constants.hpp"
 
@@ -32,7 +33,7 @@ class WorkerMemory {
   WorkerMemory(const ProgramMemory& program, const Cluster& cluster)
       : devices(program.classes.size()), program_(program), cluster_(cluster), hosted_(cluster.worker_count()) {
     for (const Server& server : program.servers) {
-      if (server.machine < std::ssize(hosted_)) hosted_[server.machine].push_back(&server);
+      if (server.host < std::ssize(hosted_)) hosted_[server.host].push_back(&server);
     }
     for (const WorkerGroup& group : cluster.workers) {
       for (int i = 0; i < group.count; ++i, ++machine_, first_rank_ += group.devices()) {
@@ -56,7 +57,7 @@ class WorkerMemory {
     for (size_t index = 0; index < program_.classes.size(); ++index) {
       const ProgramMemory::Class& ranks = program_.classes[index];
       if (ranks.ranks.first >= first_rank_ + group.devices() || ranks.ranks.end() <= first_rank_) continue;
-      add_all(on_host, group.gpus > 0 ? ranks.host : ranks.device);
+      add_all(on_host, group.gpus > 0 ? ranks.host : ranks.device, group.processes);
       MemoryLoad device{.peak = ranks.device, .overhead = group.gpus > 0 ? gpu_overhead : Bytes()};
       add_all(device.peak, on_each_gpu);
       if (group.gpu) device.capacity = group.gpu->memory;
@@ -82,6 +83,19 @@ const MemoryLoad* MemoryUse::overflow() const {
   return full == hosts.end() ? nullptr : &*full;
 }
 
+double MemoryUse::shortfall() const {
+  double most = 0;
+  for (const std::vector<MemoryLoad>* loads : {&devices, &hosts}) {
+    for (const MemoryLoad& load : *loads) most = std::max(most, load.capacity ? load.total() / *load.capacity : 0);
+  }
+  return most;
+}
+
+int fewest_servers(const MemoryUse& memory, Bytes capacity) {
+  constexpr double unsplit_margin = 1.01;  // Small variables stay whole.
+  return static_cast<int>(std::min(std::ceil(memory.on_servers * unsplit_margin / capacity), 1e6));
+}
+
 ProgramMemory::ProgramMemory(const Program& program) : servers(program.servers) {
   for (const RankProgram& ranks : program.classes)
     classes.push_back({ranks.ranks, peak_memory(ranks), LiveBytes(ranks.on_host)});
@@ -94,6 +108,7 @@ MemoryUse ProgramMemory::on(const Cluster& cluster) const {
     if (classes.size() > 1) device->name += fmt::format(" of stage {}", use.devices.size());
     use.devices.push_back(std::move(*device));
   }
+  for (const Server& server : servers) use.on_servers += LiveBytes(server.resident).total();
   std::optional<MemoryLoad> fullest_server;
   for (size_t index = 0; cluster.servers.dedicated() && index < servers.size(); ++index)
     keep_fullest(fullest_server,

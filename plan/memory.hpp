@@ -21,13 +21,19 @@ struct MemoryLoad {
 struct MemoryUse {
   std::vector<MemoryLoad> devices;  ///< For each class of ranks, on its smallest device.
   std::vector<MemoryLoad> hosts;    ///< The fullest machine of the workers, and of dedicated servers.
+  Bytes on_servers;                 ///< All together.
 
   /// The one with the least room, or with the most in it if no capacity is known.
   const MemoryLoad& fullest_device() const;
   /// Null if everything fits.
   const MemoryLoad* overflow() const;
   bool fits() const { return overflow() == nullptr; }
+  /// Of the device or host that is furthest over its capacity, by what factor; at most 1 if all fit.
+  double shortfall() const;
 };
+
+/// That can hold the servers' state, if it is split evenly.
+int fewest_servers(const MemoryUse& memory, Bytes capacity);
 
 /// What the memory of a program's ranks and servers comes to, on any machines. A search shares it among candidates.
 struct ProgramMemory {

@@ -12,7 +12,8 @@ PlanRequest::PlanRequest(const Scenario& scenario, Detail wanted)
       servers(scenario.cluster.servers.count),
       server_location(scenario.cluster.servers.location),
       detail(wanted) {
-  for (const WorkerGroup& group : scenario.cluster.workers) workers.push_back({group.count, group.gpus});
+  for (const WorkerGroup& group : scenario.cluster.workers)
+    workers.push_back({group.count, group.devices(), group.processes});
 }
 
 Program plan_step(const PlanRequest& request) {
@@ -20,8 +21,8 @@ Program plan_step(const PlanRequest& request) {
   Program program{.wire_precision = training.wire_precision, .micro_batches = training.accumulation};
   program.machine_starts = {0};
   for (const PlanRequest::Workers& group : request.workers) {
-    for (int i = 0; i < group.count; ++i)
-      program.machine_starts.push_back(program.rank_count() + std::max(1, group.gpus));
+    for (int i = 0; i < group.count * group.processes; ++i)
+      program.machine_starts.push_back(program.rank_count() + group.devices / group.processes);
   }
   const PassContext context{request, program.rank_count() / training.parallel.devices()};
 
@@ -31,9 +32,12 @@ Program plan_step(const PlanRequest& request) {
     add_parameter_servers(context, program);
   } else if (context.shards_state()) {
     add_sharded_data_parallelism(context, program);
+  } else if (context.copies_from_one_device()) {
+    add_single_process_replicas(context, program);
   } else if (context.replicas > 1) {
     add_gradient_all_reduce(context, program);
   }
+  if (context.spreads_tables()) add_embedding_exchange(context, program);
   if (training.parallel.pipeline > 1) add_tied_weight_exchange(context, program);
   if (training.parallel.tensor > 1) add_tensor_parallelism(context, program);
   add_buffers(context, program);

@@ -14,7 +14,8 @@ enum class Detail {
 struct PlanRequest {
   struct Workers {
     int count = 1;
-    int gpus = 1;
+    int devices = 1;
+    int processes = 1;
 
     auto operator<=>(const Workers&) const = default;
   };

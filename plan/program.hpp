@@ -50,6 +50,7 @@ struct ParameterShard {
   int server = -1;  ///< -1 when the ranks keep it.
   Count first_element = 0, elements = 0;
   Payload payload;
+  bool spread = false;  ///< Its rows are dealt out to the ranks, so its gradient stays where it is made.
 
   bool sparse() const { return payload.ids.value > 0; }
 };
@@ -82,8 +83,10 @@ struct Update {
   double share = 1;  ///< Of the work of updating the whole model.
 };
 
-enum class CollectiveKind { all_reduce, all_gather, reduce_scatter, all_to_all };
-inline Names names_of(CollectiveKind /*tag*/) { return {"all_reduce", "all_gather", "reduce_scatter", "all_to_all"}; }
+enum class CollectiveKind { all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce };
+inline Names names_of(CollectiveKind /*tag*/) {
+  return {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce"};
+}
 
 enum class Content { gradients, weights, activations };
 
@@ -162,7 +165,7 @@ struct RankProgram {
   std::vector<Task> tasks;                        ///< In an order in which they can run.
   std::vector<Buffer> buffers;                    ///< That tasks allocate and free, on each rank's device.
   std::vector<Buffer> resident;                   ///< On each rank's device throughout.
-  std::vector<Buffer> on_host;                    ///< Throughout, once on each machine that has such ranks.
+  std::vector<Buffer> on_host;                    ///< Throughout, once for each worker that has such ranks.
 };
 
 /// Divides the ranks of some classes, laid end to end, into groups of `size` ranks that lie `stride` apart. All of
@@ -198,6 +201,7 @@ struct ServerRole {
 /// A server process, which runs no tasks of its own but answers pulls and pushes.
 struct Server {
   int machine = 0;  ///< Dedicated ones are numbered after the workers'.
+  int host = 0;     ///< The same, where a machine counts once however many workers it runs.
   std::vector<Buffer> resident;
 };
 
@@ -220,10 +224,13 @@ struct Program {
   std::vector<ParameterShard> shards;
   std::vector<Server> servers;
   ServerRole server_role;
-  /// The first rank of each machine that trains, and then the number of ranks.
+  /// The first rank of each machine that trains, and then the number of ranks. A machine with several worker processes
+  /// counts once for each, and the topology says which of them share a link.
   std::vector<int> machine_starts = {0, 1};
   Precision wire_precision = Precision::fp32;  ///< Of weights and gradients.
-  Bytes fuse_up_to;       ///< If positive, all-reduces of gradients that are waiting may go as one of up to this size.
+  Bytes fuse_up_to;  ///< If positive, all-reduces of gradients that are waiting may go as one of up to this size.
+  /// If weights arrive in random order, the share of the forward pass that runs before the last has come, on average.
+  double forward_before_last_pull = 0;
   int micro_batches = 1;  ///< Of the real step.
   Repetition repetition;
 

@@ -33,6 +33,7 @@ double senders_over_network(const std::vector<LocalRanks>& places, ClassId from,
 }  // namespace
 
 double ring_share(CollectiveKind kind, double members) {
+  if (kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce) return members > 1 ? 1 : 0;
   return (kind == CollectiveKind::all_reduce ? 2 : 1) * (members - 1) / members;
 }
 

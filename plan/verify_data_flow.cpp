@@ -159,7 +159,8 @@ class ClassVerifier {
     const bool replicated = std::ranges::count(program_.groups, "data", &Group::name) > 0;
     for (const ShardId shard : update.shards) {
       check_gradient_is_whole(task, shard);
-      require(exchanged_.contains(shard) ? precedes_(exchanged_.at(shard), task) : !replicated,
+      require(exchanged_.contains(shard) ? precedes_(exchanged_.at(shard), task)
+                                         : !replicated || program_.shards[shard].spread,
               "an update does not wait for its gradient");
       ++applied_[shard];
     }

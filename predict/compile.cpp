@@ -23,7 +23,8 @@ std::vector<GroupTimes> CompiledScenario::times(const Corrections& corrections) 
     Costs corrected = costs[index];
     corrections.apply(corrected);
     const double factor = corrections.kernel_factor(scenario, scenario.cluster.workers[index]);
-    groups.push_back({queue_kernels(*kernels[index], Seconds(corrected.launch), factor), corrected});
+    const int sharers = scenario.training.strategy == Strategy::data_parallel ? scenario.cluster.device_count() : 1;
+    groups.push_back({queue_kernels(*kernels[index], Seconds(corrected.launch), factor, sharers), corrected});
   }
   return groups;
 }

@@ -77,7 +77,7 @@ void apply_measured_costs(const Profile& profile, const Scenario& scenario, cons
   }
   if (const auto update = profile.server_update.find(name_of(training.optimizer));
       update != profile.server_update.end()) {
-    take(&Costs::update_rate, update->second.value * (3 + 2 * state_slots(training.optimizer)) / 3, servers);
+    take(&Costs::update_rate, update->second.value * update_passes(training.optimizer), servers);
   }
   if (profile.compute && group.gpus > 0) {
     if (profile.compute->host_copy) take(&Costs::host_link_rate, profile.compute->host_copy->value, servers);
@@ -87,6 +87,7 @@ void apply_measured_costs(const Profile& profile, const Scenario& scenario, cons
   if (profile.collectives && profile.collectives->machines == 1 && group.gpus > 1) {
     if (const auto rate = bus_bandwidth(*profile.collectives, usual_bucket(training))) {
       take(&Costs::bus_rate, rate->value / (group.peer_to_peer ? 1 : costs.no_peer_share), true);
+      costs.pair_gain = costs.switch_gain = 1;
     }
   }
 }

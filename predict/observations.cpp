@@ -4,22 +4,21 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "core/least_squares.hpp"
-#include "model/primitives.hpp"
-#include "plan/traffic.hpp"
+#include "core/roots.hpp"
+#include "predict/physical_limit.hpp"
+#include "predict/uncertainty.hpp"
 
 namespace scalecast {
 namespace {
 
-// Standard deviations of the logarithm of a speed: runs on a cluster repeat less well than runs on one device.
-constexpr double device_noise = 0.002;
-constexpr double cluster_noise = 0.007;
-constexpr double drifting_noise = 0.03;  // Several asynchronous workers; bench/validate.py saw 5% in short runs.
 constexpr int most_anchorings = 2;
 constexpr double near_enough = 0.02;  // A rough estimate that was this near its simulation stays so as the fit goes on.
-constexpr double contradiction = 0.08;
+
+double trust(const std::string& name) { return built_in_constants()["observations"].at(name).as_number(); }
 
 /// One correction, and how far from no change it is expected to lie.
 struct Unknown {
@@ -34,18 +33,22 @@ bool is_alone(const Scenario& scenario) {
 }
 
 double noise_of(const CompiledScenario& run) {
-  if (is_alone(run.scenario)) return device_noise;
-  return run.program->synchronous() || run.program->worker_count() == 1 ? cluster_noise : drifting_noise;
+  if (is_alone(run.scenario)) return trust("noise.one_device");
+  return trust(run.program->synchronous() || run.program->worker_count() == 1 ? "noise.cluster" : "noise.asynchronous");
 }
 
-double kernel_spread(const CompiledScenario& compiled) {
-  // In the order of ComputeBasis.
-  constexpr double spreads[] = {3, 1.5, 0.5, 0.3, 0.15, 0.1};
-  const bool guessed = compiled.scenario.model->guessed() && compiled.basis() <= ComputeBasis::catalog;
-  return guessed ? 3 : spreads[static_cast<int>(compiled.basis())];
+/// A run on one device can be slow only by its kernels or its host, so those may then move further.
+double kernel_spread(const CompiledScenario& run) {
+  return range_of_compute(run) * trust(is_alone(run.scenario) ? "kernels_alone" : "kernels_in_a_cluster") +
+         trust("least_kernel_spread");
 }
 
-std::vector<Unknown> unknowns_of(const std::vector<CompiledScenario>& runs) {
+/// The kernels come first and the host second. From `first_of_cluster` on they belong to the cluster.
+struct Unknowns : std::vector<Unknown> {
+  size_t first_of_cluster = 0;
+};
+
+Unknowns unknowns_of(const std::vector<CompiledScenario>& runs) {
   const auto any = [&](auto test) {
     return std::ranges::any_of(runs, [&](const CompiledScenario& run) { return test(run.scenario); });
   };
@@ -55,24 +58,28 @@ std::vector<Unknown> unknowns_of(const std::vector<CompiledScenario>& runs) {
     spread = std::max(spread, kernel_spread(run));
     for (const WorkerGroup& group : run.scenario.cluster.workers) devices.insert(device_key(run.scenario, group));
   }
-  std::vector<Unknown> unknowns = {{"kernel time", "kernels", spread, &Corrections::kernels},
-                                   {"host time", "launches and step overhead", 1, &Corrections::host}};
-  for (const std::string& device : devices.size() > 1 ? devices : std::set<std::string>()) {
-    unknowns.push_back({"kernel time of " + device, "its kernels", 0.2, nullptr, device});
+  Unknowns unknowns;
+  const auto add = [&](const char* key, const char* meaning, const std::string& name, double Corrections::*field) {
+    unknowns.push_back({key, meaning, trust("spread." + name), field});
+  };
+  unknowns.push_back({"kernel time", "kernels", spread, &Corrections::kernels});
+  add("host time", "launches and step overhead", any(is_alone) ? "host" : "host_in_a_cluster", &Corrections::host);
+  for (const std::string& device : devices.size() > 1 ? devices : std::set<std::string>())
+    unknowns.push_back({"kernel time of " + device, "its kernels", trust("spread.device"), nullptr, device});
+  unknowns.first_of_cluster = unknowns.size();
+  const bool servers = any([](const Scenario& s) { return uses_servers(s.training.strategy); });
+  if (servers || any([](const Scenario& s) { return s.cluster.worker_count() > 1; })) {
+    add("link time", "transfers", "network", &Corrections::network);
+    add("messaging time", "costs for each message and byte", servers ? "server_software" : "software",
+        &Corrections::software);
   }
-  if (any([](const Scenario& s) { return s.cluster.worker_count() > 1 || uses_servers(s.training.strategy); })) {
-    unknowns.push_back({"link time", "transfers", 0.15, &Corrections::network});
-    unknowns.push_back({"messaging time", "costs for each message and byte", 0.5, &Corrections::software});
-  }
-  if (any([](const Scenario& s) { return s.cluster.workers[0].gpus > 1; })) {
-    unknowns.push_back({"interconnect time", "copies inside a machine", 0.4, &Corrections::interconnect});
-  }
+  if (any([](const Scenario& s) { return s.cluster.workers[0].gpus > 1; }))
+    add("interconnect time", "copies inside a machine", "interconnect", &Corrections::interconnect);
   if (any([](const Scenario& s) { return s.cluster.device_count() > 1; })) {
-    unknowns.push_back({"waiting time", "jitter and synchronisation", 0.7, &Corrections::waiting});
-    unknowns.push_back({"overlap cost", "the slowing of kernels by transfers", 0.4, &Corrections::overlap});
+    add("waiting time", "jitter and synchronisation", "waiting", &Corrections::waiting);
+    add("overlap cost", "the slowing of kernels by transfers", "overlap", &Corrections::overlap);
     // Against a run on one device, whatever else a distributed job does in every step.
-    if (any(is_alone))
-      unknowns.push_back({"kernel time when distributed", "kernels", 0.015, &Corrections::distributed});
+    if (any(is_alone)) add("kernel time when distributed", "kernels", "distributed", &Corrections::distributed);
   }
   return unknowns;
 }
@@ -84,43 +91,6 @@ Corrections corrections_at(const std::vector<Unknown>& unknowns, const Vector& v
         values[i];
   }
   return corrections;
-}
-
-/// The most that the hardware could do, and what sets it.
-std::pair<double, std::string> physical_limit(const CompiledScenario& run) {
-  const Scenario& scenario = run.scenario;
-  const WorkerGroup& group = scenario.cluster.workers[0];
-  std::pair<double, std::string> limit{1e300, ""};
-  if (scenario.cluster.workers.size() > 1) return limit;
-  const double samples = static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation *
-                         group.devices() / scenario.training.parallel.devices();
-  if (group.gpu && scenario.model->runnable()) {
-    double flops = 0;
-    for (size_t index = 0; index < scenario.model->operators().size(); ++index) {
-      for (const Pass pass : {Pass::forward, Pass::backward}) {
-        const auto kernel = scenario.model->kernel(static_cast<int>(index), pass, 1, scenario.training.precision);
-        for (const Primitive& call : kernel ? primitives(*kernel) : std::vector<Primitive>()) {
-          flops += call.flops() * call.repeats / (call.taps > 1 ? 4 : 1);  // Winograd's method saves up to that.
-        }
-      }
-    }
-    const double peak =
-        scenario.training.precision == Precision::fp32 ? group.gpu->fp32 : std::max(group.gpu->fp32, group.gpu->fp16);
-    if (flops > 0)
-      limit = {peak / flops * scenario.cluster.device_count(),
-               "the peak FLOP/s of its GPUs in " + name_of(scenario.training.precision)};
-  }
-  const bool servers = scenario.cluster.servers.count > 0;
-  if (servers && !scenario.cluster.servers.dedicated()) return limit;
-  const double each_way = payload_per_step(*run.program).value / (servers ? 2 : 1);
-  if (each_way > 0)
-    limit = std::min(limit, {group.bandwidth.value / each_way * samples * group.count, "the workers' links"});
-  for (const Bytes both_ways : server_payloads(*run.program)) {
-    if (both_ways.value > 0)
-      limit = std::min(
-          limit, {scenario.cluster.servers.bandwidth.value / (both_ways.value / 2) * samples, "the servers' links"});
-  }
-  return limit;
 }
 
 /// The logarithm of simulated over observed speed. A fit needs hundreds of these, and slopes that are free of noise. So
@@ -139,7 +109,8 @@ class Misfits {
                            ? Vector{corrections.kernel_factor(scenario, scenario.cluster.workers[0]), corrections.host}
                            : values;
     const auto [place, fresh] = known_.try_emplace({run, key});
-    if (fresh) place->second = simulated(run, corrections, is_rough(run) ? Effort::rough : Effort::usual);
+    if (fresh)
+      place->second = misfit_of(run, simulate(run, corrections, is_rough(run) ? Effort::rough : Effort::usual));
     return place->second + shifts_[run];
   }
 
@@ -148,11 +119,17 @@ class Misfits {
     double most = 0;
     for (size_t run = 0; run < runs_.size(); ++run) {
       if (!is_rough(run)) continue;
-      const double moved = simulated(run, corrections_at(unknowns_, values), Effort::usual) - (*this)(run, values);
+      anchors_[run] = simulate(run, corrections_at(unknowns_, values), Effort::usual);
+      const double moved = misfit_of(run, anchors_[run]) - (*this)(run, values);
       shifts_[run] += moved;
       most = std::max(most, std::abs(moved));
     }
     return most;
+  }
+
+  /// For a rough run, its last full simulation is near enough.
+  Simulated simulation_at(size_t run, const Vector& values) const {
+    return is_rough(run) ? anchors_.at(run) : simulate(run, corrections_at(unknowns_, values), Effort::usual);
   }
 
  private:
@@ -160,9 +137,11 @@ class Misfits {
     return !runs_[run].program->servers.empty() || runs_[run].scenario.training.stragglers.probability > 0;
   }
 
-  double simulated(size_t run, const Corrections& corrections, Effort effort) const {
-    return std::log(runs_[run].simulate(corrections, {.effort = effort, .seed = seed_}).samples_per_second /
-                    observations_[run].samples_per_second);
+  Simulated simulate(size_t run, const Corrections& corrections, Effort effort) const {
+    return runs_[run].simulate(corrections, {.effort = effort, .seed = seed_});
+  }
+  double misfit_of(size_t run, const Simulated& result) const {
+    return std::log(result.samples_per_second / observations_[run].samples_per_second);
   }
 
   const std::vector<Observation>& observations_;
@@ -171,7 +150,41 @@ class Misfits {
   std::uint64_t seed_;
   Vector shifts_;
   std::map<std::pair<size_t, Vector>, double> known_;
+  std::map<size_t, Simulated> anchors_;
 };
+
+/// The search is local, and a slow run has several explanations. This puts all of a run's misfit on its kernels, or on
+/// a host that cannot launch them faster.
+Vector blaming_the_device(const Unknowns& unknowns, const CompiledScenario& run, double misfit) {
+  Vector start(unknowns.size());
+  if (run.basis() >= ComputeBasis::carried) return start;
+  const GroupTimes usual = run.times({})[0];
+  const double host =
+      misfit + std::log(usual.compute.micro_step() / (usual.compute.host_busy + Seconds(usual.costs.step_overhead)));
+  const bool host_is_likelier = misfit > 0 && std::abs(host) / unknowns[1].spread < misfit / unknowns[0].spread;
+  const bool work_is_known = run.basis() > ComputeBasis::none && !run.scenario.model->guessed();
+  if (misfit > 0 && usual.compute.launch_bound() && work_is_known) {
+    start[1] = misfit;
+  } else if (host_is_likelier) {
+    start[1] = host;
+  } else {
+    start[0] = misfit;
+  }
+  return start;
+}
+
+/// The same for the cluster: all of its unknowns move by one multiple of their spreads.
+Vector blaming_the_cluster(const Unknowns& unknowns, const std::function<double(const Vector&)>& misfit) {
+  constexpr double most_spreads = 4, tolerance = 0.1;
+  const auto moved_by = [&](double spreads) {
+    Vector values(unknowns.size());
+    for (size_t i = unknowns.first_of_cluster; i < values.size(); ++i) values[i] = spreads * unknowns[i].spread;
+    return values;
+  };
+  const double furthest = std::copysign(most_spreads, misfit(moved_by(0)));
+  return moved_by(find_root([&](double spreads) { return misfit(moved_by(spreads)); }, std::min(0.0, furthest),
+                            std::max(0.0, furthest), tolerance));
+}
 
 void explain(ObservationFit& fit, const std::vector<Observation>& observations,
              const std::vector<CompiledScenario>& runs) {
@@ -182,7 +195,7 @@ void explain(ObservationFit& fit, const std::vector<Observation>& observations,
     if (const auto [limit, cause] = physical_limit(runs[i]); observed > limit * 1.02) {
       fit.warnings.push_back(fmt::format("{} contradicts physics: {} allow at most {}. Check its units and its `set`.",
                                          which, cause, show_number(limit)));
-    } else if (std::abs(fit.misfit[i]) > contradiction) {
+    } else if (std::abs(fit.misfit[i]) > trust("contradiction")) {
       fit.warnings.push_back(fmt::format("{} contradicts {}: the best fit gives {} for it.", which,
                                          observations.size() > 1 ? "the others" : "the rest of the scenario",
                                          show_number(observed * std::exp(fit.misfit[i]))));
@@ -197,41 +210,42 @@ ObservationFit fit_observations(const std::vector<Observation>& observations, co
   if (observations.empty()) return {};
   std::vector<CompiledScenario> runs;
   for (const Observation& observation : observations) runs.push_back(compiler.compile(observation.scenario));
-  const std::vector<Unknown> unknowns = unknowns_of(runs);
+  const Unknowns unknowns = unknowns_of(runs);
+  const double outlier = 2 * trust("contradiction");
+  Vector noises;
+  for (const CompiledScenario& run : runs) noises.push_back(noise_of(run));
 
   Misfits misfit(observations, runs, unknowns, seed);
   const auto residuals = [&](const Vector& values) {
     Vector all;
     for (size_t run = 0; run < runs.size(); ++run) {
-      all.push_back(softened(misfit(run, values), 2 * contradiction) / noise_of(runs[run]));
+      all.push_back(softened(misfit(run, values), outlier) / noises[run]);
     }
     for (size_t i = 0; i < unknowns.size(); ++i) all.push_back(values[i] / unknowns[i].spread);
     return all;
   };
 
-  // The search is local, and a slow run has two explanations: slow kernels, or a host that cannot launch them faster.
   const size_t smallest =
       std::ranges::min_element(runs, {},
                                [](const CompiledScenario& run) { return run.scenario.cluster.device_count(); }) -
       runs.begin();
-  const double error = unknowns[0].spread >= 0.5 ? misfit(smallest, Vector(unknowns.size())) : 0;
-  const GroupTimes usual = runs[smallest].times({})[0];
-  const double host =
-      error + std::log(usual.compute.micro_step() / (usual.compute.host_busy + Seconds(usual.costs.step_overhead)));
-  Vector start(unknowns.size());
-  const bool host_is_likelier = error > 0 && std::abs(host) / unknowns[1].spread < error / unknowns[0].spread;
-  const bool host_leads = error > 0 && usual.compute.launch_bound() && unknowns[0].spread < 3;
-  if (host_leads || host_is_likelier) {
-    start[1] = host_leads ? error : host;
-  } else {
-    start[0] = error;
-  }
   const auto refine = [&](const Vector& from, int iterations) {
     return least_squares(residuals, from,
                          {.iterations = iterations, .probe = 0.02, .tolerance = 0.02, .longest_step = 1.5})
         .parameters;
   };
-  Vector values = refine(start, 12);
+  const auto cost = [&](const Vector& values) {
+    const Vector all = residuals(values);
+    return std::inner_product(all.begin(), all.end(), all.begin(), 0.0);
+  };
+  const double error = misfit(smallest, Vector(unknowns.size()));
+  Vector values = refine(blaming_the_device(unknowns, runs[smallest], error), 12);
+  // A fit that has moved things by under one spread in all leaves no better explanation to look for.
+  if (!is_alone(runs[smallest].scenario) && cost(values) > 1) {
+    const Vector other =
+        refine(blaming_the_cluster(unknowns, [&](const Vector& at) { return misfit(smallest, at); }), 12);
+    if (cost(other) < cost(values)) values = other;
+  }
   double moved = 1;
   for (int round = 0; round < most_anchorings && moved > near_enough; ++round) {
     moved = misfit.anchor_at(values);
@@ -239,12 +253,16 @@ ObservationFit fit_observations(const std::vector<Observation>& observations, co
   }
 
   ObservationFit fit{corrections_at(unknowns, values)};
-  for (size_t run = 0; run < runs.size(); ++run) fit.misfit.push_back(misfit(run, values));
+  for (size_t run = 0; run < runs.size(); ++run) {
+    fit.misfit.push_back(misfit(run, values));
+    fit.device_doubts.push_back(range_of_compute(runs[run]));
+    fit.runs.push_back(misfit.simulation_at(run, values));
+  }
   for (size_t i = 0; i < unknowns.size(); ++i) {
     const std::string factor = show_number(std::exp(values[i]));
     if (i == 0 || std::abs(values[i]) > 0.02)
       fit.fitted.push_back({unknowns[i].key, factor + " times the default", Origin::fitted});
-    if (std::abs(values[i]) > 3.5 * unknowns[i].spread) {
+    if (std::abs(values[i]) > trust("surprise") * unknowns[i].spread) {
       fit.warnings.push_back(
           fmt::format("To match the observations, {} must take {} times the usual time. Something that the scenario "
                       "leaves out may set the pace, such as the input pipeline.",

@@ -13,6 +13,8 @@ struct ObservationFit {
   std::vector<Assumption> fitted;     ///< The corrections that moved.
   std::vector<std::string> warnings;  ///< Observations that contradict physics or each other.
   std::vector<double> misfit;         ///< By observation: the logarithm of simulated over observed.
+  std::vector<Simulated> runs;        ///< By observation, with the corrections.
+  std::vector<double> device_doubts;  ///< By observation, about its devices before it was made.
 };
 
 /// The most probable corrections: each is pulled toward no change, as firmly as its default is known.

@@ -10,12 +10,12 @@ const Node& model_constant(const char* name) { return built_in_constants()["simu
 
 /// Whether the workers' own process holds the variables, so that nothing is sent.
 bool servers_in_process(const Scenario& scenario) {
-  return scenario.cluster.worker_count() == 1 && scenario.cluster.servers.location != ServerLocation::dedicated &&
+  return scenario.cluster.process_count() == 1 && scenario.cluster.servers.location != ServerLocation::dedicated &&
          framework_named(scenario.training.framework).local_servers_in_process;
 }
 
 Bandwidth bus_rate(const WorkerGroup& group, const Costs& costs) {
-  return Bandwidth(costs.bus_rate * (group.peer_to_peer ? 1 : costs.no_peer_share));
+  return Bandwidth(costs.bus_rate * costs.training_share * (group.peer_to_peer ? 1 : costs.no_peer_share));
 }
 
 MachineKind networked(const Machines& machines, const Costs& costs) {
@@ -25,7 +25,7 @@ MachineKind networked(const Machines& machines, const Costs& costs) {
 
 MachineKind worker_kind(const WorkerGroup& group, const Costs& costs) {
   MachineKind kind = networked(group, costs);
-  kind.gpus = group.gpus;
+  kind.gpus = group.gpus / group.processes;
   kind.network_cards = group.network_cards;
   kind.interconnect = name_of(group.interconnect) + (group.peer_to_peer ? " between the GPUs" : " through the host");
   kind.gpu_port = bus_rate(group, costs);
@@ -38,7 +38,7 @@ MachineKind worker_kind(const WorkerGroup& group, const Costs& costs) {
 /// A machine's GPUs sum their gradients among themselves, and one copy crosses to the host.
 Bandwidth copy_rate(const Scenario& scenario, const WorkerGroup& group, const Costs& costs) {
   if (group.gpus == 0) return unlimited;
-  const double gpus = group.gpus;
+  const double gpus = static_cast<double>(group.gpus) / group.processes;
   const double among_gpus = (gpus - 1) / gpus / bus_rate(group, costs).value;
   double seconds_per_byte = among_gpus + 1 / costs.host_link_rate;
   if (servers_in_process(scenario)) {
@@ -57,16 +57,14 @@ std::vector<Seconds> sums_before(const std::vector<Seconds>& times) {
 DeviceTimes device_times(const Scenario& scenario, const WorkerGroup& group, const GroupTimes& times) {
   const Costs& costs = times.costs;
   const std::string device = group.gpus == 0 ? "the CPUs" : group.gpu ? "the " + group.gpu->name : "the GPU";
-  // NCCL runs two rings over NVLink, and each has its own connection.
-  const int usual_connections =
-      is_nvlink(group.interconnect) && scenario.training.collectives == Collectives::nccl ? 2 : 1;
+  const int usual_connections = collective_rings(scenario, group) * static_cast<int>(costs.sockets);
   const int streams = scenario.cluster.network.streams;
   return {.forward_before = sums_before(times.compute.forward),
           .backward_before = sums_before(times.compute.backward),
           .update = times.compute.update,
           .input_overhead = Seconds(costs.step_overhead),
           .hook_overhead = Seconds(costs.sync_overhead),
-          .input_rate = input_rate(scenario.training, group).value_or(0),
+          .input_rate = input_rate(scenario.training, group).value_or(0) / group.processes,
           .computing = times.compute.launch_bound()
                            ? Cause{BottleneckKind::launch, "the host thread that launches kernels"}
                            : Cause{BottleneckKind::compute, device},
@@ -74,6 +72,7 @@ DeviceTimes device_times(const Scenario& scenario, const WorkerGroup& group, con
           .host_noise = Seconds(costs.host_noise),
           .overlap_cost = group.gpus > 0 ? costs.overlap_cost : 0,
           .copy_rate = copy_rate(scenario, group, costs),
+          .nvlink = is_nvlink(group.interconnect) && group.peer_to_peer,
           .ring_connections = streams > 0 ? streams : usual_connections};
 }
 
@@ -86,11 +85,18 @@ WorkerGroup hardware_of(WorkerGroup group) {
 void add_machines(Simulation& simulation, const Scenario& scenario, const std::vector<GroupTimes>& groups) {
   const Cluster& cluster = scenario.cluster;
   Topology& topology = simulation.topology;
+  int hosts = 0;
+  const auto add_hosts = [&](int count, int processes, int kind) {
+    for (int i = 0; i < count; ++i, ++hosts) {
+      topology.machines.insert(topology.machines.end(), processes, kind);
+      topology.hosts.insert(topology.hosts.end(), processes, hosts);
+    }
+  };
   std::vector<WorkerGroup> known;
   for (size_t index = 0; index < groups.size(); ++index) {
     const WorkerGroup& group = cluster.workers[index];
     const int kind = static_cast<int>(std::ranges::find(known, hardware_of(group)) - known.begin());
-    topology.machines.insert(topology.machines.end(), group.count, kind);
+    add_hosts(group.count, group.processes, kind);
     if (kind < std::ssize(known)) continue;
     known.push_back(hardware_of(group));
     topology.kinds.push_back(worker_kind(group, groups[index].costs));
@@ -98,12 +104,13 @@ void add_machines(Simulation& simulation, const Scenario& scenario, const std::v
   }
   const Bandwidth fastest_link = std::ranges::max(topology.kinds, {}, &MachineKind::network).network;
   if (cluster.servers.dedicated()) {
-    topology.machines.insert(topology.machines.end(), cluster.servers.count, static_cast<int>(topology.kinds.size()));
+    add_hosts(cluster.servers.count, 1, static_cast<int>(topology.kinds.size()));
     topology.kinds.push_back(networked(cluster.servers, groups[0].costs));
   }
   const Network& network = cluster.network;
   topology.latency = network.latency;
-  if (network.oversubscription > 1 && std::ssize(topology.machines) > network.rack_size) {
+  topology.burst = Seconds(groups[0].costs.link_burst);
+  if (network.oversubscription > 1 && hosts > network.rack_size) {
     topology.rack_size = network.rack_size;
     topology.rack_uplink = fastest_link * network.rack_size / network.oversubscription;
   }
@@ -117,28 +124,37 @@ CollectiveCosts collective_costs(const Scenario& scenario, const std::vector<Gro
   const CollectiveCosts::AllReduce by_name[] = {has_trees ? ring_or_tree : ring, ring, tree,
                                                 hierarchical};  // In the order of Algorithm.
   const Costs& costs = groups[0].costs;
+  const int streams = scenario.cluster.network.streams;
   return {.algorithm = by_name[static_cast<int>(training.algorithm)],
           .library = name_of(training.collectives),
           .overhead = Seconds(costs.collective_overhead),
           .gpu_hop = Seconds(costs.gpu_hop),
           .network_hop = Seconds(costs.network_hop),
-          .connections = std::max(1, scenario.cluster.network.streams),
+          .network_overhead = Seconds(costs.network_overhead),
+          .connections = streams > 0 ? streams : static_cast<int>(costs.sockets),
           .tree_efficiency = tree_efficiency,
+          .eager_latency = costs.eager_latency,
+          .eager_rate = costs.eager_rate,
+          .direct_share = costs.direct_share,
+          .pair_gain = costs.pair_gain,
+          .switch_gain = costs.switch_gain,
           .rings_of_machines = framework_named(training.framework).rings_of_machines};
 }
 
 ServerCosts server_costs(const Scenario& scenario, const Program& program, const Costs& costs) {
   const Cluster& cluster = scenario.cluster;
-  const double update_passes = (3 + 2 * state_slots(scenario.training.optimizer)) / 3.0;  // Over those of SGD.
   const bool updates_on_gpus = cluster.servers.location == ServerLocation::worker_gpus;
   ServerCosts servers{.server_message = Seconds(costs.server_message),
                       .worker_message = Seconds(costs.worker_message),
                       .server_rate = Bandwidth(costs.server_rate),
                       .worker_rate = Bandwidth(costs.worker_rate),
-                      .update_rate = updates_on_gpus ? unlimited : Bandwidth(costs.update_rate / update_passes),
+                      .update_rate = updates_on_gpus
+                                         ? unlimited
+                                         : Bandwidth(costs.update_rate / update_passes(scenario.training.optimizer)),
                       .in_process = servers_in_process(scenario),
                       .connections = std::max(1, cluster.network.streams),
                       .drift = costs.drift,
+                      .newcomer_share = costs.newcomer_share,
                       .dispatch = Seconds(costs.dispatch)};
   const double threads = std::min<double>(costs.server_threads, cluster.servers.cpus);
   const int workers = cluster.worker_count();
@@ -147,8 +163,8 @@ ServerCosts server_costs(const Scenario& scenario, const Program& program, const
       servers.cores.push_back(threads);
       continue;
     }
-    const int on_its_machine = (cluster.servers.count - server.machine + workers - 1) / workers;
-    const double cpus = std::max(cluster.servers.cpus, cluster.group_of(server.machine).cpus);
+    const int on_its_machine = (cluster.servers.count - server.host + workers - 1) / workers;
+    const double cpus = std::max(cluster.servers.cpus, cluster.group_of(server.host).cpus);
     servers.cores.push_back(std::min(threads, cpus / on_its_machine));
   }
   return servers;

@@ -1,110 +1,190 @@
+// The error of a prediction is the sum, over the parts of its step, of each part's share times that part's own error.
+// Those errors are Gaussian, and correlated between runs that are alike, so what observations leave of them follows by
+// Gaussian-process regression (Rasmussen and Williams 2006, chapter 2). docs/model.md has the equations.
+
 #include "predict/uncertainty.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "core/least_squares.hpp"
+#include "core/statistics.hpp"
+
 namespace scalecast {
 namespace {
 
+using enum BottleneckKind;
+
 constexpr double ninetieth_percentile = 1.2816;
 
-double range_constant(const std::string& name) { return built_in_constants()["ranges"][name].as_number(); }
+double range_constant(const std::string& name) { return built_in_constants()["ranges"].at(name).as_number(); }
 
 double log_distance(double a, double b) { return std::abs(std::log(std::max(a, 1.0) / std::max(b, 1.0))); }
 
-double unobserved_compute(const CompiledScenario& compiled) {
+/// The variance of the difference between the errors of two runs' devices.
+double compute_distance(const Scenario& one, const Scenario& other) {
+  const Training& a = one.training;
+  const Training& b = other.training;
+  const WorkerGroup& theirs = other.cluster.workers[0];
+  const auto name = [](const WorkerGroup& of) { return of.gpus == 0 ? "CPU" : of.gpu ? of.gpu->name : ""; };
+  const auto variance = [](const char* constant, double amount) {
+    return std::pow(range_constant(constant), 2) * amount;
+  };
+  double of_device = 0;
+  for (const WorkerGroup& group : one.cluster.workers) {
+    if (std::ranges::any_of(other.cluster.workers,
+                            [&](const WorkerGroup& any) { return group.gpus > 0 && name(any) == name(group); }))
+      continue;
+    const bool comparable = (group.gpus == 0) == (theirs.gpus == 0) && group.gpu.has_value() == theirs.gpu.has_value();
+    const double threads = group.gpus == 0 ? log_distance(compute_threads(a, group), compute_threads(b, theirs)) : 0;
+    of_device =
+        std::max(of_device, variance(comparable ? "other_gpu" : "assumed_cpu", name(group) != name(theirs) ? 1 : 0) +
+                                variance("other_precision", threads));
+  }
+  const auto real = [](Count count) { return static_cast<double>(count); };
+  return of_device +
+         variance("other_precision", a.precision != b.precision || a.fused_kernels != b.fused_kernels ? 1 : 0) +
+         variance("other_model", one.model->name() != other.model->name() ? 1 : 0) +
+         variance("other_batch", log_distance(real(a.batch_size), real(b.batch_size)) +
+                                     log_distance(real(a.sequence_length), real(b.sequence_length)));
+}
+
+/// 1 for the same cluster, and 0 for one whose communication tells nothing about the other's.
+double cluster_likeness(const Scenario& one, const Scenario& other) {
+  const Cluster& a = one.cluster;
+  const Cluster& b = other.cluster;
+  const bool alike = one.training.strategy == other.training.strategy && a.network.transport == b.network.transport &&
+                     one.training.framework == other.training.framework &&
+                     one.training.parallel == other.training.parallel &&
+                     (a.worker_count() > 1) == (b.worker_count() > 1);
+  if (!alike) return 0;
+  const double apart = log_distance(a.process_count(), b.process_count()) +
+                       log_distance(a.workers[0].devices(), b.workers[0].devices()) +
+                       log_distance(a.servers.count, b.servers.count) +
+                       log_distance(a.workers[0].bandwidth.value, b.workers[0].bandwidth.value) +
+                       (one.training.placement != other.training.placement || one.model != other.model ? 1 : 0);
+  return std::exp2(-apart / range_constant("half_distance"));
+}
+
+enum class Side { below, above };
+
+/// A run, and the standard deviation of its speed from each part of its step.
+struct Doubts {
+  const Scenario* scenario = nullptr;
+  double device = 0, device_share = 0;  ///< That of the device's own speed, and how much of it shows.
+  std::map<BottleneckKind, double> cluster;
+  double growth = 0;  ///< From whatever else grows with the logarithm of the devices.
+  double own = 0;     ///< What no other run shares.
+};
+
+double share_of(const Simulated& result, BottleneckKind kind) {
+  Seconds time;
+  for (const Delay& delay : result.critical_path) time += delay.cause.kind == kind ? delay.time : Seconds();
+  return time / result.step;
+}
+
+Doubts doubts_of(const Scenario& scenario, const Simulated& result, double device, double model_error, Side side) {
+  const WorkerGroup& group = scenario.cluster.workers[0];
+  const double share = share_of(result, compute) + share_of(result, launch) + share_of(result, pipeline);
+  const double lean = range_constant(side == Side::below ? "below" : "above");
+  // Compute that is hidden now would show if it were much longer, so a large doubt counts even then.
+  Doubts doubts{&scenario, device, std::min(1.0, share + (1 - share) * (side == Side::below ? device : 0))};
+  for (const BottleneckKind kind :
+       {interconnect, worker_network, server_network, server_cpu, coordinator, stragglers}) {
+    // So would hidden transfers, the sooner the busier their links are.
+    const auto busy = result.utilisation.find(kind);
+    const double surfacing = side == Side::below && busy != result.utilisation.end()
+                                 ? range_constant("hidden") * std::min(1.0, busy->second)
+                                 : 0;
+    const bool through_host = kind == interconnect && !(group.peer_to_peer && is_nvlink(group.interconnect));
+    doubts.cluster[kind] = std::max(share_of(result, kind), surfacing) * model_error * lean *
+                           range_constant("parts." + (through_host ? "pcie" : name_of(kind)));
+  }
+  doubts.growth = model_error * lean * range_constant(group.gpus == 0 ? "growth_on_cpus" : "growth");
+  const bool drifts = scenario.training.strategy == Strategy::ps_async && scenario.cluster.process_count() > 1;
+  const double rhythm = drifts && model_error > 0 ? range_constant("drifting") * (1 - share) : 0;
+  doubts.own = std::hypot(model_error > 0 ? range_constant("observed") : 0, rhythm);
+  return doubts;
+}
+
+/// Of two runs' errors.
+struct Covariance {
+  double compute = 0, communication = 0;
+
+  Covariance(const Doubts& a, const Doubts& b) {
+    const double distance =
+        std::max(compute_distance(*a.scenario, *b.scenario), compute_distance(*b.scenario, *a.scenario));
+    const double of_devices = a.device * b.device;
+    compute = a.device_share * b.device_share * of_devices * std::exp(-distance / (2 * of_devices));
+    const double shared_devices = std::min(a.scenario->cluster.device_count(), b.scenario->cluster.device_count());
+    communication = a.growth * b.growth * std::log(shared_devices);
+    for (const auto& [kind, doubt] : a.cluster) communication += doubt * b.cluster.at(kind);
+    communication *= cluster_likeness(*a.scenario, *b.scenario);
+    if (&a == &b) communication += a.own * a.own;
+  }
+  double total() const { return compute + communication; }
+};
+
+/// What is left of the last run's doubts, once the best mix of the others' errors is taken from its own.
+Uncertainty after_observing(const std::vector<Doubts>& runs) {
+  std::vector<std::vector<Covariance>> between(runs.size());
+  for (size_t i = 0; i < runs.size(); ++i) {
+    for (const Doubts& other : runs) between[i].emplace_back(runs[i], other);
+  }
+  const size_t seen = runs.size() - 1;
+  Matrix among_seen(seen);
+  Vector with_asked;
+  for (size_t i = 0; i < seen; ++i) {
+    for (size_t j = 0; j < seen; ++j) among_seen[i].push_back(between[i][j].total() + (i == j ? 1e-9 : 0));
+    with_asked.push_back(between[i][seen].total());
+  }
+  Vector weights = solve_symmetric(among_seen, with_asked);
+  weights.push_back(-1);
+  Uncertainty left;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    for (size_t j = 0; j < runs.size(); ++j) {
+      left.compute += weights[i] * weights[j] * between[i][j].compute;
+      left.communication += weights[i] * weights[j] * between[i][j].communication;
+    }
+  }
+  return {std::sqrt(std::max(0.0, left.compute)), std::sqrt(std::max(0.0, left.communication))};
+}
+
+}  // namespace
+
+double Uncertainty::low_factor() const { return std::exp(-ninetieth_percentile * below); }
+
+double Uncertainty::high_factor() const { return std::exp(ninetieth_percentile * above); }
+
+double Uncertainty::chance_below(double factor) const {
+  return normal_cdf(std::log(factor) / std::max(factor < 1 ? below : above, 1e-9));
+}
+
+double range_of_compute(const CompiledScenario& compiled) {
   // In the order of ComputeBasis.
   const Names names = {"guessed_model", "assumed_cpu", "catalog", "carried_profile", "profile", "layer_times"};
   const bool guessed = compiled.basis() <= ComputeBasis::catalog && compiled.scenario.model->guessed();
   return range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
 }
 
-double compute_distance(const Scenario& asked, const WorkerGroup& group, const Scenario& seen) {
-  const WorkerGroup& theirs = seen.cluster.workers[0];
-  const Training& a = asked.training;
-  const Training& b = seen.training;
-  const auto name = [](const WorkerGroup& of) { return of.gpus == 0 ? "CPU" : of.gpu ? of.gpu->name : ""; };
-  const bool comparable = (group.gpus == 0) == (theirs.gpus == 0) && group.gpu.has_value() == theirs.gpu.has_value();
-  double variance = 0;
-  const auto add = [&](const char* constant, double amount) {
-    variance += std::pow(range_constant(constant) * amount, 2);
-  };
-  add(comparable ? "other_gpu" : "assumed_cpu", name(group) != name(theirs) ? 1 : 0);
-  add("other_precision", a.precision != b.precision || a.fused_kernels != b.fused_kernels ? 1 : 0);
-  add("other_model", asked.model->name() != seen.model->name() ? 1 : 0);
-  add("other_batch", log_distance(static_cast<double>(a.batch_size), static_cast<double>(b.batch_size)) +
-                         log_distance(static_cast<double>(a.sequence_length), static_cast<double>(b.sequence_length)));
-  if (group.gpus == 0) add("other_precision", log_distance(compute_threads(a, group), compute_threads(b, theirs)));
-  return std::sqrt(variance);
-}
-
-/// 0 for the same cluster, and 1 or more for one whose communication tells nothing about the other's.
-double cluster_distance(const Scenario& asked, const Scenario& seen) {
-  const Cluster& a = asked.cluster;
-  const Cluster& b = seen.cluster;
-  const bool alike = asked.training.strategy == seen.training.strategy && a.network.transport == b.network.transport &&
-                     asked.training.framework == seen.training.framework &&
-                     asked.training.parallel == seen.training.parallel &&
-                     (a.worker_count() > 1) == (b.worker_count() > 1);
-  if (!alike) return 1;
-  const double apart = log_distance(a.worker_count(), b.worker_count()) +
-                       log_distance(a.workers[0].devices(), b.workers[0].devices()) +
-                       log_distance(a.servers.count, b.servers.count) +
-                       log_distance(a.workers[0].bandwidth.value, b.workers[0].bandwidth.value) +
-                       (asked.training.placement != seen.training.placement || asked.model != seen.model ? 1 : 0);
-  return apart / (apart + range_constant("half_distance"));
-}
-
-}  // namespace
-
-double Uncertainty::total() const { return std::hypot(compute, communication); }
-
-double Uncertainty::factor() const { return std::exp(ninetieth_percentile * total()); }
-
-double compute_share(const Simulated& result) {
-  Seconds computing;
-  for (const Delay& delay : result.critical_path) {
-    const BottleneckKind kind = delay.cause.kind;
-    if (kind == BottleneckKind::compute || kind == BottleneckKind::launch || kind == BottleneckKind::pipeline)
-      computing += delay.time;
-  }
-  return computing / result.step;
-}
-
 Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& result,
                            const std::vector<Observation>& observations, const ObservationFit& fit) {
-  const Scenario& scenario = compiled.scenario;
-  double device = 0;
-  for (const WorkerGroup& group : scenario.cluster.workers) {
-    double least = unobserved_compute(compiled);
-    for (const Observation& seen : observations) {
-      least = std::min(least, std::hypot(range_constant("observed"), compute_distance(scenario, group, seen.scenario)));
-    }
-    device = std::max(device, least);
-  }
-  double nearness = 1;
+  const double model_error = compiled.costs[0].model_error;
+  const auto on_side = [&](Side side) {
+    std::vector<Doubts> runs;
+    for (size_t i = 0; i < observations.size(); ++i)
+      runs.push_back(doubts_of(observations[i].scenario, fit.runs[i], fit.device_doubts[i], model_error, side));
+    runs.push_back(doubts_of(compiled.scenario, result, range_of_compute(compiled), model_error, side));
+    return after_observing(runs);
+  };
   double misfit = 0;
-  int nearest_devices = 1;
-  for (size_t i = 0; i < observations.size(); ++i) {
-    nearness = std::min(nearness, cluster_distance(scenario, observations[i].scenario));
-    misfit = std::max(misfit, std::abs(fit.misfit[i]));
-    const int devices = observations[i].scenario.cluster.device_count();
-    if (log_distance(devices, scenario.cluster.device_count()) <
-        log_distance(nearest_devices, scenario.cluster.device_count()))
-      nearest_devices = devices;
-  }
-  const double share = compute_share(result);
-  const double error = compiled.costs[0].model_error;
-  const bool drifts =
-      !compiled.program->synchronous() && compiled.program->worker_count() > 1 && compiled.costs[0].drift > 1;
-  const double lost_error = drifts ? std::max(error, range_constant("drifting")) : error;
-  const double scale =
-      range_constant("scale") * std::sqrt(log_distance(scenario.cluster.device_count(), nearest_devices));
-  // Compute that is hidden now would show if it were much longer, so a large doubt counts even then.
-  const double exposed = std::min(1.0, share + (1 - share) * device);
-  const double layout = scenario.training.parallel.devices() > 1 ? range_constant("model_parallel") * error : 0;
-  return {std::hypot(device * exposed, misfit),
-          std::hypot(lost_error * (1 - share) * nearness, error * scale, layout * nearness)};
+  for (const double one : fit.misfit) misfit = std::max(misfit, std::abs(one));
+  Uncertainty doubt = on_side(Side::below);
+  const Uncertainty upward = on_side(Side::above);
+  doubt.compute = std::hypot(doubt.compute, misfit);
+  doubt.below = std::hypot(doubt.compute, doubt.communication);
+  doubt.above = std::hypot(upward.compute, upward.communication, misfit);
+  return doubt;
 }
 
 }  // namespace scalecast

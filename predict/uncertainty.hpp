@@ -6,19 +6,23 @@ namespace scalecast {
 
 /// Standard deviations of the logarithm of a predicted speed.
 struct Uncertainty {
-  double compute = 0;        ///< From not knowing the device's speed.
-  double communication = 0;  ///< From not knowing what the cluster loses.
+  double compute = 0;           ///< From not knowing the device's speed.
+  double communication = 0;     ///< From not knowing what the cluster loses.
+  double below = 0, above = 0;  ///< From both. Real jobs fall short more often than they exceed.
 
-  double total() const;
-  /// The factor either way that holds the truth 80% of the time.
-  double factor() const;
+  /// The factors on the speed between which the truth lies 80% of the time.
+  double low_factor() const;
+  double high_factor() const;
+  /// That the true speed is under `factor` times the predicted one.
+  double chance_below(double factor) const;
 };
 
-/// It grows with the distance from what was measured, and with the share of the step that is not compute.
+/// Each part of a step has a doubt of its own. An observation removes it as far as that part set the observed pace, and
+/// as far as the two runs are alike in it.
 Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& result,
                            const std::vector<Observation>& observations, const ObservationFit& fit);
 
-/// The share of the critical path in which the device computes or waits for its launches.
-double compute_share(const Simulated& result);
+/// The doubt about its devices' speed before any observation.
+double range_of_compute(const CompiledScenario& compiled);
 
 }  // namespace scalecast

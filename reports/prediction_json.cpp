@@ -123,6 +123,7 @@ Json prediction_json(const Prediction& p) {
              return Json{{"key", assumption.key}, {"value", assumption.value}, {"origin", name_of(assumption.origin)}};
            })},
       {"warnings", p.warnings},
+      {"beyond_data", p.beyond_data},
       {"shortcuts", p.shortcuts}};
   if (p.finish) {
     json["hours"] = p.finish->time.value / 3600;

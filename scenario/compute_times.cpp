@@ -150,9 +150,11 @@ class TimeSource {
   std::vector<Primitive> update_calls(Optimizer optimizer, Count batch) const {
     std::vector<Primitive> calls;
     for (const Variable& variable : model_.variables()) {
-      const double touched = static_cast<double>(variable.sparse_lookups) * static_cast<double>(batch) /
-                             static_cast<double>(std::max<Count>(1, variable.rows()));
-      const double share = variable.sparse_lookups > 0 ? std::min(1.0, touched) : 1;
+      const double lookups = static_cast<double>(variable.sparse_lookups) * static_cast<double>(batch);
+      const double share = variable.sparse_lookups == 0 || updates_whole_tables(training_)
+                               ? 1
+                               : variable.popularity().distinct_rows(0, variable.rows(), lookups) /
+                                     static_cast<double>(std::max<Count>(1, variable.rows()));
       if (variable.trainable)
         calls.push_back({.bytes = update_traffic(share * static_cast<double>(variable.elements()), optimizer).value});
     }
@@ -213,7 +215,8 @@ Seconds ComputeTimes::micro_step() const {
 }
 
 int compute_threads(const Training& training, const WorkerGroup& group) {
-  return training.threads > 0 ? std::min(training.threads, group.cpus) : group.cpus;
+  const int cores = std::max(1, group.cpus / group.processes);
+  return training.threads > 0 ? std::min(training.threads, cores) : cores;
 }
 
 KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile,
@@ -221,19 +224,19 @@ KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, con
   return TimeSource(scenario, group, profile, costs).times();
 }
 
-ComputeTimes queue_kernels(const KernelTimes& kernels, Seconds launch, double device_scale) {
+ComputeTimes queue_kernels(const KernelTimes& kernels, Seconds launch, double device_scale, int forward_sharers) {
   const size_t count = kernels.forward.size();
   ComputeTimes times{std::vector<Seconds>(count), std::vector<Seconds>(count)};
   Seconds clock;
-  const auto run = [&](const KernelTimes::Entry& entry) {
+  const auto run = [&](const KernelTimes::Entry& entry, int sharers) {
     const Seconds before = clock;
-    times.host_busy += launch * entry.launches;
+    times.host_busy += launch * entry.launches * sharers;
     times.device_busy += entry.device * device_scale;
     clock = std::max(clock + entry.device * device_scale, times.host_busy);
     return clock - before;
   };
-  for (size_t index = 0; index < count; ++index) times.forward[index] = run(kernels.forward[index]);
-  for (size_t index = count; index-- > 0;) times.backward[index] = run(kernels.backward[index]);
+  for (size_t index = 0; index < count; ++index) times.forward[index] = run(kernels.forward[index], forward_sharers);
+  for (size_t index = count; index-- > 0;) times.backward[index] = run(kernels.backward[index], 1);
   times.update =
       std::max(kernels.update.device * device_scale, times.host_busy + launch * kernels.update.launches - clock);
   times.basis = kernels.basis;

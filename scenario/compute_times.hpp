@@ -49,8 +49,9 @@ struct KernelTimes {
 KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile,
                          const Costs& costs);
 
-/// The host launches kernels ahead of the device, and the device waits whenever it catches up.
-ComputeTimes queue_kernels(const KernelTimes& kernels, Seconds launch, double device_scale);
+/// The host launches kernels ahead of the device, and the device waits whenever it catches up. One Python
+/// interpreter may launch the forward pass of several devices; backward has a thread for each.
+ComputeTimes queue_kernels(const KernelTimes& kernels, Seconds launch, double device_scale, int forward_sharers = 1);
 
 /// Both steps, with the scenario's own costs.
 ComputeTimes compute_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile);

@@ -1,5 +1,6 @@
 #include "scenario/constants.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "core/yaml.hpp"
@@ -62,6 +63,11 @@ const Framework& framework_named(const std::string& name) {
   return frameworks.at(name);
 }
 
+bool updates_whole_tables(const Training& training) {
+  const bool adam = training.optimizer == Optimizer::adam || training.optimizer == Optimizer::adamw;
+  return adam && framework_named(training.framework).dense_adam && !training.sharded_embeddings;
+}
+
 double CostDefinition::parse(const Node& value) const {
   if (type == ValueType::time) return value.as(parse_seconds).value;
   return type == ValueType::bandwidth ? value.as(parse_bandwidth).value : value.as(parse_plain);
@@ -90,6 +96,10 @@ const std::vector<CostDefinition>& cost_definitions() {
        "The share of its speed that a GPU loses while it exchanges data"},
       time("dispatch", &Costs::dispatch, "The coordinator's time to hand out one call"),
       {"link_efficiency", &Costs::link_efficiency, number, 0.01, 1, "Payload over a link's nominal rate"},
+      time("link_burst", &Costs::link_burst,
+           "The idle time that a rate limiter saves up, and gives to the next sender"),
+      {"newcomer_share", &Costs::newcomer_share, number, 0.01, 1,
+       "What a worker gets of a server's link beside one that was there first"},
       {"drift", &Costs::drift, number, 1, 100,
        "The largest share of a busy link that a worker may get, over the smallest"},
       time("server_message", &Costs::server_message, "A server core's time for one message"),
@@ -101,9 +111,24 @@ const std::vector<CostDefinition>& cost_definitions() {
       time("collective_overhead", &Costs::collective_overhead, "The fixed cost of one collective"),
       time("gpu_hop", &Costs::gpu_hop, "A collective's latency between two GPUs of a machine"),
       time("network_hop", &Costs::network_hop, "Its software latency between two machines"),
+      time("network_overhead", &Costs::network_overhead, "What a collective that leaves its machine costs once"),
       rate("collective_rate", &Costs::collective_rate, "The most that a machine's collectives send over the network"),
+      {"sockets", &Costs::sockets, number, 1, 1024, "TCP connections that each of their rings opens"},
+      {"socket_threads", &Costs::socket_threads, number, 0, 1024,
+       "Threads that serve them. Every two add one collective_rate, unless you set that"},
+      {"eager_latency", &Costs::eager_latency, number, 0.01, 1,
+       "What is left of a collective's fixed time under the protocol for small sizes"},
+      {"eager_rate", &Costs::eager_rate, number, 0.01, 1, "And of its rate"},
+      {"direct_share", &Costs::direct_share, number, 0.01, 1, "Of the network's rate, what sends and all-to-all reach"},
       rate("staged_rate", &Costs::staged_rate, "The most that a collective library moves through host memory"),
       rate("bus_rate", &Costs::bus_rate, "All-reduce bus bandwidth among one machine's GPUs"),
+      {"training_share", &Costs::training_share, number, 0.01, 1,
+       "Of bus_rate, what collectives reach between a job's kernels, unless you set that"},
+      {"pair_gain", &Costs::pair_gain, number, 0.1, 10, "The factor on bus_rate in a group of only two GPUs"},
+      {"switch_gain", &Costs::switch_gain, number, 0.1, 10,
+       "That of an all-reduce among over four, if their switch does the sums"},
+      {"nvlink_efficiency", &Costs::nvlink_efficiency, number, 0.01, 1,
+       "The most that bus_rate is of the GPU's own NVLink rate"},
       rate("host_link_rate", &Costs::host_link_rate, "Copies between the host and one GPU"),
       rate("host_rate", &Costs::host_rate, "Copies between the host and all its GPUs together"),
       {"no_peer_share", &Costs::no_peer_share, number, 0.01, 1, "What is left of bus_rate without peer-to-peer"},
@@ -124,14 +149,29 @@ Names cost_sections(const Scenario& scenario, const WorkerGroup& group) {
                             : group.gpu                    ? group.gpu->pcie
                                                            : Interconnect::pcie3;
   Names sections = {"defaults", "transports." + transport, "interconnects." + name_of(pcie)};
-  if (group.peer_to_peer) sections.push_back("interconnects." + name_of(group.interconnect));
-  sections.insert(sections.end(), {library, library + "." + transport, framework, framework + "." + transport});
+  sections.push_back(group.peer_to_peer ? "interconnects." + name_of(group.interconnect) : "no_peer_to_peer");
+  sections.emplace_back(group.peer_to_peer && is_nvlink(group.interconnect) ? "interconnects.nvlink"
+                                                                            : "interconnects.pcie");
+  if (group.gpu && group.gpu->usually_virtual) sections.push_back("no_gpu_direct." + transport);
+  if (group.gpus == 0) sections.emplace_back("cpu_workers");
+  sections.insert(sections.end(), {library, library + "." + transport});
+  if (!group.cloud.empty()) sections.push_back(library + "." + group.cloud + "." + transport);
+  sections.insert(sections.end(), {framework, framework + "." + transport});
   return sections;
+}
+
+int collective_rings(const Scenario& scenario, const WorkerGroup& group) {
+  return group.gpus > 1 && is_nvlink(group.interconnect) && scenario.training.collectives == Collectives::nccl ? 2 : 1;
 }
 
 Costs costs_for(const Scenario& scenario, const WorkerGroup& group, const Node& constants) {
   Costs costs{};
   for (const std::string& section : cost_sections(scenario, group)) apply(costs, constants.at(section));
+  if (group.gpu && group.gpu->nvlink.value > 0 && is_nvlink(group.interconnect) && group.peer_to_peer)
+    costs.bus_rate = std::min(costs.bus_rate, group.gpu->nvlink.value * costs.nvlink_efficiency);
+  costs.collective_rate *= std::max(1.0, collective_rings(scenario, group) * costs.socket_threads / 2);
+  // A stated bus rate is of this machine as it is.
+  if (!scenario.costs["bus_rate"].is_null()) costs.training_share = costs.pair_gain = costs.switch_gain = 1;
   apply(costs, scenario.costs);
   if (scenario.training.jitter) {
     costs.jitter = *scenario.training.jitter;

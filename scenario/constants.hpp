@@ -22,7 +22,7 @@ struct Framework {
   /// Tensors of neighbouring layers share a message up to this size; 0 sends each on its own.
   Bytes batch_below;
   Bytes message_limit;  ///< Larger tensors go in several messages; 0 for no limit.
-  /// Asks for all weights at once and gets them in any order, so forward starts when about half have come.
+  /// Asks for all weights at once and gets them in any order, so forward starts only when most have come.
   bool unordered_pulls = false;
   bool local_servers_in_process = false;  ///< On a single machine, variables are shared without any messages.
   bool dense_adam = false;                ///< Adam passes over a whole table even for a sparse gradient.
@@ -30,15 +30,20 @@ struct Framework {
   bool rings_of_machines = false;  ///< A machine's GPUs join a ring as one member, where NCCL's each join it.
 };
 
+/// Whether its update passes over the whole of a table whose gradient is sparse.
+bool updates_whole_tables(const Training& training);
+
 Names framework_names();
 const Framework& framework_named(const std::string& name);
 
 /// Times in seconds, rates in bytes a second. cost_definitions() says what each is.
 struct Costs {
   double step_overhead, launch, sync_overhead, jitter, host_noise, overlap_cost, dispatch;
-  double link_efficiency, drift;
+  double link_efficiency, link_burst, drift, newcomer_share;
   double server_message, server_rate, server_threads, worker_message, worker_rate, update_rate;
-  double collective_overhead, gpu_hop, network_hop, collective_rate, staged_rate;
+  double collective_overhead, gpu_hop, network_hop, network_overhead, collective_rate, staged_rate;
+  double sockets, socket_threads, eager_latency, eager_rate, direct_share;
+  double training_share, pair_gain, switch_gain, nvlink_efficiency;
   double bus_rate, host_link_rate, host_rate, no_peer_share;
   double cpu_flops, disk_rate, model_error;
 };
@@ -57,6 +62,8 @@ const std::vector<CostDefinition>& cost_definitions();
 
 /// The sections of the constants that apply to a group of workers, from the most general to the most particular.
 Names cost_sections(const Scenario& scenario, const WorkerGroup& group);
+/// That leave a machine side by side, each with connections of its own. NCCL runs two where GPUs have NVLink.
+int collective_rings(const Scenario& scenario, const WorkerGroup& group);
 /// Each cost from the last section that sets it, or from the scenario's own `costs`.
 Costs costs_for(const Scenario& scenario, const WorkerGroup& group, const Node& constants = built_in_constants());
 

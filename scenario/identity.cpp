@@ -30,6 +30,7 @@ void ScenarioIdentity::forget_unused_exchange() {
   }
   if (servers || collectives) return;
   training_.strategy = usual.strategy;
+  training_.sharded_embeddings = false;
   training_.overlap = usual.overlap;
   training_.wire_precision = usual.wire_precision;
 }

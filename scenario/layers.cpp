@@ -93,8 +93,12 @@ int pooling(const Layer& l) {
 int embedding(const Layer& l) {
   const Count rows = l.count("rows");
   const bool sparse = l.choice("gradient", {"dense", "sparse"}) == 1;
-  const int table =
-      l.learned(l.b.embedding(l.name, l.b.ids(l.count("lookups", 1), rows), rows, l.count("width"), sparse));
+  int table = l.learned(l.b.embedding(l.name, l.b.ids(l.count("lookups", 1), rows), rows, l.count("width"), sparse));
+  Variable& weights = l.b.variable(l.b.at(table).variables[0]);
+  weights.skew = l.node["skew"].is_null() ? 0 : l.node["skew"].as_number();
+  if (weights.skew < 0 || weights.skew > 4) l.node["skew"].fail("skew must be from 0 to 4");
+  weights.sorted_by_popularity = l.flag("sorted", false);
+  if (l.flag("pooled", false)) table = l.b.global_average(l.name + ".pooled", table);
   // A later table is one more input, beside what came before.
   return l.x < 0 ? table : l.b.concatenate({l.b.flatten(l.x), l.b.flatten(table)});
 }
@@ -151,7 +155,7 @@ const std::vector<Rule>& rules() {
        [](const Layer& l) {
          return l.b.activation(l.input(), static_cast<op::Function>(l.choice("function", names_of(op::Function{}))));
        }},
-      {{"embedding", {"rows", "width", "lookups", "gradient"}}, embedding},
+      {{"embedding", {"rows", "width", "lookups", "gradient", "pooled", "skew", "sorted"}}, embedding},
       {{"lstm", {"units", "sequences"}}, lstm},
       {{"attention", {"heads", "causal"}}, attention},
       {{"batch_norm", {}}, [](const Layer& l) { return l.learned(l.b.batch_norm(l.name, l.input())); }},

@@ -55,7 +55,9 @@ void read_parallelism(Scenario& scenario, const Node& block) {
   if (parallel.devices() == 1) return;
   const Strategy strategy = scenario.training.strategy;
   const int devices = scenario.cluster.device_count();
-  if (uses_servers(strategy))
+  if (scenario.training.sharded_embeddings)
+    block.fail("sharded embeddings need every device to hold the rest of the model whole; remove one or the other");
+  if (uses_servers(strategy) || strategy == Strategy::data_parallel)
     block.fail("tensor and pipeline parallelism need the strategy allreduce or fsdp, not " + name_of(strategy));
   if (devices % parallel.devices() != 0) {
     block.fail(fmt::format(

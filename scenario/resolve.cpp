@@ -11,6 +11,7 @@ namespace scalecast {
 namespace {
 
 constexpr double usual_core_price = 0.048;  // USD an hour: m5 on AWS and n1-standard on GCP, in 2026.
+constexpr int most_processes = 100'000;
 constexpr Bandwidth usual_bandwidth = gbps(10);
 constexpr Bandwidth virtual_machine_flow_limit = gbps(5);  // AWS's, outside a placement group.
 
@@ -104,7 +105,11 @@ class Resolver {
     if (group.gpus > 1 && block["interconnect"].is_null()) {
       assume("cluster.workers.interconnect", name_of(usual), group.gpu ? Origin::catalog : Origin::assumed);
     }
-    group.peer_to_peer = flag(block["peer_to_peer"], true);
+    const bool has_peer_access = is_nvlink(group.interconnect) || !group.gpu || group.gpu->peer_to_peer;
+    group.peer_to_peer = flag(block["peer_to_peer"], has_peer_access);
+    if (group.gpus > 1 && !has_peer_access && block["peer_to_peer"].is_null())
+      assume("cluster.workers.peer_to_peer", "false, as this GPU lacks it over PCIe", Origin::catalog);
+    if (!block["cloud"].is_null()) group.cloud = canonical_name(block["cloud"].text());
     group.network_cards = whole(block["network_cards"], 1);
     return group;
   }
@@ -172,15 +177,32 @@ class Resolver {
       cluster.workers[0].count = 1;
       cluster.workers[0].gpus = std::min(cluster.workers[0].gpus, 1);
     }
+    if (t.strategy == Strategy::data_parallel && (cluster.worker_count() > 1 || cluster.workers[0].gpus == 0))
+      training_["strategy"].fail("data_parallel is one process on the GPUs of one machine; for more, use allreduce");
+    const Node& embeddings = training_["embeddings"];
+    t.sharded_embeddings =
+        !embeddings.is_null() && canonical_name(embeddings.text()) == "sharded" && t.strategy == Strategy::allreduce;
     const bool half = t.strategy == Strategy::fsdp && element_bytes(t.precision) == 2;
     t.wire_precision = choice(training_["wire_precision"], half ? t.precision : Precision::fp32);
     if (uses_servers(t.strategy)) {
+      for (size_t i = 0; i < groups.size(); ++i) read_processes(cluster.workers[i], groups[i]["processes"]);
       t.steps_per_execution = whole(training_["steps_per_execution"], 0);
       if (training_["placement"].is_null()) assume("training.placement", name_of(t.placement));
     }
     if (t.strategy == Strategy::ps_sync) t.backup_workers = whole(training_["backup_workers"], 0);
     if (t.strategy == Strategy::ps_async && !training_["staleness"].is_null())
       t.staleness = whole(training_["staleness"], 0);
+  }
+
+  static void read_processes(WorkerGroup& group, const Node& stated) {
+    group.processes = whole(stated, 1);
+    if (group.gpus % group.processes != 0)
+      stated.fail(
+          fmt::format("{} cannot be shared evenly among {} processes", counted(group.gpus, "GPU"), group.processes));
+    if (group.gpus == 0 && group.processes > group.cpus)
+      stated.fail(fmt::format("{} processes need a core each, and the machine has {}", group.processes, group.cpus));
+    if (Count{group.count} * group.processes > most_processes)
+      stated.fail(fmt::format("more than the limit of {} worker processes", most_processes));
   }
 
   bool networked() const { return result_.cluster.worker_count() > 1 || uses_servers(result_.training.strategy); }
@@ -272,10 +294,10 @@ class Resolver {
 
   void check_together() const {
     const Training& t = result_.training;
-    if (t.backup_workers >= result_.cluster.worker_count()) {
+    if (t.backup_workers >= result_.cluster.process_count()) {
       training_["backup_workers"].fail(fmt::format("{} leave none of the {} to train",
                                                    counted(t.backup_workers, "backup worker"),
-                                                   result_.cluster.worker_count()));
+                                                   result_.cluster.process_count()));
     }
     for (const WorkerGroup& group : result_.cluster.workers) {
       if (group.gpu && !group.gpu->supports(t.precision)) {

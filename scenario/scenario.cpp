@@ -12,6 +12,12 @@ int Cluster::worker_count() const {
   return total;
 }
 
+int Cluster::process_count() const {
+  int total = 0;
+  for (const WorkerGroup& group : workers) total += group.count * group.processes;
+  return total;
+}
+
 int Cluster::device_count() const {
   int total = 0;
   for (const WorkerGroup& group : workers) total += group.count * group.devices();
@@ -65,11 +71,11 @@ Count Scenario::global_batch() const {
   Count contributing = replicas();
   if (uses_servers(training.strategy)) {
     const std::vector<WorkerGroup> largest_first = in_canonical_order(cluster).workers;
-    if (training.strategy == Strategy::ps_async) contributing = largest_first[0].devices();
+    if (training.strategy == Strategy::ps_async) contributing = largest_first[0].devices() / largest_first[0].processes;
     int backups = training.backup_workers;
     for (const WorkerGroup& group : largest_first) {
-      const int left_out = std::min(backups, group.count);
-      contributing -= Count{left_out} * group.devices();
+      const int left_out = std::min(backups, group.count * group.processes);
+      contributing -= Count{left_out} * group.devices() / group.processes;
       backups -= left_out;
     }
   }

@@ -14,8 +14,10 @@
 
 namespace scalecast {
 
-enum class Strategy { single, ps_async, ps_sync, allreduce, fsdp };
-inline Names names_of(Strategy /*tag*/) { return {"single", "ps_async", "ps_sync", "allreduce", "fsdp"}; }
+enum class Strategy { single, ps_async, ps_sync, allreduce, fsdp, data_parallel };
+inline Names names_of(Strategy /*tag*/) {
+  return {"single", "ps_async", "ps_sync", "allreduce", "fsdp", "data_parallel"};
+}
 inline bool uses_servers(Strategy strategy) { return strategy == Strategy::ps_async || strategy == Strategy::ps_sync; }
 
 enum class Placement { round_robin, greedy, sharded, partitioned };
@@ -88,6 +90,7 @@ struct Training {
   int backup_workers = 0;
   Precision wire_precision = Precision::fp32;
   std::optional<bool> sparse_gradients;  ///< Overrides what the model's embeddings say; already applied to the model.
+  bool sharded_embeddings = false;  ///< Sparse tables are spread over the devices, which exchange what they look up.
   bool fused_kernels = false;
   int threads = 0;                   ///< For each CPU worker; 0 for its share of the cores.
   std::optional<double> input_rate;  ///< Samples a second from one machine's input pipeline.
@@ -116,15 +119,16 @@ struct Machines {
   auto operator<=>(const Machines&) const = default;
 };
 
-/// Identical machines that train. A worker is a machine: its GPUs step together.
+/// Identical machines that train. The GPUs of one process step together.
 struct WorkerGroup : Machines {
   int gpus = 1;            ///< 0 trains on the CPUs.
   std::optional<Gpu> gpu;  ///< Unset when unnamed.
   Interconnect interconnect = Interconnect::pcie3;
   bool peer_to_peer = true;
   int network_cards = 1;  ///< That `bandwidth` is divided among.
+  int processes = 1;      ///< That share its devices and its link, and each talk to the servers alone.
 
-  int devices() const { return gpus > 0 ? gpus : 1; }
+  int devices() const { return gpus > 0 ? gpus : processes; }
   auto operator<=>(const WorkerGroup&) const = default;
 };
 
@@ -151,7 +155,8 @@ struct Cluster {
   Servers servers;
   Network network;
 
-  int worker_count() const;
+  int worker_count() const;  ///< Of machines.
+  int process_count() const;
   int device_count() const;
   const WorkerGroup& group_of(int worker) const;
   /// Nothing if some machine has no price.

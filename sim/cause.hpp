@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -54,6 +55,9 @@ struct Delay {
     archive(cause, time);
   }
 };
+
+/// For each kind of link or processor, the share of the time for which the busiest one is in use.
+using Utilisation = std::map<BottleneckKind, double>;
 
 Seconds total_time(const std::vector<Delay>& path);
 

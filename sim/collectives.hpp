@@ -26,23 +26,31 @@ class CollectiveEngine {
   void send(int index, double bytes, PathId from, Then then);
 
  private:
+  /// What each rank sends along a pattern, over all rounds.
+  struct Leg {
+    int pattern = -1;
+    double bytes = 0;
+  };
   /// After some fixed time, rounds of equal flows.
   struct Phase {
     double delay = 0;
-    double bytes = 0;  ///< From each rank, over all rounds.
-    std::array<int, 2> patterns = {-1, -1};
+    std::array<Leg, 2> legs;
     int rounds = 1;
     double round_latency = 0;
   };
   struct Progress {
     std::vector<Phase> phases;  ///< Those that are left, the next one last.
-    double round_bytes = 0;
+    std::array<Leg, 2> round;
     int flows_left = 0;
     Then then;
   };
 
+  double gain_inside(const Communicator& group, CollectiveKind kind) const;
   Phase ring(const Communicator& group, CollectiveKind kind, double bytes, int calls) const;
-  void plan_all_reduce(const Communicator& group, double bytes, int calls, std::vector<Phase>& phases) const;
+  Phase tree(const Communicator& group, double bytes, int calls) const;
+  Phase direct(const Communicator& group, double bytes, int calls) const;
+  Phase by_the_faster_protocol(const Phase& usual) const;
+  std::vector<Phase> all_reduce(const Communicator& group, double bytes, int calls) const;
   double seconds_alone(const Phase& phase) const;
   void start_round(int index, PathId from);
   void start_flows(int index, PathId from);

@@ -40,6 +40,18 @@ Fabric::Narrowest Fabric::narrowest(const Route& route) const {
   return least;
 }
 
+/// A rate limiter is a token bucket: what an idle link did not send, the next flow may send at once. This lead of the
+/// first to come is what parts workers on links that are shared equally. A route's most contended link comes first.
+double Fabric::saved_up_bytes(const Route& route) const {
+  for (const ResourceId link : route.links) {
+    const Resource& limiter = resources_[link];
+    if (limiter.burst == 0) continue;
+    const double idle = uses_[link].users > 0 ? 0 : now_ - uses_[link].idle_since;
+    return std::min(idle, limiter.burst) * limiter.capacity;
+  }
+  return 0;
+}
+
 void Fabric::send(RouteId id, double bytes, double weight, PathId from, Then then) {
   Route& route = routes_[id];
   if (route.links.empty() || bytes <= 0) return reach(from, std::move(then));
@@ -49,6 +61,7 @@ void Fabric::send(RouteId id, double bytes, double weight, PathId from, Then the
     route.flow_route = flows_.add_route(links);
     route_of_flow_.push_back(id);
   }
+  const double unsent = std::max(bytes - saved_up_bytes(route), bytes * 1e-3);
   for (const ResourceId link : route.links) {
     resources_[link].load += bytes;
     uses_[link].weight += weight;
@@ -58,7 +71,7 @@ void Fabric::send(RouteId id, double bytes, double weight, PathId from, Then the
   route.at_start = narrowest(route);
   route.from = from;
   route.then = std::move(then);
-  flows_.start(route.flow_route, bytes, weight, now_);
+  flows_.start(route.flow_route, unsent, weight, now_);
 }
 
 void Fabric::finish_transfer(RouteId id) {
@@ -102,6 +115,7 @@ void Fabric::enter(ResourceId resource) {
 void Fabric::leave(ResourceId resource) {
   Use& use = uses_[resource];
   if (--use.users > 0) return;
+  use.idle_since = now_;
   use.weight = 0;  // Whatever rounding has left.
   if (trace_ == nullptr || resources_[resource].node.empty()) return;
   if (use.last_span < 0 || (*trace_)[use.last_span].end.value < use.busy_since) {

@@ -26,6 +26,7 @@ class Fabric {
     double capacity = 0;     ///< In bytes a second, or cores.
     std::string node, lane;  ///< Where a trace shows it. A limit that is not a thing of its own has no node.
     bool contended = false;  ///< Asynchronous workers queue for it.
+    double burst = 0;        ///< The idle seconds that a link saves up.
     double load = 0;         ///< All that was asked of it.
   };
 
@@ -63,7 +64,7 @@ class Fabric {
     int own_index = 0;  ///< Among the links, or the processors.
     double weight = 0;  ///< Of the flows on it now.
     int users = 0;
-    double busy_since = 0;
+    double busy_since = 0, idle_since = 0;
     int last_span = -1;  ///< In the trace.
   };
   struct Narrowest {
@@ -98,6 +99,7 @@ class Fabric {
   ResourceId add_resource(Resource resource, int own_index);
   void set_timer(double time, PathId path, Then then);
   Narrowest narrowest(const Route& route) const;
+  double saved_up_bytes(const Route& route) const;
   void finish_transfer(RouteId id);
   void await_processor(int index);
   void enter(ResourceId resource);

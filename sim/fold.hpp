@@ -26,7 +26,7 @@ struct RackPool {
   int first = 0, racks = 0;
 };
 
-/// Alike machines that hold servers, whose links count as one.
+/// Alike machines that hold servers or several workers, whose links count as one.
 struct ServerHosts {
   int first = 0, machines = 0;
   int rack_pool = 0;
@@ -41,7 +41,7 @@ struct ServerClass {
 /// Workers of one kind that lie alike toward the servers.
 struct WorkerStratum {
   int first = 0, workers = 0;
-  int hosts = -1;  ///< The pool that these machines belong to, if they hold servers too.
+  int hosts = -1;  ///< The pool that these machines belong to, if they hold servers or other workers too.
   int rack_pool = 0;
   std::vector<double> servers_in_rack;  ///< For each class, how many share a rack with the average worker.
 };

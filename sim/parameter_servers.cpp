@@ -18,6 +18,7 @@ ParameterServers::ParameterServers(const Simulation& simulation, const Fold& fol
       paths_(fabric.paths()),
       network_(simulation, fold, fabric),
       queues_(fold.representatives.size()),
+      came_late_(2 * fold.representatives.size() * fold.servers.classes.size(), {-1, false}),
       gatherings_(program_.tasks.size()),
       lightest_weight_(std::ranges::min(fold.representatives, {}, &Representative::weight).weight),
       coordinator_(fabric.add_processor({{coordinator, "the coordinator"}, 1, "coordinator", "core", true})),
@@ -69,6 +70,15 @@ PathId ParameterServers::copy(RankState& worker, bool push, double duration, Pat
   return copied;
 }
 
+/// In one queue, a TCP connection that is at full speed keeps most of the link while a new one builds up its window.
+/// That makes a few asynchronous workers take turns.
+double ParameterServers::share_of(const RankState& worker, int server, bool push) {
+  const double drawn = shares_[(worker.share_draw >> (push ? 0 : 8)) % shares_.size()];
+  auto& [step, late] = came_late_[(worker.index * servers_.size() + server) * 2 + (push ? 1 : 0)];
+  if (std::exchange(step, worker.step) != worker.step) late = servers_[server].under_way[push ? 1 : 0] > 0;
+  return late && shares_.back() > 1 ? drawn * costs_.newcomer_share : drawn;
+}
+
 void ParameterServers::transfer(RankState& worker, TaskId task, PathId from, Then sent, Then done) {
   const ServerTransfer& what = *program_.tasks[task].server_transfer();
   const bool push = program_.tasks[task].as<Push>() != nullptr;
@@ -91,7 +101,8 @@ void ParameterServers::transfer(RankState& worker, TaskId task, PathId from, The
       in_flight_.put({&worker, task, worker.step, 1, own_work_done, last_copy, std::move(sent), std::move(done)});
   const auto part_done = [this, slot](PathId at) { finish_part(slot, at); };
 
-  const double share = shares_[(worker.share_draw >> (push ? 0 : 8)) % shares_.size()];
+  const double share = share_of(worker, what.server, push);
+  ++servers_[what.server].under_way[push ? 1 : 0];
   for (const ServerNetwork::Bundle& bundle : network_.bundles(worker.index, what.server)) {
     const auto send = [&](RouteId route, Bytes each) {
       if (each.value <= 0) return;
@@ -116,6 +127,7 @@ void ParameterServers::finish_sending(int slot, PathId at) {
   InFlight& transfer = in_flight_[slot];
   const RankState& worker = *transfer.worker;
   const Task& task = program_.tasks[transfer.task];
+  --servers_[task.server_transfer()->server].under_way[task.as<Push>() != nullptr ? 1 : 0];
   const bool remote = !network_.bundles(worker.index, task.server_transfer()->server).empty();
   const double round_trip = remote ? 2 * simulation_.topology.latency.value : 0;
   const PathId copied = paths_.extend(at, copy_cause_, fabric_.now() + transfer.last_copy);

@@ -39,6 +39,7 @@ class ParameterServers {
     Count counter = 0;              ///< Of the gate.
     std::map<Count, int> progress;  ///< By step: updates applied, or workers' pushes taken.
     std::vector<HeldPull> held;
+    std::array<int, 2> under_way = {};  ///< Pulls, and pushes.
   };
   /// The gradients for the next synchronous update of one push's shards.
   struct Gathering {
@@ -60,6 +61,7 @@ class ParameterServers {
   };
 
   PathId serve(PathId& queue, PathId from, CauseId blamed, double duration);
+  double share_of(const RankState& worker, int server, bool push);
   PathId copy(RankState& worker, bool push, double duration, PathId from);
   void finish_part(int slot, PathId at);
   void finish_sending(int slot, PathId at);
@@ -75,8 +77,10 @@ class ParameterServers {
   Fabric& fabric_;
   CausalPaths& paths_;
   ServerNetwork network_;
-  std::vector<ServerState> servers_;   ///< By class.
-  std::vector<WorkerQueues> queues_;   ///< By representative.
+  std::vector<ServerState> servers_;  ///< By class.
+  std::vector<WorkerQueues> queues_;  ///< By representative.
+  /// By stream of a representative: the step in which it last began, and whether its link was then in use.
+  std::vector<std::pair<Count, bool>> came_late_;
   std::vector<Gathering> gatherings_;  ///< By task.
   Slots<InFlight> in_flight_;
   std::array<double, 4> shares_ = {1, 1, 1, 1};  ///< That a worker may get of something busy, against the others.

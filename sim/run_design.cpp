@@ -153,7 +153,7 @@ RunLength asynchronous_length(const Simulation& simulation, const DeviceSpeeds& 
 }  // namespace
 
 bool is_uniform(const Simulation& simulation) {
-  return simulation.devices.size() == 1 && simulation.topology.rack_size == 0 &&
+  return simulation.devices.size() == 1 && simulation.topology.rack_size == 0 && !simulation.topology.shares_hosts() &&
          simulation.program->servers[0].machine > 0;
 }
 

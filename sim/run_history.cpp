@@ -72,6 +72,8 @@ SteadyState RunHistory::unpaced() const {
   for (const Fabric::Resource& resource : executor_.fabric.resources()) {
     if (resource.contended && resource.load / resource.capacity > state.fullest.load / state.fullest.capacity)
       state.fullest = resource;
+    double& busiest = state.utilisation[resource.cause.kind];
+    busiest = std::max(busiest, resource.load / resource.capacity / std::max(shortest_step, executor_.fabric.now()));
   }
   state.fullest.load /= worker_steps_;
   return state;

@@ -13,10 +13,18 @@ ServerNetwork::ServerNetwork(const Simulation& simulation, const Fold& fold, Fab
   const ServerFold& servers = fold.servers;
   for (int pool = 0; pool < std::ssize(servers.hosts); ++pool) {
     const ServerHosts& hosts = servers.hosts[pool];
-    const int busiest = std::ranges::find(servers.classes, pool, &ServerClass::hosts)->servers[0];
-    host_links_.push_back(
-        add_duplex({server_link_cause(busiest), topology_.kind_of(hosts.first).network.value * hosts.machines, "links",
-                    fmt::format("server {}{}", busiest, and_alike(hosts.machines)), true}));
+    Fabric::Resource link{{worker_network, "the workers' links"},
+                          topology_.kind_of(hosts.first).network.value * hosts.machines,
+                          "links",
+                          fmt::format("machine {}{}", topology_.hosts[hosts.first], and_alike(hosts.machines)),
+                          true,
+                          topology_.burst.value};
+    if (const auto held = std::ranges::find(servers.classes, pool, &ServerClass::hosts);
+        held != servers.classes.end()) {
+      link.cause = server_link_cause(held->servers[0]);
+      link.lane = fmt::format("server {}{}", held->servers[0], and_alike(hosts.machines));
+    }
+    host_links_.push_back(add_duplex(link));
   }
   for (size_t pool = 0; topology_.rack_size > 0 && pool < servers.racks.size(); ++pool) {
     const RackPool& racks = servers.racks[pool];
@@ -50,7 +58,9 @@ ServerNetwork::Duplex ServerNetwork::add_own_link(const Representative& worker) 
   return add_duplex({{worker_network, "the workers' links"},
                      topology_.kinds[worker.kind].network.value * worker.weight,
                      "links",
-                     simulation_.options.trace ? trace_name(*simulation_.program, worker) : ""});
+                     simulation_.options.trace ? trace_name(*simulation_.program, worker) : "",
+                     false,
+                     topology_.burst.value});
 }
 
 void ServerNetwork::connect(const Representative& worker, Duplex own_link, int server_class) {

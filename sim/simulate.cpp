@@ -164,6 +164,7 @@ SimulationResult simulate(const Simulation& simulation) {
                           .updates_per_second = (program.synchronous() ? 1 : program.worker_count()) / step.value,
                           .step = step,
                           .critical_path = std::move(estimate.state.critical_path),
+                          .utilisation = std::move(estimate.state.utilisation),
                           .shortcuts = std::move(estimate.shortcuts)};
   if (program.classes.size() > 1 && !rough) name_bubble(speeds, design.fold, result.critical_path);
   std::ranges::stable_sort(result.critical_path, std::greater(), &Delay::time);

@@ -30,7 +30,8 @@ struct DeviceTimes {
   double overlap_cost = 0;  ///< The share of their speed that kernels lose while their GPU exchanges data.
 
   Bandwidth copy_rate = unlimited;  ///< At which a server's payload moves between the host and all its GPUs.
-  int ring_connections = 1;         ///< That a ring through several of its GPUs opens to the next machine.
+  bool nvlink = false;
+  int ring_connections = 1;  ///< That a ring through several of its GPUs opens to the next machine.
 };
 
 struct Disturbances {
@@ -44,11 +45,18 @@ struct CollectiveCosts {
 
   AllReduce algorithm = AllReduce::ring;
   std::string library;
-  Seconds overhead;     ///< Of each call.
-  Seconds gpu_hop;      ///< The latency between two GPUs of a machine.
-  Seconds network_hop;  ///< The library's, on top of the network's.
-  int connections = 1;  ///< From one GPU to another machine.
+  Seconds overhead;          ///< Of each call.
+  Seconds gpu_hop;           ///< The latency between two GPUs of a machine.
+  Seconds network_hop;       ///< The library's, on top of the network's.
+  Seconds network_overhead;  ///< Once in each call that leaves its machine.
+  int connections = 1;       ///< From one GPU to another machine.
   double tree_efficiency = 1;
+  /// The protocol for small sizes sends flags with the data in place of waiting for it. It has these shares of the
+  /// usual fixed time and rate.
+  double eager_latency = 1, eager_rate = 1;
+  double direct_share = 1;  ///< Of the network's rate, what sends and all-to-all reach.
+  /// Factors on the rate inside a machine: for two GPUs, and for an all-reduce whose sums the switch does.
+  double pair_gain = 1, switch_gain = 1;
   bool rings_of_machines = false;  ///< A machine's GPUs join a ring as one member.
 };
 
@@ -60,7 +68,8 @@ struct ServerCosts {
   bool in_process = false;                                     ///< Variables are shared without any messages.
   int connections = 1;                                         ///< Between a worker and a server.
   double drift = 1;  ///< The largest share of a busy link that an asynchronous worker may get, over the smallest.
-  Seconds dispatch;  ///< The coordinator's time for one call.
+  double newcomer_share = 1;  ///< What it gets of a link beside a worker that was there first.
+  Seconds dispatch;           ///< The coordinator's time for one call.
 };
 
 enum class Effort {
@@ -93,7 +102,8 @@ struct SimulationResult {
   double updates_per_second = 0;
   Seconds step;                      ///< One worker's, on average.
   std::vector<Delay> critical_path;  ///< Of a step, longest first.
-  Names shortcuts;                   ///< The approximations that were used.
+  Utilisation utilisation;
+  Names shortcuts;  ///< The approximations that were used.
   Trace trace;
 };
 

@@ -65,12 +65,20 @@ class SteadyStateRun {
   }
 
  private:
-  bool takes_turns() const { return drifting_ && simulation_.servers.drift <= 1; }
+  bool takes_turns() const {
+    return drifting_ && simulation_.servers.drift <= 1 && simulation_.topology.burst.value == 0;
+  }
+  /// On fair queues, the rhythm that workers fall into can depend on how they start, so they start as real ones do:
+  /// together, and then spread over the length of that first step.
+  bool starts_together() const {
+    return drifting_ && !takes_turns() && simulation_.servers.newcomer_share == 1 &&
+           simulation_.topology.burst.value > 0;
+  }
 
   /// Workers that take turns start evenly spread over a step. Others start closer, because a shared link parts them
   /// much sooner than jitter would bring them together.
   double head_start(const RankState& rank) const {
-    if (!drifting_) return 0;
+    if (!drifting_ || starts_together()) return 0;
     const double even = std::max(turn_.first, (speeds_.step_seconds(0, rank.of.kind) + 2 * turn_.first) / workers_);
     return takes_turns() ? even : even / 3;
   }
@@ -84,10 +92,21 @@ class SteadyStateRun {
                            [this, &rank](PathId at) { begin_step(rank, at); });
   }
 
+  /// Which weight comes last decides how much of the forward pass is still to run, from none of its overlapped part
+  /// to twice that. This is what keeps such workers from holding a rhythm.
+  double luck_of_pull_order(const RankState& rank) {
+    if (program_.forward_before_last_pull == 0) return 0;
+    const double forward = simulation_.devices[rank.of.kind].forward_before.back().value;
+    const double overlapped =
+        program_.forward_before_last_pull * forward / std::max(1e-12, speeds_.step_seconds(0, rank.of.kind));
+    return overlapped * (2 * uniform(random_) - 1);
+  }
+
   void begin_step(RankState& rank, PathId from) {
     rank.lateness = lateness_.next(rank.index);
     // The host's stalls matter as the worst of many. A worker that waits for no other meets the usual one.
     if (drifting_) rank.lateness.stall = speeds_.lateness(0, rank.of.kind, rank.of.ranks, 0.5).stall;
+    if (drifting_) rank.lateness.factor += luck_of_pull_order(rank);
     const double chance = options_.without_stragglers ? 0 : speeds_.straggling_chance(rank.of.ranks);
     const bool late = options_.stragglers != nullptr
                           ? options_.stragglers->is_late(rank.index, executor_.next_step(rank))
@@ -105,7 +124,10 @@ class SteadyStateRun {
     if (finished_.size() <= round) finished_.push_back(0);
     const bool paced_by_updates = program_.server_role.fresh_only && !program_.shards.empty();
     if (++finished_[round] == executor_.ranks.size() && !paced_by_updates) end_round(at);
-    if (!over_) begin_in_turn(rank, at);
+    if (over_) return;
+    if (!starts_together() || rank.step > 0) return begin_in_turn(rank, at);
+    executor_.fabric.wait(executor_.fabric.now() * rank.of.machine / program_.worker_count(), at, 0,
+                          [this, &rank](PathId spread) { begin_step(rank, spread); });
   }
 
   void end_round(PathId at) {

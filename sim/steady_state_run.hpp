@@ -38,6 +38,7 @@ struct SteadyState {
   double held_share = 0;     ///< Of the steps, those that a server's gate delayed.
   Fabric::Resource fullest;  ///< Of those that workers queue for. Its load is that of one worker's step.
   bool batched = false;
+  Utilisation utilisation;
 };
 
 SteadyState run_to_steady_state(const Simulation& simulation, const DeviceSpeeds& speeds, const Fold& fold,

@@ -249,7 +249,8 @@ std::vector<ConformanceCheck> check_conformance(DeviceGroup& devices) {
               [&] { OperationCheck(device, operation, precision).run(); });
       }
     }
-    for (const Optimizer optimizer : {Optimizer::sgd, Optimizer::momentum, Optimizer::adam, Optimizer::adadelta}) {
+    for (const Optimizer optimizer : {Optimizer::sgd, Optimizer::momentum, Optimizer::adam, Optimizer::adadelta,
+                                      Optimizer::adamw, Optimizer::adagrad}) {
       check(name_of(optimizer) + where, [&] { check_optimizer(device, optimizer); });
     }
   }

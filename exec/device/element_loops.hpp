@@ -280,11 +280,13 @@ struct Update : Step {
     const Count i = (ids != nullptr ? ids[row] : row) * columns + column;
     float change = scale * gradient[row * columns + column];
     if constexpr (O == Optimizer::momentum) change = first[i] = 0.9F * first[i] + change;
-    if constexpr (O == Optimizer::adam) {
+    if constexpr (O == Optimizer::adam || O == Optimizer::adamw) {
       const float mean = first[i] = 0.9F * first[i] + 0.1F * change;
       const float square = second[i] = 0.999F * second[i] + 0.001F * change * change;
       change = mean * first_correction / (sqrtf(square * second_correction) + 1e-8F);
     }
+    if constexpr (O == Optimizer::adamw) change += 0.01F * weights[i];
+    if constexpr (O == Optimizer::adagrad) change /= sqrtf(first[i] += change * change) + 1e-10F;
     if constexpr (O == Optimizer::adadelta) {
       const float square = first[i] = 0.9F * first[i] + 0.1F * change * change;
       change *= sqrtf((second[i] + 1e-6F) / (square + 1e-6F));

@@ -15,8 +15,8 @@ using WithActivations =
     std::variant<Narrow, Widen, Sum, Times, CopyBlock, AddBias, Activate<F>..., ActivateGradient<F>..., Drop, Gather,
                  Scatter, SplitHeads, MergeHeads, Reframe, LstmCell, LstmCellGradient, CrossEntropyGradient, Samples,
                  Update<Optimizer::sgd>, Update<Optimizer::momentum>, Update<Optimizer::adam>,
-                 Update<Optimizer::adadelta>, Normalise, NormaliseGradient, NormScaleGradient, ColumnSums, Softmax,
-                 SoftmaxGradient, CrossEntropy>;
+                 Update<Optimizer::adadelta>, Update<Optimizer::adamw>, Update<Optimizer::adagrad>, Normalise,
+                 NormaliseGradient, NormScaleGradient, ColumnSums, Softmax, SoftmaxGradient, CrossEntropy>;
 
 }  // namespace loop
 
@@ -34,7 +34,10 @@ inline Loop update_loop(Optimizer optimizer, loop::Step step, Count count) {
   step.first_correction = static_cast<float>(1 / (1 - std::pow(0.9, count)));
   step.second_correction = static_cast<float>(1 / (1 - std::pow(0.999, count)));
   if (optimizer == Optimizer::momentum) return loop::Update<Optimizer::momentum>{step};
-  if (optimizer == Optimizer::adam) return loop::Update<Optimizer::adam>{step};
+  // All of ours touch only the rows of a sparse gradient.
+  if (optimizer == Optimizer::adam || optimizer == Optimizer::sparse_adam) return loop::Update<Optimizer::adam>{step};
+  if (optimizer == Optimizer::adamw) return loop::Update<Optimizer::adamw>{step};
+  if (optimizer == Optimizer::adagrad) return loop::Update<Optimizer::adagrad>{step};
   if (optimizer == Optimizer::adadelta) return loop::Update<Optimizer::adadelta>{step};
   return loop::Update<Optimizer::sgd>{step};
 }

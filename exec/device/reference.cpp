@@ -207,7 +207,12 @@ double reference_update(Optimizer optimizer, double rate, double weight, const V
     ++step;
     double change = gradient;
     if (optimizer == Optimizer::momentum) change = first = 0.9 * first + gradient;
-    if (optimizer == Optimizer::adam) {
+    if (optimizer == Optimizer::adamw) weight *= 1 - rate * 0.01;
+    if (optimizer == Optimizer::adagrad) {
+      first += gradient * gradient;
+      change = gradient / (std::sqrt(first) + 1e-10);
+    }
+    if (optimizer == Optimizer::adam || optimizer == Optimizer::adamw) {
       first += 0.1 * (gradient - first);
       second += 0.001 * (gradient * gradient - second);
       change = first / (1 - std::pow(0.9, step)) / (std::sqrt(second / (1 - std::pow(0.999, step))) + 1e-8);

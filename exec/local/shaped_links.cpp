@@ -18,6 +18,7 @@ namespace {
 
 /// The kernel passes packets on in batches. Those of about this duration cost little CPU and delay others little.
 constexpr Seconds batch_time(0.0005);
+constexpr double burst_in_batches = 1.2;  // On top of `batch_time`.
 constexpr double smallest_batch = 3100, largest_batch = 65536;
 /// Long enough never to drop: TCP keeps only a few batches of a connection queued on its own machine.
 constexpr int queue_bytes = 64 << 20;
@@ -77,7 +78,7 @@ int batch_bytes(Bandwidth rate) {
 /// An idle link saves up for a burst, which makes good a late timer but also lets a transfer start early.
 std::string rate_limit(const std::string& device, Bandwidth rate, int batch) {
   return fmt::format("qdisc add dev {} root handle 1: tbf rate {:.0f}bit burst {:.0f} limit {}\n", device,
-                     8 * rate.value, 1.2 * batch + (rate * batch_time).value, queue_bytes);
+                     8 * rate.value, burst_in_batches * batch + (rate * batch_time).value, queue_bytes);
 }
 
 /// Does inside the rate limit what fq_codel, which not every kernel has, does on most hosts: peers take turns, and
@@ -135,6 +136,8 @@ ShapedNetwork::ShapedNetwork(const std::vector<Bandwidth>& machines) try {
 std::string ShapedNetwork::host(int machine) { return fmt::format("10.77.{}.{}", machine / 250, machine % 250 + 1); }
 
 void ShapedNetwork::enter(int machine) const { join_network(machines_[machine]); }
+
+Seconds shaped_link_burst() { return batch_time * (1 + burst_in_batches); }
 
 std::optional<std::string> link_shaping_problem() {
   try {

@@ -28,6 +28,9 @@ class ShapedNetwork {
   std::vector<Descriptor> machines_;
 };
 
+/// The idle time that a shaped link saves up.
+Seconds shaped_link_burst();
+
 /// Why links cannot be shaped here, or nothing if they can. It tries in a child process.
 std::optional<std::string> link_shaping_problem();
 

@@ -67,6 +67,8 @@ RunJob make_job(Scenario scenario, const std::string& device, Count steps, std::
 
 RunJob make_job(Scenario scenario, Program program, const std::string& device, Count steps, std::uint64_t seed,
                 const Profile* profile) {
+  if (scenario.cluster.process_count() > scenario.cluster.worker_count())
+    throw InputError("a real run has one worker process on each machine; remove cluster.workers.processes");
   verify(program, *scenario.rank_model);
   std::vector<ComputeTimes> replay;
   if (device == "replay") {

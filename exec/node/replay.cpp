@@ -38,8 +38,8 @@ class Replay final : public Backend {
   void begin_step(Count /*step*/) override {
     draw_slowness();
     for (auto& [table, rows] : lookups_) {
-      const Count height = job_.model().variables()[table].rows();
-      for (Count& row : rows) row = static_cast<Count>(data_() % height);
+      const Popularity popularity = job_.model().variables()[table].popularity();
+      for (Count& row : rows) row = popularity.row_at(std::uniform_real_distribution()(data_));
     }
   }
 

@@ -27,6 +27,7 @@ std::vector<Bucket> fill_buckets(const PassContext& context, const Program& prog
   Bytes limit = context.training.bucket_size.value_or(framework.first_bucket);
   for (const ShardUse& use : uses) {
     const ParameterShard& shard = program.shards[use.shard];
+    if (shard.spread) continue;
     if (shard.sparse()) {
       const Bytes gathered = shard.payload.total(context.replicas);
       buckets.push_back(

@@ -76,7 +76,7 @@ void add_model_state(const PassContext& context, RankProgram& ranks) {
   const Training& training = context.training;
   const bool on_servers = uses_servers(training.strategy);
   const std::vector<bool> held = variables_held(context.model, ranks.operators);
-  Bytes weights, gradients, optimized;
+  Bytes weights, cast, gradients, optimized;
   for (size_t index = 0; index < held.size(); ++index) {
     if (!held[index]) continue;
     const Variable& variable = context.model.variables()[index];
@@ -85,14 +85,16 @@ void add_model_state(const PassContext& context, RankProgram& ranks) {
     const Bytes used = variable.sparse_lookups > 0
                            ? whole * looked_up / static_cast<double>(std::max<Count>(1, variable.rows()))
                            : whole;
-    weights += on_servers && variable.trainable ? used : whole;
+    const Bytes own = context.spreads(variable) ? whole / context.replicas : whole;
+    weights += on_servers && variable.trainable ? used : own;
+    if (variable.sparse_lookups == 0) cast += whole;
     if (variable.trainable) gradients += used;
-    if (variable.trainable && !on_servers) optimized += whole;
+    if (variable.trainable && !on_servers) optimized += own;
   }
   const double share = context.shards_state() ? 1.0 / context.replicas : 1;
-  // Mixed precision keeps a 16-bit copy of the weights. Under sharded state only the gathered units have one.
-  const double copies = element_bytes(training.precision) == 2 && !context.shards_state() ? 1.5 : 1;
-  ranks.resident = {{MemoryPart::weights, weights * copies * share},
+  // Mixed precision keeps a 16-bit copy of all but sparse tables. Under sharded state only the gathered units have one.
+  if (element_bytes(training.precision) == 2 && !context.shards_state()) weights += cast / 2;
+  ranks.resident = {{MemoryPart::weights, weights * share},
                     {MemoryPart::gradients, gradients * share},
                     {MemoryPart::optimizer, optimized * state_slots(training.optimizer) * share}};
 }

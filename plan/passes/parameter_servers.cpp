@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
+#include <utility>
 
 #include "plan/passes/passes.hpp"
 #include "plan/passes/rewriter.hpp"
@@ -20,15 +22,28 @@ ServerRole server_role(const Training& training, int workers) {
   return {};
 }
 
-/// The first half of the layers and the second.
-std::vector<LayerGroup> halves(const std::vector<LayerGroup>& layers) {
-  std::vector<LayerGroup> merged;
-  for (size_t i = 0; i < layers.size(); ++i) {
-    if (i == 0 || i == (layers.size() + 1) / 2) merged.push_back({layers[i].operators});
-    merged.back().operators.end = layers[i].operators.end;
-    merged.back().shards.insert(merged.back().shards.end(), layers[i].shards.begin(), layers[i].shards.end());
+/// Weights that come in random order hold forward up until nearly all are there. Of n tensors, only the share of about
+/// sqrt(pi / 2n) overlaps with compute: that many bytes may still be on their way while that many layers run.
+std::vector<LayerGroup> in_any_order(const std::vector<LayerGroup>& layers, Program& program) {
+  if (layers.size() < 2) return layers;
+  const double overlapped = program.forward_before_last_pull =
+      std::min(0.5, std::sqrt(std::numbers::pi / 2 / static_cast<double>(layers.size())));
+  std::vector<Bytes> before(1);
+  for (const LayerGroup& layer : layers) {
+    before.push_back(before.back());
+    for (const ShardId shard : layer.shards) before.back() += program.shards[shard].payload.total(1);
   }
-  return merged;
+  const auto nearest = std::ranges::min_element(before.begin() + 1, before.end() - 1, {}, [&](Bytes bytes) {
+    return std::abs((bytes - before.back() * (1 - overlapped)).value);
+  });
+  const auto early = static_cast<size_t>(nearest - before.begin());
+  const auto running = static_cast<size_t>(std::ceil(overlapped * static_cast<double>(layers.size())));
+  const int boundary = layers[std::min(early, running)].operators.first;
+  std::vector<LayerGroup> both = {{{layers.front().operators.first, boundary}},
+                                  {{boundary, layers.back().operators.end}}};
+  for (size_t i = 0; i < layers.size(); ++i)
+    std::ranges::copy(layers[i].shards, std::back_inserter(both[i < early ? 0 : 1].shards));
+  return both;
 }
 
 class TransferWriter {
@@ -39,7 +54,7 @@ class TransferWriter {
         ranks_(program.classes[0]),
         pushed_(group_layers(context.model, program, ranks_.operators,
                              context.training.overlap ? context.framework.batch_below : everything)),
-        pulled_(context.framework.unordered_pulls ? halves(pushed_) : pushed_) {
+        pulled_(context.framework.unordered_pulls ? in_any_order(pushed_, program) : pushed_) {
     for (int server = 0; server < program.server_count(); ++server) {
       add_stream(ranks_, "pull from server " + std::to_string(server));
       add_stream(ranks_, "push to server " + std::to_string(server));
@@ -117,16 +132,24 @@ class TransferWriter {
   }
 
   Bytes weights_updated(const ServerTransfer& transfer) const {
-    const bool whole_tables = context_.training.optimizer == Optimizer::adam && context_.framework.dense_adam;
-    const double widening = static_cast<double>(sizeof(float)) / element_bytes(program_.wire_precision);
-    Bytes updated;
+    const Training& training = context_.training;
+    const double samples = static_cast<double>(training.batch_size) * training.accumulation * ranks_per_worker_ *
+                           program_.server_role.quorum;
+    double values = 0;
     for (const ShardId index : transfer.shards) {
       const ParameterShard& shard = program_.shards[index];
-      const Bytes whole(sizeof(float) * static_cast<double>(shard.elements));
-      const Bytes touched = shard.payload.values(ranks_per_worker_) * widening * program_.server_role.quorum;
-      updated += whole_tables ? whole : std::min(whole, touched);
+      if (!shard.sparse() || updates_whole_tables(training)) {
+        values += static_cast<double>(shard.elements);
+        continue;
+      }
+      const Variable& table = context_.model.variables()[shard.variable];
+      const Count width = table.elements() / table.rows();
+      values +=
+          static_cast<double>(width) *
+          table.popularity().distinct_rows(shard.first_element / width, (shard.first_element + shard.elements) / width,
+                                           samples * static_cast<double>(table.sparse_lookups));
     }
-    return updated;
+    return Bytes(sizeof(float) * values);
   }
 
   const PassContext& context_;
@@ -142,8 +165,16 @@ class TransferWriter {
 void add_parameter_servers(const PassContext& context, Program& program) {
   const int workers = program.worker_count();
   const bool dedicated = context.request.server_location == ServerLocation::dedicated;
-  for (int server = 0; server < context.request.servers; ++server)
-    program.servers.push_back({dedicated ? workers + server : server % workers});
+  std::vector<int> first_workers;  // Of each host.
+  int counted = 0;
+  for (const PlanRequest::Workers& group : context.request.workers) {
+    for (int i = 0; i < group.count; ++i) first_workers.push_back(std::exchange(counted, counted + group.processes));
+  }
+  const auto hosts = static_cast<int>(first_workers.size());
+  for (int server = 0; server < context.request.servers; ++server) {
+    program.servers.push_back(dedicated ? Server{workers + server, hosts + server}
+                                        : Server{first_workers[server % hosts], server % hosts});
+  }
   program.server_role = server_role(context.training, workers);
   TransferWriter writer(context, program);
   rewrite_tasks(program.classes[0], [&](Task& task) { return writer.rewrite(task); });

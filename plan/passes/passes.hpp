@@ -16,6 +16,9 @@ struct PassContext {
   const Framework& framework = framework_named(training.framework);
 
   bool shards_state() const { return training.strategy == Strategy::fsdp && replicas > 1; }
+  bool copies_from_one_device() const { return training.strategy == Strategy::data_parallel && replicas > 1; }
+  bool spreads_tables() const { return training.sharded_embeddings && replicas > 1; }
+  bool spreads(const Variable& variable) const { return spreads_tables() && variable.sparse_lookups > 0; }
   /// Of so many values of each sample, in one micro-batch.
   Bytes activation_bytes(double values) const {
     return Bytes(values * static_cast<double>(training.batch_size) * element_bytes(training.precision));
@@ -29,10 +32,14 @@ void place_variables(const PassContext& context, Program& program);
 /// between stages and the update.
 void write_schedule(const PassContext& context, Program& program);
 
-// One of these three makes the replicas learn together.
+// One of these four makes the replicas learn together.
 void add_parameter_servers(const PassContext& context, Program& program);
 void add_sharded_data_parallelism(const PassContext& context, Program& program);
+void add_single_process_replicas(const PassContext& context, Program& program);
 void add_gradient_all_reduce(const PassContext& context, Program& program);
+
+/// Ranks send their ids to the owners of the rows, get the rows back, and return their gradients.
+void add_embedding_exchange(const PassContext& context, Program& program);
 
 /// Stages that each hold a copy of one variable sum its gradients before the update.
 void add_tied_weight_exchange(const PassContext& context, Program& program);

@@ -31,6 +31,7 @@ ParameterShard cut_shard(const PassContext& context, int index, Count part, Coun
   const Count first = part * (units / parts) + std::min(part, units % parts);
   const Count count = units / parts + (part < units % parts ? 1 : 0);
   ParameterShard shard{.variable = index, .first_element = first * width, .elements = count * width};
+  shard.spread = context.spreads(variable);
   const Bytes value_size(element_bytes(training.wire_precision));
   // Under sharded state a table travels whole, whatever its gradient was.
   if (variable.sparse_lookups == 0 || context.shards_state()) {
@@ -39,7 +40,7 @@ ParameterShard cut_shard(const PassContext& context, int index, Count part, Coun
   }
   const double lookups =
       static_cast<double>(variable.sparse_lookups) * static_cast<double>(training.batch_size) * training.accumulation;
-  const double rows = lookups * static_cast<double>(count) / static_cast<double>(units);
+  const double rows = lookups * variable.popularity().share(first, first + count);
   shard.payload.rows = value_size * rows * static_cast<double>(width);
   shard.payload.ids = Bytes(rows * sizeof(Count));
   return shard;

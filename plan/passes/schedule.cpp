@@ -16,7 +16,8 @@ constexpr double most_tasks = 2e6;
 
 /// Whether every micro-batch exchanges something, and so needs tasks of its own.
 bool micro_batches_communicate(const PassContext& context) {
-  return context.training.parallel.devices() > 1 || context.shards_state();
+  return context.training.parallel.devices() > 1 || context.shards_state() || context.copies_from_one_device() ||
+         context.spreads_tables();
 }
 
 /// About how many tasks all stages together have for one micro-batch.

@@ -100,6 +100,7 @@ class LinkFolder {
     for (Pool& pool : pools_) {
       Fabric::Resource link{cause_of(simulation_, pool.first), topology_.capacity(pool.first).value * pool.links,
                             "links"};
+      if (pool.first.type == Link::Type::network) link.burst = topology_.burst.value;
       if (simulation_.options.trace) link.lane = Topology::describe(pool.first) + and_alike(pool.links);
       pool.resource = fabric_.add_link(std::move(link));
     }

@@ -11,7 +11,7 @@
 namespace scalecast {
 namespace {
 
-constexpr int pools_of_plain_racks = 12;
+constexpr int most_plain_pools = 12;
 constexpr double finest_tolerance = 0.005;
 constexpr double hot_tolerance = 0.3;  // Two classes that are further apart than this are never joined.
 constexpr double timing_weight = 0.1;  // When a server's load comes matters less than how much it is.
@@ -75,14 +75,16 @@ std::vector<int> cluster_by_load(const std::vector<ServerLoad>& loads, const std
   return leader_of;
 }
 
-/// Pools the machines and racks that hold the same mix of servers, where `leader_of` says which servers are alike.
+/// Pools the hosts and racks that hold the same mix of servers, where `leader_of` says which servers are alike. Those
+/// without servers add no classes, so they may keep `plain_pools`, whose queues then build up separately.
 class Pooling {
  public:
   Pooling(const Simulation& simulation, const std::vector<int>& leader_of, const std::vector<int>& busiest_first,
-          int plain_rack_pools)
+          int plain_pools)
       : program_(*simulation.program), topology_(simulation.topology) {
-    pool_racks(machine_types(leader_of), plain_rack_pools);
+    pool_racks(host_types(leader_of), plain_pools);
     class_servers(leader_of, busiest_first);
+    pool_shared_hosts(plain_pools);
   }
 
   size_t classes() const { return fold_.classes.size(); }
@@ -96,11 +98,10 @@ class Pooling {
     Numbering<std::tuple<int, int, int>> strata;
     for (int machine = 0; machine < program_.worker_count(); ++machine) {
       const int rack = topology_.rack_of(machine);
-      const int index =
-          fold_.stratum_of.emplace_back(strata({topology_.machines[machine], hosts_of_[machine], rack_pool_of_[rack]}));
+      const int pool = pool_of_[topology_.hosts[machine]];
+      const int index = fold_.stratum_of.emplace_back(strata({topology_.machines[machine], pool, rack_pool_of_[rack]}));
       if (index == std::ssize(fold_.strata))
-        fold_.strata.push_back(
-            {machine, 0, hosts_of_[machine], rack_pool_of_[rack], std::vector<double>(fold_.classes.size())});
+        fold_.strata.push_back({machine, 0, pool, rack_pool_of_[rack], std::vector<double>(fold_.classes.size())});
       ++fold_.strata[index].workers;
       for (const auto& [server_class, count] : servers_in[rack])
         fold_.strata[index].servers_in_rack[server_class] += count;
@@ -112,59 +113,75 @@ class Pooling {
   }
 
  private:
-  /// Equal for machines of one kind that hold like servers.
-  const std::vector<int>& machine_types(const std::vector<int>& leader_of) {
-    std::vector<std::vector<int>> held(topology_.machines.size());
+  int rack_of_host(int host) const { return topology_.rack_of(first_on_[host]); }
+
+  /// Equal for hosts of one kind that hold like servers.
+  const std::vector<int>& host_types(const std::vector<int>& leader_of) {
+    for (int machine = 0; machine < std::ssize(topology_.hosts); ++machine) {
+      if (topology_.hosts[machine] == std::ssize(first_on_)) first_on_.push_back(machine);
+    }
+    std::vector<std::vector<int>> held(first_on_.size());
     for (int server = 0; server < program_.server_count(); ++server)
-      held[program_.servers[server].machine].push_back(leader_of[server]);
+      held[program_.servers[server].host].push_back(leader_of[server]);
     Numbering<std::pair<int, std::vector<int>>> types;
-    for (size_t machine = 0; machine < held.size(); ++machine) {
-      std::ranges::sort(held[machine]);
-      type_of_.push_back(types({topology_.machines[machine], std::move(held[machine])}));
+    for (size_t host = 0; host < held.size(); ++host) {
+      std::ranges::sort(held[host]);
+      type_of_.push_back(types({topology_.machines[first_on_[host]], std::move(held[host])}));
     }
     return type_of_;
   }
 
-  /// Racks without servers add no classes, so they may keep more pools, whose queues then build up separately.
-  void pool_racks(const std::vector<int>& machine_types, int plain_rack_pools) {
-    const int racks = topology_.rack_of(static_cast<int>(machine_types.size()) - 1) + 1;
+  void pool_racks(const std::vector<int>& host_types, int plain_pools) {
+    const int racks = rack_of_host(static_cast<int>(host_types.size()) - 1) + 1;
     std::vector<std::vector<int>> held(racks);
     std::vector<bool> has_servers(racks);
-    for (int machine = 0; machine < std::ssize(machine_types); ++machine)
-      held[topology_.rack_of(machine)].push_back(machine_types[machine]);
-    for (const Server& server : program_.servers) has_servers[topology_.rack_of(server.machine)] = true;
+    for (int host = 0; host < std::ssize(host_types); ++host) held[rack_of_host(host)].push_back(host_types[host]);
+    for (const Server& server : program_.servers) has_servers[rack_of_host(server.host)] = true;
     Numbering<std::pair<Count, std::vector<int>>> pools;
     for (int rack = 0; rack < racks; ++rack) {
       std::ranges::sort(held[rack]);
       const int pool = rack_pool_of_.emplace_back(
-          pools({has_servers[rack] ? -1 : Count{rack} * plain_rack_pools / racks, std::move(held[rack])}));
+          pools({has_servers[rack] ? -1 : Count{rack} * plain_pools / racks, std::move(held[rack])}));
       if (pool == std::ssize(fold_.racks)) fold_.racks.push_back({rack});
       ++fold_.racks[pool].racks;
     }
   }
 
+  /// Hosts of different `part` never share a pool.
+  void pool_host(int host, Count part) {
+    if (pool_of_[host] >= 0) return;
+    const int rack_pool = rack_pool_of_[rack_of_host(host)];
+    pool_of_[host] = host_pools_({type_of_[host], rack_pool, part});
+    if (pool_of_[host] == std::ssize(fold_.hosts)) fold_.hosts.push_back({first_on_[host], 0, rack_pool});
+    ++fold_.hosts[pool_of_[host]].machines;
+  }
+
   void class_servers(const std::vector<int>& leader_of, const std::vector<int>& busiest_first) {
-    hosts_of_.assign(topology_.machines.size(), -1);
-    Numbering<std::pair<int, int>> host_pools, classes;
+    pool_of_.assign(first_on_.size(), -1);
+    Numbering<std::pair<int, int>> classes;
     for (const int server : busiest_first) {
-      const int machine = program_.servers[server].machine;
-      if (hosts_of_[machine] < 0) {
-        const int rack_pool = rack_pool_of_[topology_.rack_of(machine)];
-        hosts_of_[machine] = host_pools({type_of_[machine], rack_pool});
-        if (hosts_of_[machine] == std::ssize(fold_.hosts)) fold_.hosts.push_back({machine, 0, rack_pool});
-        ++fold_.hosts[hosts_of_[machine]].machines;
-      }
-      const int index = classes({hosts_of_[machine], leader_of[server]});
-      if (index == std::ssize(fold_.classes)) fold_.classes.push_back({{}, hosts_of_[machine]});
+      const int host = program_.servers[server].host;
+      pool_host(host, 0);
+      const int index = classes({pool_of_[host], leader_of[server]});
+      if (index == std::ssize(fold_.classes)) fold_.classes.push_back({{}, pool_of_[host]});
       fold_.classes[index].servers.push_back(server);
+    }
+  }
+
+  void pool_shared_hosts(int plain_pools) {
+    const int hosts = topology_.hosts[program_.worker_count() - 1] + 1;
+    for (int worker = 1; worker < program_.worker_count(); ++worker) {
+      const int host = topology_.hosts[worker];
+      if (host == topology_.hosts[worker - 1]) pool_host(host, Count{host} * plain_pools / hosts);
     }
   }
 
   const Program& program_;
   const Topology& topology_;
   ServerFold fold_;
-  std::vector<int> type_of_, hosts_of_;  ///< By machine.
-  std::vector<int> rack_pool_of_;        ///< By rack.
+  Numbering<std::tuple<int, int, Count>> host_pools_;
+  std::vector<int> first_on_, type_of_, pool_of_;  ///< By host: its first machine, its type and its pool.
+  std::vector<int> rack_pool_of_;                  ///< By rack.
 };
 
 std::vector<int> numbers_below(int count) {
@@ -183,7 +200,7 @@ ServerFold fold_servers(const Simulation& simulation, int most_classes) {
   // time.
   const bool equals_act_alike = simulation.topology.rack_size == 0 && simulation.program->servers[0].machine > 0;
   if (!equals_act_alike && std::ssize(loads) <= most_classes)
-    return Pooling(simulation, numbers_below(static_cast<int>(loads.size())), busiest_first, pools_of_plain_racks)
+    return Pooling(simulation, numbers_below(static_cast<int>(loads.size())), busiest_first, most_plain_pools)
         .with_strata();
   for (double tolerance = finest_tolerance;; tolerance *= 1.5) {
     const std::vector<int> leader_of = cluster_by_load(loads, busiest_first, tolerance);
@@ -191,7 +208,7 @@ ServerFold fold_servers(const Simulation& simulation, int most_classes) {
     for (int server = 0; server < std::ssize(leader_of); ++server) leaders += leader_of[server] == server ? 1 : 0;
     const bool coarsest = leaders == 1 || (leaders == 2 && tolerance >= hot_tolerance);
     if (leaders > most_classes && !coarsest) continue;
-    Pooling pooling(simulation, leader_of, busiest_first, pools_of_plain_racks);
+    Pooling pooling(simulation, leader_of, busiest_first, most_plain_pools);
     if (coarsest || static_cast<int>(pooling.classes()) <= most_classes) return std::move(pooling).with_strata();
   }
 }

@@ -1,0 +1,36 @@
+#include "predict/beyond_data.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "scenario/constants.hpp"
+
+namespace scalecast {
+
+Names beyond_data(const Scenario& scenario) {
+  const Cluster& cluster = scenario.cluster;
+  const Node& measured = built_in_constants()["measured_up_to"];
+  Names ways;
+  if (scenario.training.framework == "ideal") return ways;
+  const auto compare = [&](Count count, const char* key, const char* what) {
+    if (count > measured[key].as_count())
+      ways.push_back(fmt::format("{} {}, where the most measured is {}", count, what, measured[key].text()));
+  };
+  if (uses_servers(scenario.training.strategy)) {
+    compare(cluster.process_count(), "workers_with_servers", "workers on parameter servers");
+    compare(cluster.servers.count, "servers", "servers");
+  } else {
+    compare(cluster.device_count(), scenario.model->transformer() ? "devices_of_a_transformer" : "devices", "devices");
+  }
+  if (cluster.network.oversubscription > 1) ways.emplace_back("oversubscribed racks");
+  if (scenario.training.sharded_embeddings) ways.emplace_back("sharded embeddings");
+  for (const WorkerGroup& group : cluster.workers) {
+    const auto same = [&](const Node& known) { return known.text() == group.gpu->architecture; };
+    if (group.gpu && std::ranges::none_of(measured["architectures"].items(), same))
+      ways.push_back(fmt::format("no GPU like the {} was measured", group.gpu->name));
+  }
+  return ways;
+}
+
+}  // namespace scalecast
