@@ -22,10 +22,10 @@ rules:
 defaults:
   step_overhead: 500 us
   launch: 20 us
-  sync_overhead: 39.2 us  # fit 30us
-  jitter: 0.0251  # fit 0.015
-  host_noise: 4.46 ms  # fit 5ms
-  overlap_cost: 0.232  # fit 0.2
+  sync_overhead: 35.9 us  # fit 30us
+  jitter: 0.0239  # fit 0.015
+  host_noise: 4.7 ms  # fit 5ms
+  overlap_cost: 0.224  # fit 0.2
   dispatch: 2.1 ms  # bench/tensorflow_costs.py: the coordinator's CPU time, averaged over 1, 2 and 4 workers
   link_burst: 0 s
   drift: 2.5  # This and the next were chosen among a dozen pairs, on TensorFlow over shaped links.
@@ -66,15 +66,15 @@ transports:
 # usually share one. The rates are pulled toward plausible ones, which for NVLink are 75% of the link.
 interconnects:
   pcie:
-    training_share: 0.75  # fit 0.7
+    training_share: 0.827  # fit 0.7
   nvlink:
-    training_share: 0.9  # fit 0.9
+    training_share: 0.996  # fit 0.9
   pcie3:
     bus_rate: 5.97 GB/s  # curves 6.3GB/s
     pair_gain: 1.06  # curves 1.2
     no_peer_share: 1  # Between sockets it goes through the host in any case.
     host_link_rate: 12 GB/s
-    host_rate: 42.3 GB/s  # fit 24GB/s
+    host_rate: 45.7 GB/s  # fit 24GB/s
     gpu_hop: 5.7 us
   pcie4:
     bus_rate: 24.2 GB/s  # curves 19GB/s
@@ -118,7 +118,7 @@ no_gpu_direct:
 
 # CPU workers share their caches and memory with other tenants, so their steps vary far more than a GPU's.
 cpu_workers:
-  jitter: 0.1  # fit 0.05
+  jitter: 0.224  # fit 0.05
 
 collectives:
   nccl:
@@ -145,33 +145,33 @@ collectives:
   gloo:
     staged_rate: 1.5 GB/s
     collective_overhead: 300 us
-    network_hop: 265 us  # fit 200us
+    network_hop: 237 us  # fit 200us
 
 frameworks:
   typical: {}
   tensorflow:
     launch: 15 us
-    sync_overhead: 25.6 us  # fit 30us
-    host_noise: 3.99 ms  # fit 5ms
-    overlap_cost: 0.255  # fit 0.2
+    sync_overhead: 33.1 us  # fit 30us
+    host_noise: 3.61 ms  # fit 5ms
+    overlap_cost: 0.187  # fit 0.2
     server_message: 49 us  # bench/tensorflow_costs.py, TensorFlow 2.19
     worker_message: 45 us  # The same
-    server_threads: 4.92  # fit 8
-    server_rate: 171 MB/s  # fit 300MB/s
+    server_threads: 7.93  # fit 8
+    server_rate: 181 MB/s  # fit 300MB/s
   pytorch:
-    host_noise: 6.36 ms  # fit 5ms
-    sync_overhead: 22 us  # fit 30us
-    overlap_cost: 0.156  # fit 0.2
+    host_noise: 5.93 ms  # fit 5ms
+    sync_overhead: 22.5 us  # fit 30us
+    overlap_cost: 0.158  # fit 0.2
   horovod:
-    sync_overhead: 19.1 us  # fit 30us
-    host_noise: 10.1 ms  # fit 5ms
-    overlap_cost: 0.275  # fit 0.2
-    collective_overhead: 155 us  # fit 200us
+    sync_overhead: 18.2 us  # fit 30us
+    host_noise: 9.29 ms  # fit 5ms
+    overlap_cost: 0.308  # fit 0.2
+    collective_overhead: 113 us  # fit 200us
   byteps:
-    overlap_cost: 0.417  # fit 0.2
+    overlap_cost: 0.428  # fit 0.2
     server_rate: 2 GB/s
     tcp:
-      worker_rate: 3.14 GB/s  # fit 3GB/s
+      worker_rate: 3.2 GB/s  # fit 3GB/s
     rdma:
       worker_rate: 20 GB/s
       server_rate: 5 GB/s
