@@ -2,12 +2,13 @@
 //
 //   fit_kernels FOLDER STEPS.csv OUTPUT.yaml [--leave-out]
 //
-// FOLDER holds kernels_{gemm,conv,elementwise,rnn}.csv; docs/accuracy.md gives their columns and sources.
+// FOLDER holds kernels_{gemm,gemm_recent,conv,elementwise,rnn,attention}.csv; docs/accuracy.md gives their columns.
 // STEPS.csv holds the speeds of whole training steps on one GPU, in series, with scenario keys as columns.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -29,13 +30,16 @@ constexpr double pull_to_start = 0.2;
 constexpr double pull_to_one = 2;
 constexpr double step_pull_to_one = 0.15;
 
+constexpr double large_product_flops = 3e10;  // A tenth of a millisecond on an A100.
+constexpr std::array reported_kinds{"gemm", "large", "fp8", "conv", "elem", "rnn", "attn", "attn_bwd"};
+
 const double built_in_launch = built_in_constants().at("defaults.launch").as(parse_seconds).value;
 
 struct Row {
   const Gpu* gpu;
   std::vector<Primitive> calls;
   double seconds;
-  std::string table;
+  std::string kind;      ///< One of `reported_kinds`.
   bool timed_from_host;  ///< Then its time includes the launch, which the model leaves to the framework's costs.
   bool fitted = false;
 };
@@ -55,10 +59,17 @@ std::vector<Primitive> recurrent_calls(const Node& row, Precision precision) {
 }
 
 std::vector<Primitive> calls_of(const std::string& table, const Node& row) {
-  const Precision precision = row["dtype"].text() == "fp32" ? Precision::fp32 : Precision::fp16;
+  const std::string& type = row["dtype"].text();
+  const Precision precision = type == "fp32" ? Precision::fp32 : type == "fp8" ? Precision::fp8 : Precision::fp16;
   const auto number = [&](const char* column) { return row[column].as_number(); };
   const auto count = [&](const char* column) { return row[column].as_count(); };
-  if (table == "gemm") return {product(number("batch"), number("m"), number("n"), number("k"), precision)};
+  if (table == "attention") {
+    const op::Attention layer{count("sequence"), count("heads"), count("kv_heads"), count("head_size"),
+                              row["causal"].text() == "true"};
+    return {fused_attention(layer, count("batch"), row["pass"].text() == "fwd" ? Pass::forward : Pass::backward,
+                            precision)};
+  }
+  if (table.starts_with("gemm")) return {product(number("batch"), number("m"), number("n"), number("k"), precision)};
   if (table == "rnn") return recurrent_calls(row, precision);
   if (table == "conv") {
     const op::Convolution layer{{count("h"), count("r"), count("stride_h"), count("pad_h"), count("pad_h")},
@@ -76,15 +87,27 @@ std::vector<Primitive> calls_of(const std::string& table, const Node& row) {
            number("rows") * number("cols") * element_bytes(precision) * (binary ? 3 : 2)}};
 }
 
+/// "large" is a 16-bit product of the size that a transformer's layer has.
+std::string kind_of(const std::string& table, const Primitive& call) {
+  if (table == "attention") return call.pass == ConvolutionPass::forward ? "attn" : "attn_bwd";
+  if (!table.starts_with("gemm")) return table.substr(0, 4);
+  if (call.precision == Precision::fp8) return "fp8";
+  const bool large = call.flops() >= large_product_flops && std::min({call.m, call.n, call.k}) >= 512;
+  return large && call.precision == Precision::fp16 ? "large" : "gemm";
+}
+
 std::vector<Row> read_rows(const std::string& folder) {
   std::vector<Row> rows;
   std::map<std::string, std::vector<size_t>> groups;
-  for (const std::string table : {"gemm", "conv", "elementwise", "rnn"}) {
+  for (const std::string table : {"gemm", "gemm_recent", "conv", "elementwise", "rnn", "attention"}) {
     const std::string path = folder + "/kernels_" + table + ".csv";
     for (const Node& row : parse_csv(read_text(path), path)) {
-      groups[table + row["source"].text() + row["gpu"].text() + row["dtype"].text()].push_back(rows.size());
-      rows.push_back({&Catalog::built_in().gpu(row["gpu"].text()), calls_of(table, row),
-                      row["time_us"].as_number() * 1e-6, table, row["source"].text().starts_with("neusight")});
+      if (row["gpu"].text().ends_with("(model not stated)")) continue;
+      const std::vector<Primitive> calls = calls_of(table, row);
+      const std::string kind = kind_of(table, calls[0]);
+      groups[kind + row["source"].text() + row["gpu"].text() + row["dtype"].text()].push_back(rows.size());
+      rows.push_back({&Catalog::built_in().gpu(row["gpu"].text()), calls, row["time_us"].as_number() * 1e-6, kind,
+                      row["source"].text().starts_with("neusight")});
     }
   }
   for (const auto& [name, members] : groups) {
@@ -164,7 +187,7 @@ void adjust(GpuModel& model, bool of_steps, const std::function<Vector()>& error
     }
     return all;
   };
-  residuals(least_squares(residuals, start, {.tolerance = 1e-3}).parameters);
+  residuals(least_squares(residuals, start, {.tolerance = of_steps ? 1e-5 : 1e-3}).parameters);
 }
 
 GpuModel fit(const Data& data, GpuModel model, const Gpu* left_out) {
@@ -188,12 +211,10 @@ GpuModel fit(const Data& data, GpuModel model, const Gpu* left_out) {
   return model;
 }
 
-double median_error(const GpuModel& model, const std::vector<Row>& rows, const Gpu* gpu,
-                    const std::string& table = "") {
+double median_error(const GpuModel& model, const std::vector<Row>& rows, const Gpu* gpu, const std::string& kind = "") {
   Vector errors;
   for (const Row& row : rows) {
-    if (row.gpu == gpu && (table.empty() || row.table == table))
-      errors.push_back(100 * std::abs(ratio(model, row) - 1));
+    if (row.gpu == gpu && (kind.empty() || row.kind == kind)) errors.push_back(100 * std::abs(ratio(model, row) - 1));
   }
   return median(errors);
 }
@@ -209,9 +230,9 @@ void write_model(GpuModel model, const std::string& path) {
 
 void report(const Data& data, const GpuModel& model, bool leave_out) {
   const std::vector<Row>& rows = data.kernels;
-  fmt::print("Median error in percent, {}\n{:18} {:>6} {:>6} {:>6} {:>6} {:>6}\n",
-             leave_out ? "each GPU left out of its fit" : "on the fitted GPUs", "", "all", "gemm", "conv", "elem",
-             "rnn");
+  fmt::print("Median error in percent, {}\n{:20} {:>6} {:>8}\n",
+             leave_out ? "each GPU left out of its fit" : "on the fitted GPUs", "", "all",
+             fmt::join(reported_kinds, " "));
   Vector medians, carried;
   for (const Gpu& gpu : Catalog::built_in().gpus()) {
     const auto has_it = [&](const std::vector<Row>& some) { return std::ranges::count(some, &gpu, &Row::gpu) > 0; };
@@ -224,10 +245,10 @@ void report(const Data& data, const GpuModel& model, bool leave_out) {
       }
     }
     if (!has_it(rows)) continue;
-    fmt::print("{:18} {:6.1f}", gpu.name, medians.emplace_back(median_error(judged, rows, &gpu)));
-    for (const char* table : {"gemm", "conv", "elementwise", "rnn"}) {
-      const double error = median_error(judged, rows, &gpu, table);
-      fmt::print(" {:>6}", error > 0 ? fmt::format("{:.1f}", error) : "");
+    fmt::print("{:20} {:6.1f}", gpu.name, medians.emplace_back(median_error(judged, rows, &gpu)));
+    for (const char* kind : reported_kinds) {
+      const double error = median_error(judged, rows, &gpu, kind);
+      fmt::print(" {:>8}", error > 0 ? fmt::format("{:.1f}", error) : "");
     }
     fmt::print("\n");
   }

@@ -18,6 +18,7 @@ class GpuModel {
  public:
   static const GpuModel& built_in();
 
+  /// Of a call timed alone. An fp8 product includes the cast of its [m, k] operand to 8 bits.
   Seconds time(const Primitive& call, const Gpu& gpu) const;
   /// The same inside a framework's step, which adds casts, copies and changes of layout around the call.
   Seconds time_in_step(Primitive call, const Gpu& gpu) const;
@@ -42,21 +43,51 @@ class GpuModel {
     double pointwise, small, large, strided, tensor;
     double traffic;  ///< On the bytes that it must move at least.
   };
+  /// A chip with much arithmetic for each watt lowers its clock once a product has run for a while.
+  struct Throttle {
+    double tflops_per_watt;  ///< Of the 16-bit peak. Below this, the clock holds.
+    double onset_us;         ///< A product that would take so long at the peak suffers half of it.
+  };
+  struct EightBits {
+    double efficiency;  ///< A factor on that of 16 bits.
+    double cast_bytes;  ///< Moved for each element that is scaled and cast.
+    double cast_floor_us;
+  };
+  /// Fused attention, as the fastest kernel for each GPU runs it.
+  struct Attention {
+    double efficiency;     ///< The share of the peak that its products reach.
+    double softmax_flops;  ///< On ordinary cores, for each score.
+    double half_keys;      ///< The start and end of a row of tiles cost as much as so many keys.
+    double masked_keys;    ///< A causal mask wastes so many more.
+    double half_tiles;     ///< As for products, in tiles of 128 queries.
+    double memory_efficiency;
+    double floor_us;
+  };
   /// Factors on the rates of one generation of GPUs.
   struct Architecture {
-    double arithmetic = 1, convolution = 1, tensor = 1, memory = 1, latency = 1, pointwise = 1;
+    double arithmetic = 1, convolution = 1, tensor_product = 1, tensor_convolution = 1, attention = 1;
+    double memory = 1, latency = 1;
+    double pointwise = 1, reduction = 1, layout = 1;  ///< Inside steps.
   };
 
   Architecture architecture(const Gpu& gpu) const;
   double bandwidth(const Gpu& gpu) const;
   double peak(const Primitive& call, const Gpu& gpu, const Arithmetic& kind) const;
   double filter_gain(const Primitive& call, bool tensor_cores) const;
+  double throttling(const Primitive& call, const Gpu& gpu) const;
   Seconds arithmetic_time(const Primitive& call, const Gpu& gpu) const;
+  Seconds attention_time(const Primitive& call, const Gpu& gpu) const;
 
   Arithmetic product_{}, tensor_product_{}, convolution_{}, tensor_convolution_{}, recurrence_{};
   std::array<Filter, 3> filters_{};  ///< By pass.
-  std::map<std::string, Architecture> architectures_ = {{"Maxwell", {}}, {"Pascal", {}}, {"Volta", {}},
-                                                        {"Turing", {}},  {"Ampere", {}}, {"Hopper", {}}};
+  Throttle throttle_{};
+  EightBits fp8_{};
+  Attention attention_{};
+  double attention_backward_gain_ = 0, wave_exponent_ = 0;
+  /// Ada's multiply Ampere's, and Blackwell's Hopper's, so that what was never measured on them is inherited.
+  std::map<std::string, Architecture> architectures_ = {{"Maxwell", {}}, {"Pascal", {}},   {"Volta", {}},
+                                                        {"Turing", {}},  {"Ampere", {}},   {"Ada", {}},
+                                                        {"Hopper", {}},  {"Blackwell", {}}};
   double sharpness_ = 0, narrow_tile_cost_ = 0, half_rate_gain_ = 0, recurrent_tensor_gain_ = 0;
   double winograd_width_ = 0, winograd_pixels_ = 0, tensor_filter_gain_ = 0, tensor_strided_gain_ = 0;
   double tf32_exponent_ = 0, step_balance_ = 0, step_tensor_gain_ = 0, reduction_traffic_ = 0, bandwidth_exponent_ = 0,
