@@ -27,8 +27,8 @@ std::string verdict(const Choice& choice) {
   Names limits;
   if (goal.deadline) limits.push_back("the deadline of " + show(*goal.deadline));
   if (goal.budget) limits.push_back("the budget of " + show_usd(*goal.budget));
-  return fmt::format("Rent {}. It trains on {} samples in {}, the {} of {}{}, and is limited by {}.", what,
-                     show_count(*goal.samples), time_and_cost(first), goal.minimize_time ? "fastest" : "cheapest",
+  return fmt::format("Rent {}. It trains on {} in {}, the {} of {}{}, and is limited by {}.", what, goal.work_text(),
+                     time_and_cost(first), goal.minimize_time ? "fastest" : "cheapest",
                      counted(static_cast<long long>(choice.considered), "candidate"),
                      limits.empty() ? "" : " that keeps " + join(limits, " and "),
                      first.prediction.bottleneck.resource);

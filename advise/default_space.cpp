@@ -26,9 +26,9 @@ class DefaultSpace {
       : predictor_(predictor), file_(predictor.file()), document_(file_.document()) {
     const bool has_batch = !document_.at("training.batch_size").is_null();
     // A layout need not suit the file's own cluster, which may be the default of one GPU.
-    const Settings unsplit = {{"training.parallel", {}}};
+    const Settings unsplit = {{"training.parallel", {}}, {"training.offload", {}}, {"training.shard_group", {}}};
     base_ = file_.resolve(has_batch ? unsplit : unsplit + Settings{set("training.batch_size", 1)});
-    for (const char* key : {"training.parallel.tensor", "training.parallel.pipeline"})
+    for (const char* key : {"training.parallel.tensor", "training.parallel.pipeline", "training.parallel.context"})
       devices_in_a_replica_ *= document_.at(key).is_null() ? 1 : static_cast<int>(document_.at(key).as_count());
     if (uses_servers(base_.training.strategy)) state_on_servers_ = predictor.memory(base_).on_servers;
     cloud_ = predictor.goal().cloud.empty() ? base_.cluster.workers[0].cloud : predictor.goal().cloud;
@@ -49,6 +49,7 @@ class DefaultSpace {
       add_instance(instance, {});
       if (predictor_.goal().spot && instance.spot_price) add_instance(instance, {set("cluster.workers.spot", "true")});
     }
+    if (space_.empty() && first_error_) throw InputError(*first_error_);
     if (space_.empty()) {
       document_.fail(
           "no machine of the catalog can be compared: check goal.cloud, and name the GPU on which your layer times or "
@@ -86,12 +87,24 @@ class DefaultSpace {
     return best;
   }
 
+  /// Nothing if the user's layout or offload cannot be had on these machines.
+  std::optional<Scenario> resolved(const Settings& settings) {
+    try {
+      return file_.resolve(settings);
+    } catch (const InputError& error) {
+      if (!first_error_) first_error_ = error;
+      return {};
+    }
+  }
+
   /// With the user's batch, or else the largest usual one that fits. Returns whether it fits.
   bool add(const Settings& settings, bool even_if_too_large) {
     const bool has_batch = !document_.at("training.batch_size").is_null();
     for (Count batch = usual_batch;; batch /= 2) {
       const Settings sized = has_batch ? settings : settings + Settings{set("training.batch_size", batch)};
-      const bool fits = predictor_.memory(file_.resolve(sized)).fits();
+      const std::optional<Scenario> scenario = resolved(sized);
+      if (!scenario) return false;
+      const bool fits = predictor_.memory(*scenario).fits();
       if (!fits && !has_batch && batch > 1) continue;
       if (fits || even_if_too_large) space_.push_back(sized);
       return fits;
@@ -145,6 +158,7 @@ class DefaultSpace {
   std::string cloud_;
   Settings cleared_;
   std::vector<Settings> space_;
+  std::optional<InputError> first_error_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 namespace scalecast {
 namespace {
@@ -120,6 +121,44 @@ std::string traffic_by_group(const Prediction& p) {
   return join(parts, ", ");
 }
 
+/// The group that the devices wait for longest, if that is a good part of all their waiting for transfers.
+std::optional<std::string> slowest_group(const Prediction& p) {
+  const auto longest = std::ranges::max_element(p.group_waits, {}, [](const auto& wait) { return wait.second; });
+  const Training& training = p.scenario.training;
+  if (longest == p.group_waits.end() || !(training.parallel.splits_model() || training.sharding_stage() > 0)) return {};
+  return longest->second >= p.split.communication / 3 ? std::optional(longest->first) : std::nullopt;
+}
+
+std::string group_detail(const Prediction& p) {
+  const Training& training = p.scenario.training;
+  const std::optional<std::string> group = slowest_group(p);
+  std::string text = group ? fmt::format("The GPUs wait {} of each step for their {} group. ",
+                                         show(std::min(p.step, p.group_waits.at(*group))), *group)
+                           : "";
+  if (!p.group_traffic.empty()) text += "In a step, a GPU sends " + traffic_by_group(p) + ".";
+  const Graph& model = *p.scenario.model;
+  if (group == "data" && training.strategy == Strategy::fsdp &&
+      model.trainable_parameters() < model.all_parameters() / 2)
+    text += " Nearly all of that is frozen weights, gathered for every forward and backward pass.";
+  if (training.offload != Offload::none)
+    text += text.empty() ? "What is offloaded crosses the host's link in every step."
+                         : " What is offloaded crosses the host's link too.";
+  return text;
+}
+
+bool has_groups_to_name(const Training& training) {
+  return training.parallel.splits_model() || training.sharded_embeddings || training.sharding_stage() > 0 ||
+         training.offload != Offload::none;
+}
+
+std::string stage_detail(const Prediction& p) {
+  const std::optional<int> stage = slowest_stage(p);
+  if (!stage) return "";
+  const Seconds all = std::accumulate(p.stage_work.begin(), p.stage_work.end(), Seconds());
+  return fmt::format(" Stage {} has {} times the mean stage's work, and the others wait for it.", *stage,
+                     show_number(p.stage_work[*stage] / all * static_cast<double>(p.stage_work.size())));
+}
+
 std::string servers_needed(const Prediction& p, const MemoryLoad& overflow) {
   const Cluster& cluster = p.scenario.cluster;
   if (!cluster.servers.dedicated()) return "Split the variables over more machines, or use machines with more memory.";
@@ -132,7 +171,7 @@ std::string servers_needed(const Prediction& p, const MemoryLoad& overflow) {
 /// What can make room where it is lacking.
 std::string remedy(const Prediction& p, const MemoryLoad& overflow) {
   const Training& training = p.scenario.training;
-  const Bytes beyond = overflow.total() - *overflow.capacity;
+  const Bytes beyond = overflow.needed() - *overflow.capacity;
   const Cluster& cluster = p.scenario.cluster;
   const bool worker_host = &overflow == &p.memory.hosts[0];
   const bool holds_servers =
@@ -144,6 +183,8 @@ std::string remedy(const Prediction& p, const MemoryLoad& overflow) {
   if (training.strategy == Strategy::allreduce && !training.sharded_embeddings &&
       has_large_sparse_tables(*p.scenario.model))
     return "Spread the tables over the devices (training.embeddings: sharded).";
+  if (overflow.passing >= beyond && training.recompute != Recompute::full && p.scenario.model->transformer())
+    return "Recompute activations.";
   if (cluster.servers.count > 0) return "Use devices with more memory, or fsdp in place of servers.";
   return training.strategy == Strategy::fsdp ? "Spread the model over more devices, or split it with training.parallel."
                                              : "Spread the model over more devices, with fsdp or training.parallel.";
@@ -153,7 +194,8 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
   const Training& training = p.scenario.training;
   const WorkerGroup& group = p.scenario.cluster.workers[0];
   switch (cause.kind) {
-    case compute: return fmt::format("Kernels run for {} of the step.", percent(p.device_utilisation));
+    case compute:
+      return fmt::format("Kernels run for {} of the step.", percent(p.device_utilisation)) + stage_detail(p);
     case launch:
       return fmt::format(
           "The host needs {} to launch kernels that run for {}, so the device is {} busy and a faster one gains "
@@ -170,8 +212,7 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
           group.cpus);
     }
     case interconnect:
-      if (training.parallel.devices() > 1 || training.sharded_embeddings)
-        return "In a step, a GPU sends " + traffic_by_group(p) + ".";
+      if (has_groups_to_name(training)) return group_detail(p);
       if (training.strategy == Strategy::data_parallel)
         return "For every batch the first GPU copies the weights to the others and gathers their gradients, while none "
                "computes.";
@@ -182,9 +223,7 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
       const Bandwidth used = p.payload_per_step / (p.servers.empty() ? 1 : 2) / p.step;
       return fmt::format("Each worker moves {} in a step, which averages {} of its {} link.", show(p.payload_per_step),
                          show(used), show(group.bandwidth)) +
-             (training.parallel.devices() > 1 || training.sharded_embeddings
-                  ? " A GPU sends " + traffic_by_group(p) + "."
-                  : "");
+             (has_groups_to_name(training) ? " " + group_detail(p) : "");
     }
     case server_network:
     case server_cpu: return server_detail(p, cause, times.costs);
@@ -196,9 +235,11 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
       return fmt::format("A usual step takes {}, and the mean is {}.", show(p.step * (1 - share_of(p, stragglers))),
                          show(p.step));
     case pipeline:
-      return fmt::format(
-          "{} stages wait while they fill and drain, with only {} in a step.", training.parallel.pipeline,
-          training.accumulation == 1 ? "1 micro-batch" : fmt::format("{} micro-batches", training.accumulation));
+      return fmt::format("{} stages wait while they fill and drain, with only {} in a step.",
+                         training.parallel.pipeline,
+                         training.accumulation == 1 ? "1 micro-batch"
+                                                    : fmt::format("{} micro-batches", training.accumulation)) +
+             stage_detail(p);
     case checkpoint:
       return fmt::format("Training stops for {} after each {}.", show(checkpoint_stall(p.scenario, times.costs)),
                          show(*training.checkpoint.interval));
@@ -210,12 +251,16 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
   const Scenario& scenario = p.scenario;
   const WorkerGroup& group = scenario.cluster.workers[0];
   std::vector<std::string> found;
-  if (p.speedup() < 0.995) {
+  if (p.speedup() < 0.995 && (p.compares_with_one_device() || !scenario.model->transformer())) {
     found.push_back(fmt::format("This cluster is slower than one device, which alone does {} samples/s.",
                                 show_number(p.one_device_samples_per_second)));
   }
   if (const MemoryLoad* overflow = p.memory.overflow())
     found.push_back(fmt::format("It does not fit: {}. {}", describe(*overflow), remedy(p, *overflow)));
+  if (p.memory.tight()) {
+    found.push_back(fmt::format("Memory is tight: {}. The chance that it fits is about {}.",
+                                describe(p.memory.fullest_device()), percent(p.memory.chance_fits())));
+  }
   if (p.bottleneck.kind == server_network && p.split.communication > p.step * 0.75) {
     found.emplace_back(
         "A server's link this saturated risks time-outs and session restarts, which would make it slower still.");
@@ -243,6 +288,14 @@ double share_of(const Prediction& prediction, BottleneckKind kind) {
   return time / prediction.step;
 }
 
+std::optional<int> slowest_stage(const Prediction& prediction) {
+  constexpr double clearly = 1.05;
+  const std::vector<Seconds>& work = prediction.stage_work;
+  const Seconds mean = std::accumulate(work.begin(), work.end(), Seconds()) / static_cast<double>(work.size());
+  const auto most = std::ranges::max_element(work);
+  return *most > mean * clearly ? std::optional(static_cast<int>(most - work.begin())) : std::nullopt;
+}
+
 bool has_large_sparse_tables(const Graph& model) {
   Count sparse = 0;
   for (const Variable& variable : model.variables()) sparse += variable.sparse_lookups > 0 ? variable.elements() : 0;
@@ -263,7 +316,13 @@ void diagnose(Prediction& prediction, const Program& program, const GroupTimes& 
   if (prediction.payload_per_step.value > 0 && !prediction.scenario.training.sharded_embeddings)
     prediction.tables = table_traffic(prediction.scenario);
   const Training& training = prediction.scenario.training;
-  const bool updates_all = program.servers.empty() && training.strategy != Strategy::fsdp;
+  for (const RankProgram& ranks : program.classes) {
+    Seconds& work = prediction.stage_work.emplace_back();
+    for (const auto [first, end] : ranks.chunks)
+      work += times.compute.range(Pass::forward, first, end) + times.compute.range(Pass::backward, first, end);
+  }
+  const bool updates_all =
+      program.servers.empty() && training.sharding_stage() == 0 && training.offload == Offload::none;
   const Seconds updating = updates_all && !times.compute.launch_bound() ? times.compute.update : Seconds();
   const double stages = training.parallel.pipeline;  // Each has its share of the work, on average.
   prediction.device_utilisation =
@@ -281,7 +340,12 @@ void diagnose(Prediction& prediction, const Program& program, const GroupTimes& 
   split = {split.compute + hidden, split.communication - hidden, split.waiting};
 
   const Cause& cause = worst_delay(prediction).cause;
-  prediction.bottleneck = {cause.kind, cause.resource,
+  std::string resource = cause.resource;
+  if (const auto group = slowest_group(prediction); group && is_communication(cause.kind))
+    resource += " in the " + *group + " group";
+  if (const auto stage = slowest_stage(prediction); stage && cause.kind == compute)
+    resource += fmt::format(" of stage {}", *stage);
+  prediction.bottleneck = {cause.kind, resource,
                            fmt::format("{} of the critical path. {}", percent(share_of(prediction, cause.kind)),
                                        detail(prediction, cause, times))};
   add_warnings(prediction, times, profile);

@@ -14,6 +14,9 @@ double share_of(const Prediction& prediction, BottleneckKind kind);
 /// The samples a second that one machine's input pipeline must give to keep up with its devices.
 double input_rate_needed(const Prediction& prediction);
 
+/// The stage with clearly the most work, if there is one.
+std::optional<int> slowest_stage(const Prediction& prediction);
+
 /// Whether most of its parameters are in tables with sparse gradients.
 bool has_large_sparse_tables(const Graph& model);
 

@@ -28,6 +28,10 @@ Seconds best_interval(Seconds checkpoint, double rate) {
 
 }  // namespace
 
+std::string Goal::work_text() const {
+  return tokens ? show_count(*tokens) + " tokens" : show_count(*samples) + " samples";
+}
+
 Goal read_goal(const Node& block) {
   const auto read = [&](const char* key, auto parse) {
     return block[key].is_null() ? std::nullopt : std::optional(block[key].as(parse));
@@ -43,8 +47,10 @@ Goal read_goal(const Node& block) {
             .spot = !block["spot"].is_null() && block["spot"].as_bool(),
             .cloud = read("cloud", canonical_name).value_or("")};
   if (const auto samples = read("samples", parse_count)) goal.samples = static_cast<double>(*samples);
-  if (!goal.samples && (goal.deadline || goal.budget))
-    block.fail("a deadline or budget needs goal.samples, the work to do");
+  if (const auto tokens = read("tokens", parse_count)) goal.tokens = static_cast<double>(*tokens);
+  if (goal.samples && goal.tokens) block["tokens"].fail("give the work as samples or as tokens, not both");
+  if (!goal.has_work() && (goal.deadline || goal.budget))
+    block.fail("a deadline or budget needs goal.samples or goal.tokens, the work to do");
   return goal;
 }
 
@@ -59,7 +65,11 @@ Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_
   const Seconds startup = goal.startup.value_or(usual_startup);
   const double rate =
       spot_machines(scenario.cluster) * goal.preemptions_per_hour.value_or(usual_preemptions_per_hour) / 3600;
-  Seconds training(*goal.samples / samples_per_second);
+  if (goal.tokens && !scenario.tokens_in_a_sample())
+    throw InputError("goal.tokens needs a model of sequences; set training.sequence_length, or give goal.samples");
+  const double samples =
+      goal.tokens ? *goal.tokens / static_cast<double>(*scenario.tokens_in_a_sample()) : *goal.samples;
+  Seconds training(samples / samples_per_second);
   Finish finish;
   if (rate > 0) {
     const Seconds stall = checkpoint_stall(scenario, costs_for(scenario, scenario.cluster.workers[0]));

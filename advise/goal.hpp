@@ -10,7 +10,7 @@ namespace scalecast {
 
 struct Goal {
   bool minimize_time = false;
-  std::optional<double> samples;
+  std::optional<double> samples, tokens;  ///< At most one of them.
   std::optional<Seconds> deadline;
   std::optional<double> budget;
   std::optional<Count> max_gpus, global_batch, max_global_batch;
@@ -18,11 +18,15 @@ struct Goal {
   std::optional<double> preemptions_per_hour;  ///< For each spot machine.
   bool spot = false;
   std::string cloud;
+
+  bool has_work() const { return samples || tokens; }
+  /// "2B tokens"
+  std::string work_text() const;
 };
 
 Goal read_goal(const Node& block);
 
-/// `goal.samples` must be set. `uncertainty` is the standard deviation of the logarithm of the speed.
+/// The goal must have work. `uncertainty` is the standard deviation of the logarithm of the speed.
 Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_second,
                  const Uncertainty& uncertainty = {});
 /// The defaults that `finish_of` used.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "scenario/parallelism.hpp"
+
 namespace scalecast {
 namespace {
 
@@ -19,7 +21,7 @@ std::string describe_workers(const WorkerGroup& group) {
 }  // namespace
 
 std::string describe(const MemoryLoad& overflow) {
-  return fmt::format("{} needs {} and has {}", overflow.name, show(overflow.total()), show(*overflow.capacity));
+  return fmt::format("{} needs {} and has {}", overflow.name, show(overflow.needed()), show(*overflow.capacity));
 }
 
 std::string describe(const Scenario& scenario) {
@@ -35,9 +37,10 @@ std::string describe(const Scenario& scenario) {
   if (scenario.cluster.worker_count() > 1 || (servers.count > 0 && dedicated))
     parts.push_back(show(scenario.cluster.workers[0].bandwidth));
   if (scenario.cluster.device_count() > 1 || servers.count > 0) parts.push_back(name_of(scenario.training.strategy));
-  const Parallelism& parallel = scenario.training.parallel;
-  if (parallel.tensor > 1) parts.push_back(fmt::format("tensor {}", parallel.tensor));
-  if (parallel.pipeline > 1) parts.push_back(fmt::format("pipeline {}", parallel.pipeline));
+  const Training& training = scenario.training;
+  if (training.zero > 0) parts.push_back(fmt::format("ZeRO {}", training.zero));
+  if (training.parallel.splits_model()) parts.push_back(describe(training.parallel));
+  if (training.lora) parts.emplace_back(training.lora->base == Lora::Base::nf4 ? "QLoRA" : "LoRA");
   return join(parts, ", ");
 }
 

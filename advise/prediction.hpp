@@ -60,6 +60,8 @@ struct Prediction {
   double samples_per_second = 0;
   double low = 0, high = 0;  ///< Meant to hold the truth 80% of the time.
   Uncertainty uncertainty;
+  std::optional<double> tokens_per_second;
+  std::optional<double> mfu;    ///< The model's own FLOP/s over the GPUs' peak in the training's precision.
   double steps_per_second = 0;  ///< Weight updates.
   Seconds step;                 ///< One worker's.
   double one_device_samples_per_second = 0;
@@ -69,6 +71,8 @@ struct Prediction {
   std::vector<Delay> critical_path;
   Bytes payload_per_step;
   std::vector<GroupTraffic> group_traffic;
+  std::map<std::string, Seconds> group_waits;  ///< How long the devices wait for each kind of group in a step.
+  std::vector<Seconds> stage_work;             ///< Each stage's kernels for one micro-batch.
   std::vector<ServerLoad> servers;
   std::vector<TableTraffic> tables;
   MemoryUse memory;
@@ -81,6 +85,10 @@ struct Prediction {
   std::vector<std::string> shortcuts;
   Trace trace;
 
+  /// One device is no measure for a job that is split or sharded because it is too large for one.
+  bool compares_with_one_device() const {
+    return !scenario.training.parallel.splits_model() && scenario.training.sharding_stage() == 0;
+  }
   double speedup() const { return samples_per_second / one_device_samples_per_second; }
 };
 

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "advise/diagnosis.hpp"
+#include "advise/making_room.hpp"
 #include "advise/what_if.hpp"
+#include "model/flops.hpp"
 #include "predict/beyond_data.hpp"
 
 namespace scalecast {
@@ -48,6 +50,21 @@ std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const O
   return all;
 }
 
+void add_language_figures(Prediction& prediction) {
+  const Scenario& scenario = prediction.scenario;
+  if (const auto tokens = scenario.tokens_in_a_sample())
+    prediction.tokens_per_second = prediction.samples_per_second * static_cast<double>(*tokens);
+  if (scenario.model->timed() || scenario.model->guessed()) return;
+  double peak = 0;
+  for (const WorkerGroup& group : scenario.cluster.workers) {
+    if (!group.gpu) return;
+    const Gpu& gpu = *group.gpu;
+    const double by_precision[] = {gpu.fp32, gpu.tf32, std::max(gpu.fp16, gpu.fp32), gpu.bf16, gpu.fp8};
+    peak += by_precision[static_cast<int>(scenario.training.precision)] * group.count * group.gpus;
+  }
+  prediction.mfu = prediction.samples_per_second * model_flops(*scenario.model) / peak;
+}
+
 }  // namespace
 
 Predictor::Predictor(const ScenarioFile& file, std::optional<Profile> profile, SimulationOptions options)
@@ -85,7 +102,9 @@ double Predictor::speed_bound(const Scenario& scenario) const {
     const double fastest = times[index].compute.micro_step().value * std::max(0.1, 1 - 3 * times[index].costs.jitter);
     speed += static_cast<double>(scenario.training.batch_size) * group.count * group.devices() / fastest;
   }
-  if (scenario.training.parallel.devices() > 1) return speed / scenario.training.parallel.tensor;
+  const Parallelism& parallel = scenario.training.parallel;
+  if (parallel.splits_model() || scenario.training.zero > 0 || scenario.training.shard_group > 0)
+    return speed / parallel.tensor / parallel.context;
   // Links and servers' cores bound it too: every worker must send its dense gradients, and dedicated servers must take
   // them all and send as much back.
   double dense = 0;
@@ -117,6 +136,7 @@ double Predictor::one_device_speed(const Scenario& scenario) const {
   alone.training.backup_workers = alone.training.steps_per_execution = 0;
   alone.training.sharded_embeddings = false;
   alone.training.parallel = {};
+  alone.training.zero = alone.training.shard_group = 0;
   alone.rank_model = alone.model;
   alone.cluster.servers.count = 0;
   double fastest = 0;
@@ -154,15 +174,20 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result)
                         .critical_path = std::move(result.critical_path),
                         .payload_per_step = payload_per_step(*compiled.program),
                         .group_traffic = group_traffic(*compiled.program),
+                        .group_waits = std::move(result.group_waits),
                         .memory = ProgramMemory(*compiled.program).on(scenario.cluster),
                         .assumptions = assumptions_of(compiled, fit_),
                         .warnings = fit_.warnings,
                         .beyond_data = beyond_data(scenario),
                         .shortcuts = std::move(result.shortcuts),
                         .trace = std::move(result.trace)};
+  add_language_figures(prediction);
   diagnose(prediction, *compiled.program, compiled.times(fit_.corrections)[0], compiler_.profile());
-  if (goal_.samples) {
+  if (goal_.has_work()) {
     prediction.finish = finish_of(goal_, scenario, prediction.samples_per_second, uncertainty);
+    // What does not fit never finishes.
+    if (std::optional<double>& late = prediction.finish->chance_late)
+      late = 1 - (1 - *late) * prediction.memory.chance_fits();
     const std::vector<Assumption> costs = finish_assumptions(goal_, scenario);
     prediction.assumptions.insert(prediction.assumptions.end(), costs.begin(), costs.end());
   }
@@ -171,7 +196,11 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result)
 
 Prediction Predictor::predict(const Settings& changes) const {
   Prediction prediction = assess(file_.resolve(changes));
-  for (Advice& idea : ideas_for(prediction)) {
+  const bool needs_room = !prediction.memory.fits() || prediction.memory.tight();
+  std::vector<Advice> ideas = needs_room ? ways_to_make_room(*this, changes) : std::vector<Advice>();
+  const bool has_a_way = !ideas.empty();
+  std::ranges::move(ideas_for(prediction), std::back_inserter(ideas));
+  for (Advice& idea : ideas) {
     // A key that does not exist is our own mistake, and must not pass for an idea that does not apply.
     for (const Setting& setting : idea.set) check_setting(setting.key, {}, {"advice"});
     idea.set.insert(idea.set.begin(), changes.begin(), changes.end());
@@ -179,7 +208,9 @@ Prediction Predictor::predict(const Settings& changes) const {
       const Scenario changed = file_.resolve(idea.set);
       const MemoryUse needed = memory(changed);
       if (!needed.fits() && (prediction.memory.fits() || needed.shortfall() > prediction.memory.shortfall())) continue;
-      idea.makes_it_fit = needed.fits() && !prediction.memory.fits();
+      if (!needed.fits() && has_a_way) continue;  // The speed of what cannot run is of no use then.
+      idea.makes_it_fit = needs_room && needed.fits() && (!prediction.memory.fits() || !needed.tight());
+      if (needed.tight()) idea.text += " Its memory is tight.";
       idea.text += side_effects(prediction.scenario, changed);
       idea.samples_per_second = samples_per_second(changed);
     } catch (const InputError&) {

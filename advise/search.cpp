@@ -67,7 +67,7 @@ class Search {
   Search(const Predictor& predictor, const SearchOptions& options)
       : predictor_(predictor), file_(predictor.file()), options_(options) {
     result_.goal = predictor.goal();
-    if (result_.goal.samples) return;
+    if (result_.goal.has_work()) return;
     result_.goal.samples = usual_samples;
     result_.assumptions.push_back({"goal.samples", show_count(usual_samples)});
   }

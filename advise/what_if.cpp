@@ -6,13 +6,9 @@
 #include <cmath>
 
 #include "advise/diagnosis.hpp"
-#include "core/yaml.hpp"
+#include "advise/layout_ideas.hpp"
 
 namespace scalecast {
-
-namespace embedded {
-std::string_view setting_names();
-}
 
 namespace {
 
@@ -37,7 +33,7 @@ class Ideas {
     if (matters(server_network) || matters(server_cpu)) for_servers();
     if (matters(worker_network) || matters(server_network) || matters(server_cpu)) for_network();
     if (matters(interconnect)) for_interconnect();
-    if (p_.split.communication > p_.step * worth_relieving) for_traffic();
+    if (gradients_matter()) for_traffic();
     if (p_.bottleneck.kind == compute || p_.bottleneck.kind == launch) for_device();
     if (matters(pipeline)) for_pipeline();
     if (matters(coordinator))
@@ -55,23 +51,27 @@ class Ideas {
       add("Write a quarter as many checkpoints",
           {{"training.checkpoint.interval", number(4 * training_.checkpoint.interval->value) + "s"}});
     }
+    for (const Change& change : layout_ideas(p_)) ideas_.push_back(change.as_advice(training_.framework));
     return std::move(ideas_);
   }
 
  private:
-  static std::string number(double value) { return fmt::format("{}", value); }
+  static std::string number(double value) { return fmt::format("{:.12g}", value); }
 
   bool matters(BottleneckKind kind) const {
     return p_.bottleneck.kind == kind || share_of(p_, kind) >= worth_relieving;
   }
 
-  void add(std::string text, const std::vector<std::pair<std::string, std::string>>& changes) {
-    static const Node names = parse_yaml(std::string(embedded::setting_names()), "data/setting_names.yaml");
-    const auto& [key, value] = changes[0];
-    const Node& known = names[key + "=" + value].is_null() ? names[key] : names[key + "=" + value];
-    const Node& name = known[training_.framework].is_null() ? known["any"] : known[training_.framework];
-    Advice& idea = ideas_.emplace_back(Advice{std::move(text) + (name.is_null() ? "." : " (" + name.text() + ").")});
-    for (const auto& [changed, to] : changes) idea.set.push_back({changed, to == "null" ? Node() : Node::scalar(to)});
+  void add(std::string text, std::vector<std::pair<std::string, std::string>> values) {
+    ideas_.push_back(Change{std::move(text), std::move(values)}.as_advice(training_.framework));
+  }
+
+  bool gradients_matter() const {
+    const auto data = p_.group_waits.find("data");
+    const Seconds waited = !training_.parallel.splits_model() ? p_.split.communication
+                           : data != p_.group_waits.end()     ? data->second
+                                                              : Seconds();
+    return waited > p_.step * worth_relieving;
   }
 
   bool opens_few_sockets() const { return cluster_.network.streams > 0 || costs_for(p_.scenario, group_).sockets < 16; }
@@ -117,7 +117,7 @@ class Ideas {
         {"cluster.network.bandwidth_per_cpu", "null"}};
     add("Use a network of " + show(faster), faster_links);
     const int devices = std::min(cluster_.device_count(), gpus_in_one_machine);
-    if (group_.gpus > 0 && cluster_.worker_count() > 1) {
+    if (group_.gpus > 0 && cluster_.worker_count() > 1 && !training_.parallel.splits_model()) {
       add(fmt::format("Use one machine with {} GPUs", devices),
           {{"training.strategy", training_.strategy == Strategy::fsdp ? "fsdp" : "allreduce"},
            {"cluster.workers.count", "1"},
@@ -165,7 +165,12 @@ class Ideas {
 
   void for_device() {
     if (p_.scenario.model->timed() || group_.gpus == 0) return;  // Nothing says how such times would change.
-    if (element_bytes(training_.precision) == 4) add("Use mixed precision", {{"training.precision", "fp16"}});
+    if (element_bytes(training_.precision) == 4 && (!group_.gpu || group_.gpu->fp16 > group_.gpu->fp32)) {
+      const bool needs_range = p_.scenario.model->is_decoder() && group_.gpu && group_.gpu->bf16 > 0;
+      add("Use mixed precision", {{"training.precision", needs_range ? "bf16" : "fp16"}});
+    }
+    // Megatron's layers are fused already, and a split model's batch is set by its layout.
+    if (training_.parallel.splits_model() && p_.bottleneck.kind != launch) return;
     if (!training_.fused_kernels)
       add("Fuse kernels, assumed to halve their memory traffic and remove most launches",
           {{"training.fused_kernels", "true"}});
@@ -182,7 +187,7 @@ class Ideas {
            {"training.accumulation", number(2.0 * training_.accumulation)}});
     }
     // Where there is much traffic, for_traffic has this idea already.
-    if (p_.split.communication <= p_.step * worth_relieving || training_.strategy == Strategy::fsdp)
+    if (!gradients_matter() || training_.strategy == Strategy::fsdp)
       add("Run four times as many micro-batches in a step",
           {{"training.accumulation", number(4.0 * training_.accumulation)}});
     if (training_.parallel.pipeline % 2 == 0 && training_.accumulation % 2 == 0) {
@@ -193,7 +198,9 @@ class Ideas {
   }
 
   void for_stragglers() {
-    if (training_.strategy == Strategy::ps_async || cluster_.worker_count() == 1) return;
+    if (training_.strategy == Strategy::ps_async || cluster_.worker_count() == 1 || training_.parallel.splits_model() ||
+        training_.sharding_stage() > 0)
+      return;
     std::vector<std::pair<std::string, std::string>> servers;
     if (cluster_.servers.count == 0) {
       servers = {{"cluster.servers.location", "colocated"},
@@ -228,9 +235,12 @@ std::string side_effects(const Scenario& before, const Scenario& after) {
     changes.push_back(fmt::format("the global batch from {} to {}", before.global_batch(), after.global_batch()));
   }
   if (before.training.optimizer != after.training.optimizer) changes.emplace_back("the optimizer");
+  if (before.training.lora.has_value() != after.training.lora.has_value()) changes.emplace_back("which weights learn");
   if (stale(before) != stale(after)) changes.emplace_back("staleness");
   if (before.training.precision != after.training.precision ||
-      before.training.wire_precision != after.training.wire_precision) {
+      before.training.wire_precision != after.training.wire_precision ||
+      (after.training.lora && after.training.lora->base == Lora::Base::nf4 &&
+       before.training.lora != after.training.lora)) {
     changes.emplace_back("rounding");
   }
   return changes.empty() ? "" : " This changes " + join(changes, " and ") + ", which can change convergence.";

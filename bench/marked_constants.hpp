@@ -45,9 +45,19 @@ class MarkedConstants {
   /// as much as one error of `pull`.
   Vector fit(const std::function<Vector(const Node&)>& errors, const Vector& start, double pull, int iterations) {
     constexpr double outlier = 0.03;
-    const auto residuals = [&](const Vector& logarithms) {
+    const auto softened_errors = [&](const Vector& logarithms) {
       Vector all = errors(with(logarithms));
       for (double& error : all) error = softened(error, outlier);
+      return all;
+    };
+    return minimise(softened_errors, start, pull, iterations);
+  }
+
+  /// The same for errors that are given by the constants' logarithms, and count as they are.
+  Vector minimise(const std::function<Vector(const Vector&)>& errors, const Vector& start, double pull,
+                  int iterations) const {
+    const auto residuals = [&](const Vector& logarithms) {
+      Vector all = errors(logarithms);
       for (size_t i = 0; i < constants_.size(); ++i)
         all.push_back((logarithms[i] - std::log(constants_[i].prior)) * pull);
       return all;

@@ -22,7 +22,8 @@ inline std::vector<MeasuredSeries> read_measured_series(const std::string& path)
   std::vector<MeasuredSeries> all;
   for (const Node& row : parse_csv(read_text(path), path)) {
     if (all.empty() || all.back().name != row["series"].text()) all.push_back({row["series"].text()});
-    if (row["grade"].text() == "C" && !all.back().rows.empty()) continue;
+    const bool doubtful = row["grade"].text() == "C" && !all.back().rows.empty();
+    if (doubtful || row["samples_per_second"].is_null()) continue;
     Settings settings;
     for (const Node::Entry& cell : row.entries()) {
       if (cell.key.find('.') != std::string::npos) settings.push_back({cell.key, cell.value});

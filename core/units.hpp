@@ -22,6 +22,7 @@ struct Quantity {
   friend constexpr Quantity operator/(Quantity a, double divisor) { return Quantity(a.value / divisor); }
   friend constexpr double operator/(Quantity a, Quantity b) { return a.value / b.value; }
   constexpr Quantity& operator+=(Quantity other) { return *this = *this + other; }
+  constexpr Quantity& operator-=(Quantity other) { return *this = *this - other; }
   constexpr Quantity& operator*=(double factor) { return *this = *this * factor; }
   // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 in the generated comparison for a pointer.
   friend constexpr auto operator<=>(Quantity, Quantity) = default;

@@ -3,21 +3,32 @@
 # "fit" marks what bench/fit_constants adjusts and "curves" what bench/fit_collectives does, each with the value that it is pulled toward.
 
 rules:
-  typical: {placement: greedy, bucket: 25MiB, local_servers_in_process: true}
+  typical: {placement: greedy, bucket: 25MiB, local_servers_in_process: true, fused_attention: flash,
+            composes_layers: true}
   # python/training/device_setter.py; the legacy Keras Adam.
   tensorflow: {placement: round_robin, bucket: 32MiB, fuses_waiting: true, unordered_pulls: true,
-               local_servers_in_process: true, dense_adam: true}
-  # torch/csrc/distributed/c10d/reducer.hpp
-  pytorch: {placement: greedy, first_bucket: 1MiB, bucket: 25MiB}
+               local_servers_in_process: true, dense_adam: true, composes_layers: true}
+  # torch/csrc/distributed/c10d/reducer.hpp; torch/optim/adam.py; torchtitan's selective checkpoints.
+  pytorch: {placement: greedy, first_bucket: 1MiB, bucket: 25MiB, fused_attention: always, composes_layers: true,
+            selective_keeps_products: true, balances_stages: true, blocking_weight_gather: true, frees_gradients: true,
+            copies_into_buckets: true, update_copies_state: true}
+  # megatron/core: distributed/distributed_data_parallel.py, tensor_parallel/layers.py and pipeline_parallel/
+  megatron: {placement: greedy, bucket: 160MB, fused_attention: flash, vocabulary_multiple: 128, scatters_sends: true,
+             blocking_sends: true, hides_input_gradient_sum: true, half_gradients_in_fp16: true}
+  # deepspeed/runtime: zero/config.py and pipe/engine.py. Its pipelines and tensor groups are Megatron-DeepSpeed's.
+  deepspeed: {placement: greedy, bucket: 1GB, fused_attention: flash, vocabulary_multiple: 128, composes_layers: true,
+              scatters_sends: true, blocking_sends: true, reduces_after_backward: true, blocking_weight_gather: true,
+              half_gradients: true}
   # docs/tensor-fusion.rst
-  horovod: {placement: greedy, bucket: 128MiB, fuses_waiting: true}
+  horovod: {placement: greedy, bucket: 128MiB, fuses_waiting: true, fused_attention: flash, composes_layers: true}
   # BYTEPS_PARTITION_BYTES
-  byteps: {placement: partitioned, synchronous_servers: true, bucket: 4MB, message_limit: 4MB}
+  byteps: {placement: partitioned, synchronous_servers: true, bucket: 4MB, message_limit: 4MB,
+           fused_attention: flash, composes_layers: true}
   # MXNET_KVSTORE_BIGARRAY_BOUND
-  mxnet: {placement: partitioned, synchronous_servers: true, bucket: 0B}
+  mxnet: {placement: partitioned, synchronous_servers: true, bucket: 0B, composes_layers: true}
   native: {placement: greedy, bucket: 25MiB, batch_below: 256KiB, message_limit: 1MiB, ring_only: true,
-           rings_of_machines: true}
-  ideal: {placement: round_robin, bucket: 25MiB, ring_only: true}
+           rings_of_machines: true, fused_attention: flash}
+  ideal: {placement: round_robin, bucket: 25MiB, ring_only: true, fused_attention: flash, exact_memory: true}
 
 defaults:
   step_overhead: 500 us
@@ -48,6 +59,14 @@ defaults:
   switch_gain: 1
   nvlink_efficiency: 0.75
   no_peer_share: 0.7
+  product_time: 1
+  attention_time: 1
+  pointwise_time: 1
+  unaligned_time: 1
+  update_time: 1
+  accumulation_bytes: 0
+  send_overhead: 0 s
+  host_memory_rate: 150 GB/s  # Two sockets of DDR4, at about half their rating.
   cpu_flops: 2e10
   disk_rate: 1 GB/s
   model_error: 0.3
@@ -176,6 +195,8 @@ frameworks:
       worker_rate: 20 GB/s
       server_rate: 5 GB/s
   mxnet: {}
+  megatron: {}
+  deepspeed: {}
   native:
     step_overhead: 100 us
     launch: 5 us
@@ -223,16 +244,57 @@ frameworks:
     staged_rate: *unlimited
     host_link_rate: *unlimited
     host_rate: *unlimited
+    host_memory_rate: *unlimited
+
+# Decoders on GPUs. `any` comes before a framework's costs, and the others after. bench/fit_decoders adjusts what is marked.
+decoders:
+  any:
+    product_time: 1.1  # decoders 1.1
+    attention_time: 1.1  # decoders 1.1
+    pointwise_time: 1.2  # decoders 1.2
+    unaligned_time: 2  # decoders 2
+    update_time: 1.5  # decoders 1.5
+    jitter: 0.01  # decoders 0.01
+    send_overhead: 300 us  # decoders 300us
+    accumulation_bytes: 8
+  pytorch:
+    pointwise_time: 1.2  # decoders 1.2
+    update_time: 2.5  # decoders 2.5
+    launch: 12 us  # decoders 12us
+    overlap_cost: 0.2  # decoders 0.2
+    send_overhead: 300 us  # decoders 300us
+    collective_overhead: 30 us  # decoders 30us
+  megatron:
+    pointwise_time: 1.2  # decoders 1.2
+    accumulation_bytes: 4  # decoders 4
+    launch: 20 us  # decoders 20us
+    overlap_cost: 0.2  # decoders 0.2
+    collective_overhead: 30 us  # decoders 30us
+  deepspeed:
+    pointwise_time: 1.2  # decoders 1.2
+    update_time: 2 # decoders 2
+    send_overhead: 300 us  # decoders 300us
+    collective_overhead: 30 us  # decoders 30us
+  native: {send_overhead: 0 s}
+  ideal: {product_time: 1, attention_time: 1, pointwise_time: 1, unaligned_time: 1, accumulation_bytes: 0, send_overhead: 0 s}
 
 shaped_links:
   drift_among_servers: 1.5  # Chosen on the runs of bench/validate.py.
 
 simulation:
   noise_period: 50 ms  # A stall needs time to happen in: steps much shorter meet proportionally less of the host's noise.
+  expert_load_spread: 0.1  # Of one expert's tokens in a micro-batch, as a share of the mean, under a balancing loss. An estimate.
   tree_efficiency: 0.92  # NCCL's src/graph/tuning.cc
 
 memory:
   gpu_overhead: 800 MiB  # The CUDA context with cuDNN's and cuBLAS's buffers.
+  collectives_overhead: 1 GiB  # NCCL's buffers.
+  # Shares of what comes and goes in a step. A caching allocator holds on to the first. When memory runs out it gives that
+  # back, except for the second, which lies between tensors in use.
+  slack: 0.2
+  fragmentation: 0.03
+  # Standard deviations, as shares of what stays and of what comes and goes.
+  doubt: {resident: 0.02, passing: 0.15}
 
 # How far observations are trusted, and how far they may move each cost: standard deviations of logarithms.
 observations:

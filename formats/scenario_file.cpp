@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/files.hpp"
 #include "core/yaml.hpp"
 #include "formats/model_file.hpp"
@@ -9,6 +11,8 @@
 #include "model/zoo/zoo.hpp"
 #include "scenario/keys.hpp"
 #include "scenario/layers.hpp"
+#include "scenario/memory_savings.hpp"
+#include "scenario/parallelism.hpp"
 #include "scenario/resolve.hpp"
 #include "scenario/transformer_shape.hpp"
 
@@ -45,7 +49,16 @@ Graph with_sparse_gradients(const Graph& model, bool sparse) {
   return {model.name(), std::move(operators), model.variables(), model.notes(), model.transformer()};
 }
 
-bool describes_transformer(const Node& model) { return !model["transformer"].entries().empty(); }
+Graph in_part(const Graph& whole, const TransformerPart& part) {
+  Graph built = build_transformer(*whole.transformer(), whole.transformer()->sequence_length, part);
+  if (whole.notes().empty()) return built;
+  return {whole.name(), built.operators(), built.variables(), whole.notes(), whole.transformer()};
+}
+
+bool describes_transformer(const Node& model) {
+  return std::ranges::any_of(model["transformer"].entries(),
+                             [](const Node::Entry& entry) { return !entry.value.is_null(); });
+}
 
 Graph build_model(const Node& model, Count sequence_length, const std::string& path) {
   const int sources = !model["file"].is_null() + !model["parameters"].is_null() + !model["layers"].is_null() +
@@ -163,19 +176,26 @@ Scenario ScenarioFile::resolve_document(const Node& document) const {
       model.entries().size() == 1 && !model["name"].is_null();  // The usual case, and writing YAML is slow.
   const std::string key =
       (named_only ? model["name"].text() : to_flow_yaml(model)) + spelt(length) + " " + spelt(sparse);
-  const auto remembered = [&](int tensor_degree, auto build) {
-    std::shared_ptr<const Graph>& graph = models_[{key, tensor_degree}];
+  const auto remembered = [&](const TransformerPart& part, auto build) {
+    std::shared_ptr<const Graph>& graph = models_[{key, part}];
     if (!graph)
       graph = std::make_shared<Graph>(sparse.is_null() ? build() : with_sparse_gradients(build(), sparse.as_bool()));
     return graph;
   };
-  const std::shared_ptr<const Graph> whole =
-      remembered(1, [&] { return build_model(model, length.is_null() ? 0 : length.as_count(), path_); });
+  const std::shared_ptr<const Graph> plain =
+      remembered({}, [&] { return build_model(model, length.is_null() ? 0 : length.as_count(), path_); });
+  const auto built_as = [&](const TransformerPart& part) {
+    return plain->transformer() ? remembered(part, [&] { return in_part(*plain, part); }) : plain;
+  };
+  const std::optional<Lora> lora = read_lora(document["training"]);
+  if (lora && !plain->is_decoder()) {
+    document.at("training.lora")
+        .fail("adapters go beside a decoder's matrices, and " + quote(plain->name()) +
+              " is not known as one; describe it under model.transformer, or mark its layers trainable: false");
+  }
+  const std::shared_ptr<const Graph> whole = built_as({.lora = lora});
   Scenario scenario = resolve_scenario(document, *catalog_, whole);
-  const int tensor_degree = scenario.training.parallel.tensor;
-  scenario.rank_model = remembered(tensor_degree, [&] {
-    return build_transformer(*whole->transformer(), whole->transformer()->sequence_length, tensor_degree);
-  });
+  scenario.rank_model = built_as(part_of_a_rank(scenario.training));
   const BuiltInModel* known = model["name"].is_null() ? nullptr : find_built_in_model(model["name"].text());
   const Count usual_length = known != nullptr               ? known->sequence_length
                              : describes_transformer(model) ? whole->transformer()->sequence_length

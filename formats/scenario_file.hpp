@@ -58,7 +58,7 @@ class ScenarioFile {
   Node document_;
   std::shared_ptr<const Catalog> catalog_;
   /// By description and tensor degree, since building one costs more than the rest.
-  mutable std::map<std::pair<std::string, int>, std::shared_ptr<const Graph>> models_;
+  mutable std::map<std::pair<std::string, TransformerPart>, std::shared_ptr<const Graph>> models_;
 };
 
 }  // namespace scalecast

@@ -29,6 +29,7 @@ Graph::Graph(std::string name, std::vector<Operator> operators, std::vector<Vari
     }
     for (const int variable : current.variables) first_use_.at(variable) = index;
   }
+  head_ = static_cast<int>(std::ranges::find_if(operators_, &Operator::starts_head) - operators_.begin());
   trace_gradients();
   mark_sparse_variables();
 }
@@ -101,14 +102,27 @@ std::optional<Kernel> Graph::kernel(int index, Pass pass, Count batch, Precision
   const Operator& current = operators_[index];
   const Operation& operation = current.operation;
   if (std::holds_alternative<op::Input>(operation) || std::holds_alternative<op::Reshape>(operation)) return {};
-  if (pass == Pass::forward) return Kernel{operation, pass, batch, precision};
+  Kernel made{operation, pass, batch, precision_of(index, precision)};
+  for (const int used : current.variables) {
+    const Variable& variable = variables_[used];
+    if (variable.stored_bytes > 0 && variable.stored_bytes < 2) made.packed_weights += variable.elements();
+  }
+  if (pass == Pass::forward) return made;
   if (!learns(index) && !std::holds_alternative<op::Timed>(operation)) return {};
-  return Kernel{operation,
-                pass,
-                batch,
-                precision,
-                std::ranges::any_of(current.inputs, [&](int input) { return learns(input); }),
-                std::ranges::any_of(current.variables, [&](int v) { return variables_[v].trainable; })};
+  made.input_gradient = std::ranges::any_of(current.inputs, [&](int input) { return learns(input); });
+  made.weight_gradient = std::ranges::any_of(current.variables, [&](int v) { return variables_[v].trainable; });
+  return made;
+}
+
+Precision Graph::precision_of(int index, Precision asked) const {
+  if (asked != Precision::fp8) return asked;
+  constexpr Count narrowest = 256;  // Adapters and routers stay in 16 bits.
+  const Operation& operation = operators_[index].operation;
+  const auto* dense = std::get_if<op::Dense>(&operation);
+  const auto* estimated = std::get_if<op::Estimated>(&operation);
+  const bool multiplies_weights = dense != nullptr ? std::min(dense->inputs, dense->outputs) >= narrowest
+                                                   : estimated != nullptr && estimated->shared_weights;
+  return multiplies_weights && index < head_ ? asked : Precision::bf16;
 }
 
 }  // namespace scalecast

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "model/kernel.hpp"
+#include "model/exchange.hpp"
 #include "model/popularity.hpp"
 #include "model/transformer.hpp"
 
@@ -19,6 +19,8 @@ struct Variable {
   Count sparse_lookups = 0;
   double skew = 0;  ///< Of a table's lookups; see Popularity.
   bool sorted_by_popularity = false;
+  double stored_bytes = 0;  ///< Of one element, if it is frozen in a precision of its own.
+  bool of_experts = false;  ///< An expert group deals these out, so fewer ranks hold each.
 
   Popularity popularity() const { return Popularity(std::max<Count>(1, rows()), skew, sorted_by_popularity); }
   Count elements() const { return element_count(shape); }
@@ -32,8 +34,8 @@ struct Operator {
   std::vector<int> variables;  ///< In the operation's order. Tied weights appear in several operators.
   Shape output;                ///< For one sample.
   bool starts_block = false;   ///< Blocks are the model's own layers, which a pipeline deals out to its stages.
-  /// Values of one sample that a tensor group sums after this operator's forward pass, and after its backward pass.
-  Count summed_forward = 0, summed_backward = 0;
+  bool starts_head = false;    ///< The last block ends before it.
+  std::vector<Exchange> exchanges;
 };
 
 /// A model: operators in an order in which they can run, and variables in the order of their creation.
@@ -52,6 +54,11 @@ class Graph {
   /// The shape that it was built from, if it is a transformer that can be built again in parts.
   const std::optional<Transformer>& transformer() const { return transformer_; }
 
+  /// The operator that follows the last block; past the end if there is no head.
+  int head() const { return head_; }
+  /// A transformer that predicts the next token.
+  bool is_decoder() const { return transformer_ && transformer_->family != Transformer::Family::bert; }
+
   Count trainable_parameters() const;
   Count all_parameters() const;
   bool runnable() const;  ///< Every operator can be computed by a device.
@@ -67,6 +74,8 @@ class Graph {
   std::optional<Kernel> kernel(int index, Pass pass, Count batch, Precision precision) const;
 
  private:
+  /// fp8 is only for the products of a model's blocks.
+  Precision precision_of(int index, Precision asked) const;
   void trace_gradients();
   void mark_sparse_variables();
 
@@ -77,6 +86,7 @@ class Graph {
   std::optional<Transformer> transformer_;
   std::vector<bool> learns_;
   std::vector<int> first_use_;
+  int head_ = 0;
 };
 
 }  // namespace scalecast

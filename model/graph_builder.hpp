@@ -57,7 +57,7 @@ class GraphBuilder {
   void note(std::string sentence) { notes_.push_back(std::move(sentence)); }
   Shape shape(int x) const { return operators_.at(x).output; }
 
-  /// To mark blocks and what a tensor group sums.
+  /// To mark blocks and exchanges.
   Operator& at(int x) { return operators_.at(x); }
   Variable& variable(int index) { return variables_.at(index); }
 

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "model/implementation.hpp"
 #include "model/operation.hpp"
 
 namespace scalecast {
@@ -35,6 +36,9 @@ struct Kernel {
   Precision precision = Precision::fp32;
   bool input_gradient = true;   ///< Backward only; false when nothing before this operator learns.
   bool weight_gradient = true;  ///< Backward only; false when its variables are frozen, or it has none.
+  // Estimates use these two. They are no part of the key.
+  Implementation implementation;
+  Count packed_weights = 0;  ///< Quantised, and so unpacked in every pass.
 
   std::string key() const {
     const std::string gradients = std::string(input_gradient ? "+data" : "") + (weight_gradient ? "+weights" : "");

@@ -120,6 +120,10 @@ struct Lstm {
 struct Attention {
   Count steps = 1, heads = 1, key_heads = 1, head_size = 0;
   bool causal = false;
+  bool rotary = false;  ///< Positions are rotated in, and no scores are dropped out. Devices leave the rotation out.
+  Count key_steps = 0;  ///< If positive, the keys of a whole sequence of which these queries are a balanced share.
+
+  Count keys() const { return key_steps > 0 ? key_steps : steps; }
 };
 
 /// The mean softmax cross-entropy over all rows of the batch.

@@ -36,7 +36,12 @@ class Lowering {
     passes(pixels * real(o.channels), 1, 2, Kind::reduction);
   }
   void operator()(const op::BatchNorm& o) { passes(real(o.rows) * real(o.channels), 3, 5, Kind::reduction); }
-  void operator()(const op::LayerNorm& o) { passes(real(o.rows) * real(o.width), 2, 5, Kind::reduction); }
+  void operator()(const op::LayerNorm& o) {
+    const double elements = real(o.rows) * real(o.width);
+    passes(elements, 2, 5, Kind::reduction);
+    // Casts to fp32 and back, the square and the two products.
+    if (o.rms && composed()) chain(elements, {14, 6}, {32, 12});
+  }
   void operator()(const op::Activation& o) { passes(real(o.elements), 2, 3); }
   // Backward, the gradients of the two branches are added where they part.
   void operator()(const op::Add& o) { passes(real(o.elements), 3, 3); }
@@ -67,19 +72,30 @@ class Lowering {
     const double heads = batch_ * real(o.heads);
     const double steps = real(o.steps);
     const double tensor = steps * real(o.heads) * real(o.head_size);
-    if (is_fused(o, kernel_.precision))
+    const double keys = real(o.keys());
+    const double rotated = steps * real(o.heads + o.key_heads) * real(o.head_size);
+    if (o.rotary && composed()) chain(rotated, {10, 10}, {14, 14});
+    if (o.rotary && !composed()) chain(rotated, {2, 2}, {2, 2});
+    if (is_fused(o, kernel_.precision, kernel_.implementation))
       return calls.push_back(fused_attention(o, kernel_.batch, kernel_.pass, kernel_.precision));
     for (int i = 0; i < (forward_ ? 1 : 2); ++i) {
-      calls.push_back(product(heads, steps, steps, real(o.head_size), kernel_.precision));
-      calls.push_back(product(heads, steps, real(o.head_size), steps, kernel_.precision));
+      calls.push_back(product(heads, steps, keys, real(o.head_size), kernel_.precision));
+      calls.push_back(product(heads, steps, real(o.head_size), keys, kernel_.precision));
     }
-    const double scores = real(o.heads) * steps * steps;
-    passes(scores, 4, 2);  // Scale and mask.
+    const double scores = real(o.heads) * steps * keys;
+    if (composed() || !o.causal) passes(scores, 4, 2);  // Scale and mask, which a causal softmax can take in.
     passes(scores, 2, 3, Kind::reduction);
-    passes(scores, 2.5, 2.5);  // Dropout.
-    passes(tensor, 8, 8);      // Heads are split off and joined again.
+    if (!o.rotary) passes(scores, 2.5, 2.5);           // Dropout.
+    if (o.rotary && composed()) passes(scores, 5, 7);  // The softmax is in fp32.
+    passes(tensor, 8, 8);                              // Heads are split off and joined again.
   }
-  void operator()(const op::CrossEntropy& o) { passes(real(o.rows) * real(o.classes), 3, 4, Kind::reduction); }
+  void operator()(const op::CrossEntropy& o) {
+    using enum Implementation::Loss;
+    const double logits = real(o.rows) * real(o.classes);
+    passes(logits, 3, 4, Kind::reduction);
+    const Implementation::Loss loss = kernel_.implementation.loss;
+    if (loss == upcast || loss == composed) chain(logits, {9, 4}, {9, 4});
+  }
   void operator()(const op::Estimated& o) {
     if (o.products == 0) return passes(real(o.elements), 2, 3);
     if (o.shared_weights) return weighted(batch_ * real(o.m), real(o.n), real(o.k), real(o.products));
@@ -92,15 +108,39 @@ class Lowering {
   void operator()(const op::Timed& /*none*/) {}
 
  private:
+  struct Chain {
+    double passes, calls;
+  };
+
+  bool composed() const { return kernel_.implementation.composed_layers; }
+
+  /// Several elementwise calls in a row.
+  void chain(double elements, Chain forward, Chain backward) {
+    passes(elements, forward.passes / forward.calls, backward.passes / backward.calls);
+    calls.back().repeats = forward_ ? forward.calls : backward.calls;
+  }
+
+  /// Each operand is read for its largest value, and again to be written in 8 bits, plain and transposed.
+  void quantise(double elements) { calls.push_back({Kind::stream, Precision::bf16, 6 * elements}); }
+
   void passes(double elements, double forward, double backward, Kind kind = Kind::stream) {
     const double bytes = batch_ * elements * element_bytes(kernel_.precision) * (forward_ ? forward : backward);
     calls.push_back({kind, kernel_.precision, bytes});
   }
   void weighted(double rows, double outputs, double inputs, double count = 1) {
+    if (kernel_.precision == Precision::fp8) quantise(count * rows * (forward_ ? inputs : outputs));
+    if (kernel_.packed_weights > 0 && (forward_ || kernel_.input_gradient)) unpack(real(kernel_.packed_weights));
     if (forward_) calls.push_back(product(count, rows, outputs, inputs, kernel_.precision));
     if (!forward_ && kernel_.input_gradient) calls.push_back(product(count, rows, inputs, outputs, kernel_.precision));
     if (!forward_ && kernel_.weight_gradient) calls.push_back(product(count, outputs, inputs, rows, kernel_.precision));
   }
+  /// The blocks' scales first, and then the weights.
+  void unpack(double weights) {
+    constexpr double calls_made = 2, bytes_for_each = 2.5;
+    calls.push_back(
+        {.precision = Precision::bf16, .bytes = weights * bytes_for_each / calls_made, .repeats = calls_made});
+  }
+
   void bias_gradient(double elements) {
     if (!forward_ && kernel_.weight_gradient) passes(elements, 0, 1, Kind::reduction);
   }
@@ -124,8 +164,9 @@ Primitive product(double batch, double m, double n, double k, Precision precisio
 }
 
 Primitive fused_attention(const op::Attention& layer, Count batch, Pass pass, Precision precision) {
-  const double steps = real(layer.steps), keys = layer.causal ? steps / 2 : steps;
-  const double values = real(batch) * steps * real(layer.head_size) * 2 * real(layer.heads + layer.key_heads);
+  const double steps = real(layer.steps), keys = real(layer.keys()) / (layer.causal ? 2 : 1);
+  const double values =
+      real(batch) * real(layer.head_size) * 2 * real(layer.steps * layer.heads + layer.keys() * layer.key_heads);
   return {.kind = Kind::attention,
           .precision = precision,
           .bytes = values * element_bytes(precision) * (pass == Pass::forward ? 1 : 2),
@@ -155,8 +196,8 @@ Primitive convolution_primitive(const op::Convolution& layer, Count batch, Convo
   return call;
 }
 
-bool is_fused(const op::Attention& attention, Precision precision) {
-  return attention.causal && element_bytes(precision) == 2;
+bool is_fused(const op::Attention& attention, Precision precision, const Implementation& implementation) {
+  return implementation.fused_attention.value_or(attention.causal && element_bytes(precision) == 2);
 }
 
 std::vector<Primitive> primitives(const Kernel& kernel) {

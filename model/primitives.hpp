@@ -41,8 +41,8 @@ Primitive fused_attention(const op::Attention& layer, Count batch, Pass pass, Pr
 
 Primitive convolution_primitive(const op::Convolution& layer, Count batch, ConvolutionPass pass, Precision precision);
 
-/// Causal attention in half precision is taken to be one fused kernel that never stores its scores.
-bool is_fused(const op::Attention& attention, Precision precision);
+/// Whether it is one kernel that never stores its scores.
+bool is_fused(const op::Attention& attention, Precision precision, const Implementation& implementation = {});
 
 std::vector<Primitive> primitives(const Kernel& kernel);
 /// Of one optimizer step on so many weights.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "model/operation.hpp"
@@ -27,6 +28,41 @@ struct Transformer {
   bool output_norms = false;    ///< So is what attention and the feed-forward block give, as in Gemma 2.
   Count experts = 0, active_experts = 0;
   Count sequence_length = 0;  ///< Set by build_transformer.
+  Count shared_experts = 0;   ///< That every token passes, beside those that it is routed to.
+  /// The first layers of a mixture may have one feed-forward block, of a width of its own.
+  Count dense_layers = 0, dense_feed_forward = 0;
+  /// Multi-head latent attention (DeepSeek-AI 2024), if `key_rank` is positive: queries, and keys with values, pass
+  /// through so many dimensions. Each head's queries and keys have `rotary_size` more than `head_size`.
+  Count query_rank = 0, key_rank = 0, rotary_size = 0;
+
+  bool operator==(const Transformer&) const = default;
+};
+
+/// Low-rank adapters (Hu et al. 2021) beside some of a transformer's matrices. All else is frozen.
+struct Lora {
+  enum class Targets { qv, attention, all };
+  enum class Base { fp32, bf16, fp16, int8, nf4 };
+
+  Count rank = 8;
+  Targets targets = Targets::qv;
+  Base base = Base::bf16;
+
+  auto operator<=>(const Lora&) const = default;
+};
+inline Names names_of(Lora::Targets /*tag*/) { return {"qv", "attention", "all"}; }
+inline Names names_of(Lora::Base /*tag*/) { return {"fp32", "bf16", "fp16", "int8", "nf4"}; }
+
+/// What one rank holds of a transformer, and what of that learns.
+struct TransformerPart {
+  int tensor = 1;
+  bool sequence = false;  ///< Between a tensor group's products, each rank has a share of the tokens.
+  int context = 1;
+  int expert = 1, expert_tensor = 1;  ///< Ranks that the experts are dealt out to, and that split each of them.
+  double expert_imbalance = 1;        ///< The tokens of the busiest of those, over the mean.
+  int vocabulary_multiple = 1;        ///< That a rank's rows of the embedding are padded to.
+  std::optional<Lora> lora;
+
+  auto operator<=>(const TransformerPart&) const = default;
 };
 
 }  // namespace scalecast

@@ -11,7 +11,9 @@ LiveBytes peak_memory(const RankProgram& ranks) {
   LiveBytes peak = live;
   for (const Task& task : ranks.tasks) {
     for (const BufferId buffer : task.allocates) live.add(ranks.buffers[buffer].part, ranks.buffers[buffer].size);
-    if (!task.allocates.empty() && live.total() > peak.total()) peak = live;
+    LiveBytes fullest = live;
+    for (const Buffer& more : task.at_peak) fullest.add(more.part, more.size);
+    if (fullest.total() > peak.total()) peak = fullest;
     for (const BufferId buffer : task.frees) live.add(ranks.buffers[buffer].part, ranks.buffers[buffer].size * -1);
   }
   return peak;

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/statistics.hpp"
 #include "scenario/constants.hpp"
 
 namespace scalecast {
 namespace {
+
+double memory_constant(const std::string& name) { return built_in_constants()["memory"].at(name).as_number(); }
 
 void add_all(LiveBytes& sum, const LiveBytes& more, double times = 1) {
   for (const MemoryPart part : {MemoryPart::weights, MemoryPart::gradients, MemoryPart::optimizer,
@@ -18,7 +21,7 @@ void add_all(LiveBytes& sum, const LiveBytes& more, double times = 1) {
 
 bool has_more_room(const MemoryLoad& a, const MemoryLoad& b) {
   const auto fullness = [](const MemoryLoad& load) {
-    return std::pair(load.capacity ? load.total() / *load.capacity : 0, load.total());
+    return std::pair(load.capacity ? load.needed() / *load.capacity : 0, load.needed());
   };
   return fullness(a) < fullness(b);
 }
@@ -49,6 +52,7 @@ class WorkerMemory {
  private:
   void visit(const WorkerGroup& group) {
     static const Bytes gpu_overhead = built_in_constants().at("memory.gpu_overhead").as(parse_bytes);
+    static const Bytes of_collectives = built_in_constants().at("memory.collectives_overhead").as(parse_bytes);
     LiveBytes on_host, on_each_gpu;
     for (const Server* server : hosted_[machine_]) {
       const bool on_gpus = cluster_.servers.location == ServerLocation::worker_gpus && group.gpus > 0;
@@ -58,7 +62,13 @@ class WorkerMemory {
       const ProgramMemory::Class& ranks = program_.classes[index];
       if (ranks.ranks.first >= first_rank_ + group.devices() || ranks.ranks.end() <= first_rank_) continue;
       add_all(on_host, group.gpus > 0 ? ranks.host : ranks.device, group.processes);
-      MemoryLoad device{.peak = ranks.device, .overhead = group.gpus > 0 ? gpu_overhead : Bytes()};
+      add_all(on_host, ranks.offloaded,
+              std::min(ranks.ranks.end(), first_rank_ + group.devices()) - std::max(ranks.ranks.first, first_rank_));
+      MemoryLoad device{.peak = ranks.device};
+      if (group.gpus > 0) {
+        device.overhead = gpu_overhead + (program_.has_collectives ? of_collectives : Bytes());
+        device.passing = ranks.passing;
+      }
       add_all(device.peak, on_each_gpu);
       if (group.gpu) device.capacity = group.gpu->memory;
       device.name = group.gpus > 0 ? "a GPU" : "a worker";
@@ -75,6 +85,35 @@ class WorkerMemory {
 
 }  // namespace
 
+Bytes MemoryLoad::needed() const {
+  static const double fragmentation = memory_constant("fragmentation");
+  return peak.total() + overhead + passing * fragmentation;
+}
+
+Bytes MemoryLoad::total() const {
+  static const double slack = memory_constant("slack");
+  const Bytes with_cache = peak.total() + overhead + passing * slack;
+  return capacity ? std::min(with_cache, std::max(*capacity, needed())) : with_cache;
+}
+
+double MemoryLoad::chance_fits() const {
+  if (!capacity || passing.value == 0) return fits() ? 1 : 0;
+  const double doubt = std::hypot(passing.value * memory_constant("doubt.passing"),
+                                  (peak.total() - passing).value * memory_constant("doubt.resident"));
+  return normal_cdf((*capacity - needed()).value / doubt);
+}
+
+double MemoryUse::chance_fits() const {
+  if (!std::ranges::all_of(hosts, &MemoryLoad::fits)) return 0;
+  // One error of ours would be every stage's.
+  return std::ranges::min_element(devices, {}, &MemoryLoad::chance_fits)->chance_fits();
+}
+
+bool MemoryUse::tight() const {
+  constexpr double as_good_as_sure = 0.95;
+  return chance_fits() < as_good_as_sure && chance_fits() > 1 - as_good_as_sure;
+}
+
 const MemoryLoad& MemoryUse::fullest_device() const { return *std::ranges::max_element(devices, has_more_room); }
 
 const MemoryLoad* MemoryUse::overflow() const {
@@ -86,7 +125,7 @@ const MemoryLoad* MemoryUse::overflow() const {
 double MemoryUse::shortfall() const {
   double most = 0;
   for (const std::vector<MemoryLoad>* loads : {&devices, &hosts}) {
-    for (const MemoryLoad& load : *loads) most = std::max(most, load.capacity ? load.total() / *load.capacity : 0);
+    for (const MemoryLoad& load : *loads) most = std::max(most, load.capacity ? load.needed() / *load.capacity : 0);
   }
   return most;
 }
@@ -97,8 +136,12 @@ int fewest_servers(const MemoryUse& memory, Bytes capacity) {
 }
 
 ProgramMemory::ProgramMemory(const Program& program) : servers(program.servers) {
-  for (const RankProgram& ranks : program.classes)
-    classes.push_back({ranks.ranks, peak_memory(ranks), LiveBytes(ranks.on_host)});
+  has_collectives = program.caches_allocations && (!program.groups.empty() || program.classes.size() > 1);
+  for (const RankProgram& ranks : program.classes) {
+    const LiveBytes peak = peak_memory(ranks);
+    const Bytes passing = program.caches_allocations ? peak.total() - LiveBytes(ranks.resident).total() : Bytes();
+    classes.push_back({ranks.ranks, peak, LiveBytes(ranks.on_host), LiveBytes(ranks.offloaded), passing});
+  }
 }
 
 MemoryUse ProgramMemory::on(const Cluster& cluster) const {

@@ -14,8 +14,15 @@ struct MemoryLoad {
   Bytes overhead;                 ///< A GPU's context, and the libraries' buffers.
   std::optional<Bytes> capacity;  ///< Unknown for unnamed GPUs and machines.
 
-  Bytes total() const { return peak.total() + overhead; }
-  bool fits() const { return !capacity || total() <= *capacity; }
+  /// Of the peak, what comes and goes in a step under a caching allocator. Slack and doubt grow with it.
+  Bytes passing;
+
+  /// The least with which it runs: an allocator gives its cache back before it fails.
+  Bytes needed() const;
+  /// As nvidia-smi shows it.
+  Bytes total() const;
+  bool fits() const { return !capacity || needed() <= *capacity; }
+  double chance_fits() const;
 };
 
 struct MemoryUse {
@@ -28,6 +35,9 @@ struct MemoryUse {
   /// Null if everything fits.
   const MemoryLoad* overflow() const;
   bool fits() const { return overflow() == nullptr; }
+  double chance_fits() const;
+  /// Whether it could well go either way.
+  bool tight() const;
   /// Of the device or host that is furthest over its capacity, by what factor; at most 1 if all fit.
   double shortfall() const;
 };
@@ -43,8 +53,10 @@ struct ProgramMemory {
 
   struct Class {
     RankSet ranks;
-    LiveBytes device, host;
+    LiveBytes device, host, offloaded;
+    Bytes passing;
   };
+  bool has_collectives = false;
   std::vector<Class> classes;
   std::vector<Server> servers;
 };

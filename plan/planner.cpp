@@ -26,20 +26,22 @@ Program plan_step(const PlanRequest& request) {
   }
   const PassContext context{request, program.rank_count() / training.parallel.devices()};
 
+  program.caches_allocations = !context.framework.exact_memory;
   place_variables(context, program);
   write_schedule(context, program);
   if (uses_servers(training.strategy)) {
     add_parameter_servers(context, program);
-  } else if (context.shards_state()) {
+  } else if (context.gathers_each_block()) {
     add_sharded_data_parallelism(context, program);
   } else if (context.copies_from_one_device()) {
     add_single_process_replicas(context, program);
-  } else if (context.replicas > 1) {
-    add_gradient_all_reduce(context, program);
+  } else if (context.copies().count > 1 || context.copies(true).count > 1 || training.offload != Offload::none) {
+    add_gradient_buckets(context, program);
   }
   if (context.spreads_tables()) add_embedding_exchange(context, program);
   if (training.parallel.pipeline > 1) add_tied_weight_exchange(context, program);
-  if (training.parallel.tensor > 1) add_tensor_parallelism(context, program);
+  if (training.parallel.splits_model()) add_layer_exchanges(context, program);
+  if (training.offload != Offload::none) move_update_to_host(context, program);
   add_buffers(context, program);
   return program;
 }

@@ -7,7 +7,7 @@ namespace scalecast {
 
 enum class Detail {
   full,     ///< Every micro-batch and every collective, as a real run and --exact need.
-  abridged  ///< A long steady state once, and a tensor group's collectives a few at a time.
+  abridged  ///< A long steady state once, and the collectives of many layers a few at a time.
 };
 
 /// All of a scenario that its program depends on, so that equal requests can share one.
@@ -22,7 +22,7 @@ struct PlanRequest {
 
   explicit PlanRequest(const Scenario& scenario, Detail wanted = Detail::full);
 
-  std::shared_ptr<const Graph> model;  ///< One tensor rank's part.
+  std::shared_ptr<const Graph> model;  ///< One rank's part of each layer.
   Training training;
   std::vector<Workers> workers;
   int servers = 0;

@@ -11,7 +11,11 @@ std::string kind_name(const Work& work) {
   using Text = std::string;
   return std::visit(
       Overloaded{[](const Dispatch&) -> Text { return "dispatch"; }, [](const Input&) -> Text { return "input"; },
-                 [](const Compute& compute) -> Text { return compute.pass == Pass::forward ? "forward" : "backward"; },
+                 [](const Compute& compute) -> Text {
+                   if (compute.gradients == Compute::Gradients::of_weights) return "weight gradients";
+                   return compute.pass == Pass::forward ? "forward" : "backward";
+                 },
+                 [](const HostCopy&) -> Text { return "host copy"; },
                  [](const Accumulate&) -> Text { return "accumulate"; }, [](const Update&) -> Text { return "update"; },
                  [](const Collective& collective) { return name_of(collective.kind); },
                  [](const Send&) -> Text { return "send"; }, [](const Receive&) -> Text { return "receive"; },

@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "model/kernel.hpp"
+#include "model/exchange.hpp"
 #include "model/stages.hpp"
 
 namespace scalecast {
@@ -50,7 +50,7 @@ struct ParameterShard {
   int server = -1;  ///< -1 when the ranks keep it.
   Count first_element = 0, elements = 0;
   Payload payload;
-  bool spread = false;  ///< Its rows are dealt out to the ranks, so its gradient stays where it is made.
+  bool spread = false;  ///< Its rows or experts are dealt out to all ranks, so its gradient stays where it is made.
 
   bool sparse() const { return payload.ids.value > 0; }
 };
@@ -70,6 +70,10 @@ struct Input {
 struct Compute {
   Pass pass = Pass::forward;
   OperatorRange operators;
+  /// A backward pass may make only the gradients that the stage before waits for, and leave the others to a later task.
+  enum class Gradients { all, of_inputs, of_weights } gradients = Gradients::all;
+
+  bool makes_weight_gradients() const { return pass == Pass::backward && gradients != Gradients::of_inputs; }
 };
 
 /// Whole micro-batches, each with its own input, that exchange nothing.
@@ -81,12 +85,13 @@ struct Accumulate {
 struct Update {
   std::vector<ShardId> shards;
   double share = 1;  ///< Of the work of updating the whole model.
+  bool on_host = false;
 };
 
-enum class CollectiveKind { all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce };
-inline Names names_of(CollectiveKind /*tag*/) {
-  return {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce"};
-}
+/// Between a rank's device and its host's memory.
+struct HostCopy {
+  Bytes size;
+};
 
 enum class Content { gradients, weights, activations };
 
@@ -106,11 +111,15 @@ struct Collective {
 struct Send {
   ClassId to = 0;
   Bytes size;
+  Pass pass = Pass::forward;
+  int boundary = 0;  ///< The first operator after the cut that it crosses.
 };
 
 struct Receive {
   ClassId from = 0;
   Bytes size;
+  Pass pass = Pass::forward;
+  int boundary = 0;
 };
 
 /// The ranks of one machine talk to a server as one worker.
@@ -128,7 +137,16 @@ struct Push : ServerTransfer {
   Bytes updated;  ///< The weights that the server's update passes over.
 };
 
-using Work = std::variant<Dispatch, Input, Compute, Accumulate, Update, Collective, Send, Receive, Pull, Push>;
+using Work =
+    std::variant<Dispatch, Input, Compute, Accumulate, Update, HostCopy, Collective, Send, Receive, Pull, Push>;
+
+enum class MemoryPart { weights, gradients, optimizer, activations, workspace };
+inline Names names_of(MemoryPart /*tag*/) { return {"weights", "gradients", "optimizer", "activations", "workspace"}; }
+
+struct Buffer {
+  MemoryPart part = MemoryPart::weights;
+  Bytes size;
+};
 
 /// Starts when the task before it in its stream and all of `after` are done. A step ends when all its tasks have.
 struct Task {
@@ -137,6 +155,8 @@ struct Task {
   std::vector<TaskId> after;  ///< Earlier tasks.
   int micro_batch = -1;       ///< -1 for what happens once in a step.
   std::vector<BufferId> allocates, frees;
+  /// How its fullest moment differs from what is alive with all that it allocates. Sizes can be negative.
+  std::vector<Buffer> at_peak;
 
   template <class Kind>
   const Kind* as() const {
@@ -149,23 +169,16 @@ struct Task {
 /// "forward", "all_reduce", "pull", ...
 std::string kind_name(const Work& work);
 
-enum class MemoryPart { weights, gradients, optimizer, activations, workspace };
-inline Names names_of(MemoryPart /*tag*/) { return {"weights", "gradients", "optimizer", "activations", "workspace"}; }
-
-struct Buffer {
-  MemoryPart part = MemoryPart::weights;
-  Bytes size;
-};
-
 /// What a class of alike ranks does.
 struct RankProgram {
   RankSet ranks;
-  OperatorRange operators;                        ///< Its part of the model.
+  std::vector<OperatorRange> chunks;              ///< Its parts of the model: one, unless it has virtual stages.
   std::vector<std::string> streams = {"device"};  ///< Their names.
   std::vector<Task> tasks;                        ///< In an order in which they can run.
   std::vector<Buffer> buffers;                    ///< That tasks allocate and free, on each rank's device.
   std::vector<Buffer> resident;                   ///< On each rank's device throughout.
   std::vector<Buffer> on_host;                    ///< Throughout, once for each worker that has such ranks.
+  std::vector<Buffer> offloaded;                  ///< On the host throughout, once for each rank.
 };
 
 /// Divides the ranks of some classes, laid end to end, into groups of `size` ranks that lie `stride` apart. All of
@@ -233,6 +246,7 @@ struct Program {
   double forward_before_last_pull = 0;
   int micro_batches = 1;  ///< Of the real step.
   Repetition repetition;
+  bool caches_allocations = false;  ///< Its allocator keeps memory that it has freed.
 
   int rank_count() const { return machine_starts.back(); }
   int worker_count() const { return static_cast<int>(machine_starts.size()) - 1; }

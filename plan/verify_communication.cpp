@@ -38,7 +38,10 @@ class WaitGraph {
     }
     for (const auto& [ends, tasks] : channels) {
       join_in_order(tasks.first, tasks.second, [&](const Task& send, const Task& receive) {
-        return send.as<Send>()->size == receive.as<Receive>()->size && send.micro_batch == receive.micro_batch;
+        const Send& sent = *send.as<Send>();
+        const Receive& expected = *receive.as<Receive>();
+        return sent.size == expected.size && sent.pass == expected.pass && sent.boundary == expected.boundary &&
+               send.micro_batch == receive.micro_batch;
       });
       if (program_.classes[ends.first].ranks.count != program_.classes[ends.second].ranks.count)
         throw InvalidProgram(describe(tasks.first[0]) + " goes to a class of another size");

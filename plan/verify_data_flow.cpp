@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "plan/passes/rewriter.hpp"
 #include "plan/verify.hpp"
@@ -42,8 +43,7 @@ class ClassVerifier {
  public:
   ClassVerifier(const Program& program, const RankProgram& ranks, const Graph& model)
       : program_(program), ranks_(ranks), model_(model), precedes_(ranks) {
-    for (const ShardUse& use : shards_by_use(model, program, ranks.operators))
-      first_use_[use.shard] = use.first_operator;
+    for (const ShardUse& use : shards_by_use(model, program, ranks)) first_use_[use.shard] = use.first_operator;
   }
 
   void check() {
@@ -71,6 +71,8 @@ class ClassVerifier {
       const auto* compute = task.as<Compute>();
       if (compute == nullptr) continue;
       require(task.stream == device_stream, "an operator runs outside the device's stream");
+      if (compute->makes_weight_gradients()) weight_gradients_[task.micro_batch].push_back(index);
+      if (compute->gradients == Compute::Gradients::of_weights) continue;
       (compute->pass == Pass::forward ? forward_ : backward_)[task.micro_batch].push_back(index);
     }
     require(micro_batches + std::ssize(forward_) == program_.micro_batches && forward_.size() == backward_.size(),
@@ -81,16 +83,22 @@ class ClassVerifier {
       check_cover(parts);
       check_cover({back.rbegin(), back.rend()});
       require(parts.back() < back.front(), "backward starts before forward ends");
+      const Parts& of_weights = weight_gradients_[micro_batch];
+      check_cover({of_weights.rbegin(), of_weights.rend()});
+      for (const TaskId part : of_weights)
+        require(part_with(operators_of(part).first, back) <= part, "a weight's gradient is made before its layer's");
     }
   }
 
   void check_cover(const Parts& rising) const {
-    int reached = ranks_.operators.first;
+    auto chunk = ranks_.chunks.begin();
+    int reached = chunk->first;
     for (const TaskId part : rising) {
+      if (reached == chunk->end && chunk + 1 != ranks_.chunks.end()) reached = (++chunk)->first;
       require(operators_of(part).first == reached, "an operator runs twice, out of order or not at all");
       reached = operators_of(part).end;
     }
-    require(reached == ranks_.operators.end, "an operator does not run");
+    require(reached == ranks_.chunks.back().end, "an operator does not run");
   }
 
   void check_buffers() const {
@@ -111,16 +119,25 @@ class ClassVerifier {
     require(std::ranges::count(times_freed, 1) == std::ssize(times_freed), "a buffer is not freed exactly once");
   }
 
+  TaskId part_with(int operator_index, const Parts& pass) const {
+    const auto found =
+        std::ranges::find_if(pass, [&](TaskId part) { return operators_of(part).contains(operator_index); });
+    require(found != pass.end(), "a message is of operators that its ranks do not have");
+    return *found;
+  }
+
   /// The task of that pass which first needs the shard, or last adds to its gradient.
   TaskId user_of(ShardId shard, const Parts& pass) const {
     require(first_use_.contains(shard), "a shard travels to ranks that do not use it");
-    return *std::ranges::find_if(pass, [&](TaskId part) { return operators_of(part).contains(first_use_.at(shard)); });
+    return part_with(first_use_.at(shard), pass);
   }
 
   /// What happens once in a step needs the gradients of the last micro-batch.
   void check_gradient_is_whole(TaskId task, ShardId shard) const {
     const int micro_batch = ranks_.tasks[task].micro_batch;
-    require(precedes_(user_of(shard, micro_batch >= 0 ? backward_.at(micro_batch) : backward_.rbegin()->second), task),
+    require(precedes_(user_of(shard, micro_batch >= 0 ? weight_gradients_.at(micro_batch)
+                                                      : weight_gradients_.rbegin()->second),
+                      task),
             "a gradient is used before it is whole");
   }
 
@@ -145,8 +162,9 @@ class ClassVerifier {
     for (const ShardId shard : collective.shards) {
       const bool first_time = seen_.insert({collective.content, collective.group, micro_batch, shard}).second;
       if (collective.content == Content::weights) {
-        require(precedes_(task, user_of(shard, (first_time ? forward_ : backward_).at(micro_batch))),
-                "a weight is used before it arrives");
+        const Parts& users =
+            micro_batch < 0 ? forward_.begin()->second : (first_time ? forward_ : backward_).at(micro_batch);
+        require(precedes_(task, user_of(shard, users)), "a weight is used before it arrives");
         continue;
       }
       require(first_time, "a gradient is exchanged twice");
@@ -166,17 +184,16 @@ class ClassVerifier {
     }
   }
 
-  void check_task(TaskId task, const Send& /*send*/) const {
-    const int micro_batch = ranks_.tasks[task].micro_batch;
-    const TaskId last_backward = backward_.at(micro_batch).back();
-    require(precedes_(task > last_backward ? last_backward : forward_.at(micro_batch).back(), task),
-            "a tensor is sent before it is made");
+  void check_task(TaskId task, const Send& send) const {
+    const bool forward = send.pass == Pass::forward;
+    const Parts& pass = (forward ? forward_ : backward_).at(ranks_.tasks[task].micro_batch);
+    require(precedes_(part_with(send.boundary - (forward ? 1 : 0), pass), task), "a tensor is sent before it is made");
   }
 
-  void check_task(TaskId task, const Receive& /*receive*/) const {
-    const int micro_batch = ranks_.tasks[task].micro_batch;
-    const TaskId first_forward = forward_.at(micro_batch).front();
-    require(precedes_(task, task < first_forward ? first_forward : backward_.at(micro_batch).front()),
+  void check_task(TaskId task, const Receive& receive) const {
+    const bool forward = receive.pass == Pass::forward;
+    const Parts& pass = (forward ? forward_ : backward_).at(ranks_.tasks[task].micro_batch);
+    require(precedes_(task, part_with(receive.boundary - (forward ? 0 : 1), pass)),
             "a tensor is used before it arrives");
   }
 
@@ -187,7 +204,7 @@ class ClassVerifier {
   const RankProgram& ranks_;
   const Graph& model_;
   HappensBefore precedes_;
-  std::map<int, Parts> forward_, backward_;  ///< By micro-batch.
+  std::map<int, Parts> forward_, backward_, weight_gradients_;  ///< By micro-batch.
   std::map<ShardId, int> first_use_, pulled_, applied_;
   std::map<ShardId, TaskId> exchanged_;
   std::set<std::tuple<Content, GroupId, int, ShardId>> seen_;
@@ -200,13 +217,14 @@ void verify_data_flow(const Program& program, const Graph& model) {
   for (const ParameterShard& shard : program.shards)
     trainable += model.variables()[shard.variable].trainable ? shard.elements : 0;
   require(trainable == model.trainable_parameters(), "the shards do not add up to the model");
+  std::vector<OperatorRange> chunks;
+  for (const RankProgram& ranks : program.classes) std::ranges::copy(ranks.chunks, std::back_inserter(chunks));
+  std::ranges::sort(chunks, {}, &OperatorRange::first);
   int reached = 0;
-  for (const RankProgram& ranks : program.classes) {
-    require(ranks.operators.first == reached, "the classes do not cover the model");
-    reached = ranks.operators.end;
-    ClassVerifier(program, ranks, model).check();
-  }
+  for (const OperatorRange chunk : chunks)
+    require(chunk.first == std::exchange(reached, chunk.end), "the classes do not cover the model");
   require(reached == std::ssize(model.operators()), "the classes do not cover the model");
+  for (const RankProgram& ranks : program.classes) ClassVerifier(program, ranks, model).check();
 }
 
 }  // namespace scalecast

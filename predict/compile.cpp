@@ -12,7 +12,7 @@ bool order_matters(const Scenario& scenario) {
   const Cluster& cluster = scenario.cluster;
   const bool colocated = cluster.servers.count > 0 && !cluster.servers.dedicated();
   return cluster.workers.size() > 1 &&
-         (colocated || cluster.network.oversubscription > 1 || scenario.training.parallel.devices() > 1);
+         (colocated || cluster.network.oversubscription > 1 || scenario.training.parallel.splits_model());
 }
 
 }  // namespace
@@ -61,12 +61,14 @@ ComputeBasis CompiledScenario::basis() const {
 }
 
 ScenarioCompiler::KernelInputs::KernelInputs(const Scenario& scenario, const WorkerGroup& group, const Costs& costs)
-    : model(scenario.rank_model), training(scenario.training), device(group), cpu_flops(costs.cpu_flops) {
+    : model(scenario.rank_model), training(scenario.training), device(group), kernel_factors(kernel_costs(costs)) {
   static_cast<Machines&>(device) = {.cpus = group.gpus == 0 ? group.cpus : 0};
   device.gpus = std::min(group.gpus, 1);
   training.strategy = {};
   training.placement = {};
-  training.accumulation = 1;
+  training.accumulation = std::min(training.accumulation, 2);
+  training.parallel = {.tensor = training.parallel.tensor, .schedule = training.parallel.schedule};
+  training.zero = training.shard_group = 0;
 }
 
 CompiledScenario ScenarioCompiler::compile_times(Scenario scenario) const {

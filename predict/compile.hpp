@@ -53,7 +53,7 @@ class ScenarioCompiler {
     std::shared_ptr<const Graph> model;
     Training training;
     WorkerGroup device;
-    double cpu_flops;
+    std::vector<double> kernel_factors;
 
     auto operator<=>(const KernelInputs&) const = default;
   };

@@ -13,7 +13,8 @@ void Corrections::apply(Costs& costs) const {
   slow(host, {&costs.launch, &costs.step_overhead}, {});
   slow(network, {}, {&costs.link_efficiency});
   slow(software,
-       {&costs.server_message, &costs.worker_message, &costs.collective_overhead, &costs.network_hop, &costs.dispatch},
+       {&costs.server_message, &costs.worker_message, &costs.collective_overhead, &costs.network_hop, &costs.dispatch,
+        &costs.send_overhead},
        {&costs.server_rate, &costs.worker_rate, &costs.update_rate, &costs.collective_rate, &costs.staged_rate});
   slow(interconnect, {}, {&costs.bus_rate, &costs.host_link_rate, &costs.host_rate});
   slow(waiting, {&costs.jitter, &costs.host_noise, &costs.sync_overhead}, {});

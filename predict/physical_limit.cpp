@@ -24,8 +24,10 @@ std::pair<double, std::string> physical_limit(const CompiledScenario& run) {
         }
       }
     }
-    const double peak =
-        scenario.training.precision == Precision::fp32 ? group.gpu->fp32 : std::max(group.gpu->fp32, group.gpu->fp16);
+    const double peak = scenario.training.precision == Precision::fp32
+                            ? group.gpu->fp32
+                            : std::max({group.gpu->fp32, group.gpu->fp16,
+                                        scenario.training.precision == Precision::fp8 ? group.gpu->fp8 : 0});
     if (flops > 0)
       limit = {peak / flops * scenario.cluster.device_count(),
                "the peak FLOP/s of its GPUs in " + name_of(scenario.training.precision)};

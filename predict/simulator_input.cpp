@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/primitives.hpp"
+
 namespace scalecast {
 namespace {
 
@@ -54,6 +56,16 @@ std::vector<Seconds> sums_before(const std::vector<Seconds>& times) {
   return sums;
 }
 
+/// Each of a machine's ranks has its share of the cores and of the memory's bandwidth.
+Seconds host_update(const Scenario& scenario, const WorkerGroup& group, const Costs& costs) {
+  const Training& training = scenario.training;
+  if (training.offload == Offload::none) return {};
+  const auto weights = static_cast<double>(scenario.rank_model->trainable_parameters());
+  const Seconds on_cores(sizeof(float) * weights * update_passes(training.optimizer) / costs.update_rate / group.cpus);
+  return std::max(on_cores, update_traffic(weights, training.optimizer) / Bandwidth(costs.host_memory_rate)) *
+         group.devices();
+}
+
 DeviceTimes device_times(const Scenario& scenario, const WorkerGroup& group, const GroupTimes& times) {
   const Costs& costs = times.costs;
   const std::string device = group.gpus == 0 ? "the CPUs" : group.gpu ? "the " + group.gpu->name : "the GPU";
@@ -61,6 +73,9 @@ DeviceTimes device_times(const Scenario& scenario, const WorkerGroup& group, con
   const int streams = scenario.cluster.network.streams;
   return {.forward_before = sums_before(times.compute.forward),
           .backward_before = sums_before(times.compute.backward),
+          .weight_gradient_before = sums_before(times.compute.weight_gradient),
+          .host_update = host_update(scenario, group, costs),
+          .host_copy_rate = Bandwidth(std::min(costs.host_link_rate, costs.host_rate / group.devices())),
           .update = times.compute.update,
           .input_overhead = Seconds(costs.step_overhead),
           .hook_overhead = Seconds(costs.sync_overhead),
@@ -131,6 +146,7 @@ CollectiveCosts collective_costs(const Scenario& scenario, const std::vector<Gro
           .gpu_hop = Seconds(costs.gpu_hop),
           .network_hop = Seconds(costs.network_hop),
           .network_overhead = Seconds(costs.network_overhead),
+          .send_overhead = Seconds(costs.send_overhead),
           .connections = streams > 0 ? streams : static_cast<int>(costs.sockets),
           .tree_efficiency = tree_efficiency,
           .eager_latency = costs.eager_latency,
@@ -189,10 +205,12 @@ Seconds checkpoint_stall(const Scenario& scenario, const Costs& costs) {
   const Training& training = scenario.training;
   const Cluster& cluster = scenario.cluster;
   const double state =
-      4 * static_cast<double>(scenario.model->all_parameters()) * (1 + state_slots(training.optimizer));
+      (training.all_in_half() ? 2 : 4) *
+      static_cast<double>(training.lora ? scenario.model->trainable_parameters() : scenario.model->all_parameters()) *
+      (1 + state_slots(training.optimizer));
   // Each machine that holds a part of one copy writes that part.
   const int machines_of_a_replica = std::max(training.parallel.pipeline, cluster.worker_count() / scenario.replicas());
-  const int writers = training.strategy == Strategy::fsdp
+  const int writers = training.sharding_stage() > 0
                           ? cluster.worker_count()
                           : std::max(cluster.servers.count, std::min(machines_of_a_replica, cluster.worker_count()));
   return training.checkpoint.stall.value_or(Seconds(state / writers / costs.disk_rate));

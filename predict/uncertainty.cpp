@@ -21,6 +21,10 @@ double range_constant(const std::string& name) { return built_in_constants()["ra
 
 double log_distance(double a, double b) { return std::abs(std::log(std::max(a, 1.0) / std::max(b, 1.0))); }
 
+bool same_model(const Graph& one, const Graph& other) {
+  return one.name() == other.name() && one.all_parameters() == other.all_parameters();
+}
+
 /// The variance of the difference between the errors of two runs' devices.
 double compute_distance(const Scenario& one, const Scenario& other) {
   const Training& a = one.training;
@@ -44,7 +48,7 @@ double compute_distance(const Scenario& one, const Scenario& other) {
   const auto real = [](Count count) { return static_cast<double>(count); };
   return of_device +
          variance("other_precision", a.precision != b.precision || a.fused_kernels != b.fused_kernels ? 1 : 0) +
-         variance("other_model", one.model->name() != other.model->name() ? 1 : 0) +
+         variance("other_model", same_model(*one.model, *other.model) ? 0 : 1) +
          variance("other_batch", log_distance(real(a.batch_size), real(b.batch_size)) +
                                      log_distance(real(a.sequence_length), real(b.sequence_length)));
 }

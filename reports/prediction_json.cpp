@@ -15,7 +15,10 @@ Json array_of(const std::vector<Item>& items, Convert convert) {
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 Json advice_json(const Advice& advice) {
-  return {{"text", advice.text}, {"set", settings_json(advice.set)}, {"samples_per_second", advice.samples_per_second}};
+  return {{"text", advice.text},
+          {"set", settings_json(advice.set)},
+          {"samples_per_second", advice.samples_per_second},
+          {"makes_it_fit", advice.makes_it_fit}};
 }
 
 Json server_json(const ServerLoad& load) {
@@ -37,6 +40,7 @@ Json table_json(const TableTraffic& table) {
 Json load_json(const MemoryLoad& load) {
   const LiveBytes& peak = load.peak;
   return {{"fits", load.fits()},
+          {"chance_fits", load.chance_fits()},
           {"device_bytes", load.total().value},
           {"allocated_bytes", peak.total().value},
           {"capacity_bytes", load.capacity ? Json(load.capacity->value) : Json()},
@@ -44,7 +48,8 @@ Json load_json(const MemoryLoad& load) {
           {"gradients_bytes", peak[MemoryPart::gradients].value},
           {"optimizer_bytes", peak[MemoryPart::optimizer].value},
           {"activations_bytes", peak[MemoryPart::activations].value},
-          {"workspace_bytes", (peak[MemoryPart::workspace] + load.overhead).value}};
+          {"workspace_bytes", (peak[MemoryPart::workspace] + load.overhead).value},
+          {"slack_bytes", (load.total() - peak.total() - load.overhead).value}};
 }
 
 Json host_json(const MemoryLoad& host) {
@@ -57,6 +62,8 @@ Json host_json(const MemoryLoad& host) {
 Json memory_json(const MemoryUse& memory) {
   Json json = load_json(memory.fullest_device());
   json["fits"] = memory.fits();
+  json["chance_fits"] = memory.chance_fits();
+  json["tight"] = memory.tight();
   json["stages"] = array_of(memory.devices, load_json);
   json["hosts"] = array_of(memory.hosts, host_json);
   return json;
@@ -90,6 +97,8 @@ Json prediction_json(const Prediction& p) {
   Json json = {
       {"samples_per_second", p.samples_per_second},
       {"samples_per_second_range", {p.low, p.high}},
+      {"tokens_per_second", or_null(p.tokens_per_second)},
+      {"mfu", or_null(p.mfu)},
       {"steps_per_second", p.steps_per_second},
       {"step_seconds", p.step.value},
       {"speedup", p.speedup()},

@@ -18,9 +18,17 @@ std::string heading(const std::string& title) { return "\n" + bold(title) + "\n"
 std::string answer(const Prediction& p) {
   const int devices = p.scenario.cluster.device_count();
   std::string line = speed_text(p);
-  if (devices > 1 || !p.servers.empty()) line += fmt::format(", {}x one device", show_number(p.speedup()));
-  std::string text = bold(paragraph(line)) + paragraph(p.scenario.model->name() + " on " + describe(p.scenario));
-  if (p.finish) {
+  if ((devices > 1 || !p.servers.empty()) && p.compares_with_one_device())
+    line += fmt::format(", {}x one device", show_number(p.speedup()));
+  std::string text = bold(paragraph(p.memory.fits() ? line : "It does not fit. If it did: " + line));
+  if (p.tokens_per_second && p.scenario.model->transformer()) {
+    text +=
+        paragraph(fmt::format("{} tokens/s{}{}", show_number(*p.tokens_per_second),
+                              devices > 1 ? ", " + show_number(*p.tokens_per_second / devices) + " on each device" : "",
+                              p.mfu ? ", MFU " + percent(*p.mfu) : ""));
+  }
+  text += paragraph(p.scenario.model->name() + " on " + describe(p.scenario));
+  if (p.finish && p.memory.fits()) {
     std::string finish =
         "The work takes " + show(p.finish->time) + (p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "");
     if (p.finish->chance_late)
@@ -38,12 +46,29 @@ Names memory_row(const std::string& name, const MemoryLoad& load) {
   return {name, bar(used), percent(used), show(load.total()) + " of " + show(*load.capacity)};
 }
 
-std::string stages_section(const Prediction& p) {
-  if (p.memory.devices.size() < 2) return "";
-  Rows rows;
-  for (const MemoryLoad& stage : p.memory.devices)
-    rows.push_back(memory_row("stage " + std::to_string(rows.size()), stage));
-  return heading("Memory of one device in each stage") + table(rows, "llrl");
+/// By part. Neighbouring stages of a long pipeline differ little, so only its ends and its fullest stage are shown.
+std::string memory_section(const Prediction& p) {
+  constexpr size_t most_stages = 8, at_each_end = 2;
+  const std::vector<MemoryLoad>& stages = p.memory.devices;
+  if (stages.size() < 2 && !p.scenario.model->transformer()) return "";
+  Rows rows = {{"", "weights", "gradients", "optimizer", "activations", "other", "total"}};
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    const MemoryLoad& load = stages[stage];
+    const bool at_an_end = stage < at_each_end || stage + at_each_end >= stages.size();
+    if (stages.size() > most_stages && !at_an_end && &load != &p.memory.fullest_device()) continue;
+    Names& row = rows.emplace_back(Names{stages.size() > 1 ? "stage " + std::to_string(stage) : "device"});
+    Bytes other = load.total();
+    for (const MemoryPart part :
+         {MemoryPart::weights, MemoryPart::gradients, MemoryPart::optimizer, MemoryPart::activations}) {
+      row.push_back(show(load.peak[part]));
+      other -= load.peak[part];
+    }
+    row.insert(row.end(), {show(other), show(load.total())});
+  }
+  const std::string host = p.scenario.training.offload == Offload::none
+                               ? ""
+                               : paragraph("Each host holds " + show(p.memory.hosts[0].total()) + ".", "  ");
+  return heading("Memory of one device, at its fullest") + table(rows, "lrrrrrr") + host;
 }
 
 std::string step_section(const Prediction& p) {
@@ -54,7 +79,7 @@ std::string step_section(const Prediction& p) {
     rows.push_back({name, bar(time / p.step), percent(time / p.step), show(time)});
   }
   const int devices = p.scenario.cluster.device_count();
-  if (devices > 1)
+  if (devices > 1 && p.compares_with_one_device())
     rows.push_back({"scaling efficiency", bar(p.speedup() / devices), percent(p.speedup() / devices),
                     "of " + counted(devices, "device")});
   rows.push_back({"device utilisation", bar(p.device_utilisation), percent(p.device_utilisation), ""});
@@ -134,7 +159,7 @@ std::string assumptions_text(const std::vector<Assumption>& assumptions) {
 }
 
 std::string prediction_text(const Prediction& p) {
-  return answer(p) + warnings_text(p.warnings) + step_section(p) + stages_section(p) + traffic_section(p) +
+  return answer(p) + warnings_text(p.warnings) + step_section(p) + memory_section(p) + traffic_section(p) +
          advice_section(p, p.advice, "What would help (throughput only: convergence is not predicted)", true) +
          advice_section(p, p.no_gain, "What would not", false) + assumptions_text(p.assumptions);
 }

@@ -8,6 +8,7 @@
 
 #include "hardware/catalog.hpp"
 #include "hardware/gpu_model.hpp"
+#include "model/activations.hpp"
 
 namespace scalecast {
 namespace {
@@ -26,15 +27,28 @@ struct Processor {
   int threads = 1;
   double core_flops = 0;
   bool fused = false;
+  const Costs* decoder_costs = nullptr;  ///< Null for any other model.
 
   KernelTimes::Entry estimate(std::vector<Primitive> calls) const {
     KernelTimes::Entry total;
     for (Primitive& call : calls) {
       if (fused && call.flops() == 0) call.bytes *= fused_traffic_share;
-      total.device += gpu != nullptr ? GpuModel::built_in().time_in_step(call, *gpu) : cpu_time(call) * call.repeats;
+      total.device += gpu != nullptr ? gpu_time(call) : cpu_time(call) * call.repeats;
       if (gpu != nullptr) total.launches += call.repeats * (fused ? fused_launch_share : 1);
     }
     return total;
+  }
+
+  /// A decoder's calls are large and counted one by one, so each takes about as long as it does alone.
+  Seconds gpu_time(const Primitive& call) const {
+    if (decoder_costs == nullptr) return GpuModel::built_in().time_in_step(call, *gpu);
+    const Seconds alone = GpuModel::built_in().time(call, *gpu);
+    if (call.kind == Primitive::Kind::attention) return alone * decoder_costs->attention_time;
+    if (call.flops() == 0) return alone * decoder_costs->pointwise_time;
+    // Tensor cores load 16 bytes at a time along a row.
+    const auto aligned = [](double size) { return std::fmod(size, 8) == 0; };
+    const bool slowed = element_bytes(call.precision) == 2 && !(aligned(call.n) && aligned(call.k));
+    return alone * decoder_costs->product_time * (slowed ? decoder_costs->unaligned_time : 1);
   }
 
   Seconds cpu_time(const Primitive& call) const {
@@ -62,12 +76,17 @@ std::optional<double> thread_ratio(const std::map<int, Seconds>& curve, int base
 class TimeSource {
  public:
   TimeSource(const Scenario& scenario, const WorkerGroup& group, const Profile* profile, const Costs& costs)
-      : model_(*scenario.rank_model), training_(scenario.training), group_(group) {
+      : model_(*scenario.rank_model),
+        training_(scenario.training),
+        group_(group),
+        costs_(costs),
+        implementation_(implementation_of(model_, training_)) {
+    const Costs* decoder_costs = model_.is_decoder() ? &costs : nullptr;
     const Gpu& reference = Catalog::built_in().gpu("A100-SXM4-40GB");
     target_ = {group.gpus == 0 ? nullptr
                : group.gpu     ? &*group.gpu
                                : &reference,
-               compute_threads(training_, group), costs.cpu_flops, training_.fused_kernels};
+               compute_threads(training_, group), costs.cpu_flops, training_.fused_kernels, decoder_costs};
     if (profile == nullptr || !profile->compute) return;
     const ComputeProfile& measured = *profile->compute;
     const bool on_cpu = measured.device == "cpu";
@@ -75,14 +94,15 @@ class TimeSource {
     const Gpu* known = on_cpu ? nullptr : Catalog::built_in().find_gpu(measured.name);
     if (!on_cpu && known == nullptr) known = target_.gpu;
     profile_ = &measured;
-    profiled_ = {known, std::max(1, measured.threads), costs.cpu_flops, false};
+    profiled_ = {known, std::max(1, measured.threads), costs.cpu_flops, false, decoder_costs};
     if (!any_kernel_matches()) {
       profile_ = nullptr;
       return;
     }
     // An unnamed device is the one that was profiled.
     if (group.gpus > 0 && !group.gpu)
-      target_ = {known, training_.threads > 0 ? training_.threads : profiled_.threads, costs.cpu_flops, target_.fused};
+      target_ = {known, training_.threads > 0 ? training_.threads : profiled_.threads, costs.cpu_flops, target_.fused,
+                 decoder_costs};
     carried_ = measured.batch != training_.batch_size || measured.precision != training_.precision || target_.fused ||
                (on_cpu ? target_.threads != profiled_.threads : known->name != target_.gpu->name);
     if (const auto ratio =
@@ -105,6 +125,8 @@ class TimeSource {
     // What the profile lacks is off by as much as the model is for what it has.
     const double correction = estimated_.value > 0 ? measured_ / estimated_ : 1;
     for (KernelTimes::Entry* entry : unmeasured) entry->device *= correction;
+    add_recomputation(result);
+    if (training_.parallel.schedule == Schedule::zero_bubble) split_backward(result);
     result.update = update();
     name_basis(result, !unmeasured.empty());
     return result;
@@ -116,6 +138,7 @@ class TimeSource {
     const auto found = kernel ? profile_->kernels.find(kernel->key()) : profile_->kernels.end();
     if (found == profile_->kernels.end()) return nullptr;
     as_profiled = *kernel;
+    as_profiled.implementation = implementation_;
     return &found->second;
   }
 
@@ -127,16 +150,55 @@ class TimeSource {
     return false;
   }
 
+  std::optional<Kernel> kernel_of(int index, Pass pass) const {
+    std::optional<Kernel> kernel = model_.kernel(index, pass, training_.batch_size, training_.precision);
+    if (kernel) kernel->implementation = implementation_;
+    return kernel;
+  }
+
+  std::vector<Primitive> calls_of(int index, const Kernel& kernel) const {
+    std::vector<Primitive> calls = primitives(kernel);
+    const bool accumulates = kernel.pass == Pass::backward && kernel.weight_gradient && training_.accumulation > 1;
+    if (!accumulates || costs_.accumulation_bytes == 0) return calls;
+    const auto weights = static_cast<double>(model_.variables()[model_.operators()[index].variables[0]].elements());
+    calls.push_back({.bytes = weights * costs_.accumulation_bytes});
+    return calls;
+  }
+
+  void add_recomputation(KernelTimes& times) const {
+    const std::vector<bool> recomputed = recomputed_operators(model_, implementation_);
+    for (size_t index = 0; index < recomputed.size(); ++index) {
+      if (!recomputed[index]) continue;
+      times.backward[index].device += times.forward[index].device;
+      times.backward[index].launches += times.forward[index].launches;
+    }
+  }
+
+  /// Of an opaque layer's backward pass, half is taken to be for its weights.
+  void split_backward(KernelTimes& times) const {
+    const std::vector<bool> recomputed = recomputed_operators(model_, implementation_);
+    times.weight_gradient_share.resize(recomputed.size());
+    for (int index = 0; index < std::ssize(recomputed); ++index) {
+      std::optional<Kernel> kernel = kernel_of(index, Pass::backward);
+      if (!kernel || !kernel->weight_gradient || times.backward[index].device.value <= 0) continue;
+      const Seconds whole = target_.estimate(calls_of(index, *kernel)).device;
+      kernel->weight_gradient = false;
+      const double share = whole.value > 0 ? 1 - target_.estimate(primitives(*kernel)).device / whole : 0.5;
+      const double again = recomputed[index] ? times.forward[index].device / times.backward[index].device : 0;
+      times.weight_gradient_share[index] = share * (1 - again);
+    }
+  }
+
   /// Returns whether the time rests on a measurement, or there is no work.
   bool fill(KernelTimes::Entry& entry, int index, Pass pass) {
-    const std::optional<Kernel> kernel = model_.kernel(index, pass, training_.batch_size, training_.precision);
+    const std::optional<Kernel> kernel = kernel_of(index, pass);
     if (!kernel) return true;
     if (const auto* timed = std::get_if<op::Timed>(&kernel->operation)) {
       const double scale = static_cast<double>(training_.batch_size) / static_cast<double>(training_.timed_batch_size);
       entry.device = (pass == Pass::forward ? timed->forward : timed->backward) * scale;
       return true;
     }
-    entry = target_.estimate(primitives(*kernel));
+    entry = target_.estimate(calls_of(index, *kernel));
     Kernel as_profiled;
     const Timing* timing = profile_ != nullptr ? profiled_time(index, pass, as_profiled) : nullptr;
     if (timing == nullptr || entry.device.value <= 0) return false;
@@ -158,12 +220,16 @@ class TimeSource {
       if (variable.trainable)
         calls.push_back({.bytes = update_traffic(share * static_cast<double>(variable.elements()), optimizer).value});
     }
+    for (Primitive& call : calls)
+      call.bytes *= costs_.update_time / costs_.pointwise_time / (training_.all_in_half() ? 2 : 1);
     return calls;
   }
 
   KernelTimes::Entry update() const {
     if (training_.framework == "ideal") return {};
-    KernelTimes::Entry entry = target_.estimate(update_calls(training_.optimizer, training_.batch_size));
+    Processor updating = target_;
+    updating.fused = target_.fused && !model_.is_decoder();  // Compiling a model leaves its optimizer as it is.
+    KernelTimes::Entry entry = updating.estimate(update_calls(training_.optimizer, training_.batch_size));
     if (profile_ != nullptr && profile_->update && entry.device.value > 0) {
       const Seconds expected = profiled_.estimate(update_calls(profile_->optimizer, profile_->batch)).device;
       entry.device = profile_->update->median * (entry.device / expected);
@@ -195,6 +261,8 @@ class TimeSource {
   const Graph& model_;
   const Training& training_;
   const WorkerGroup& group_;
+  const Costs& costs_;
+  Implementation implementation_;
   const ComputeProfile* profile_ = nullptr;
   Processor target_, profiled_;
   bool carried_ = false;
@@ -209,6 +277,10 @@ Seconds ComputeTimes::range(Pass pass, int first_operator, int end_operator) con
   return std::accumulate(times.begin() + first_operator, times.begin() + end_operator, Seconds());
 }
 
+Seconds ComputeTimes::weight_gradients(int first_operator, int end_operator) const {
+  return std::accumulate(weight_gradient.begin() + first_operator, weight_gradient.begin() + end_operator, Seconds());
+}
+
 Seconds ComputeTimes::micro_step() const {
   const int end = static_cast<int>(forward.size());
   return range(Pass::forward, 0, end) + range(Pass::backward, 0, end);
@@ -217,6 +289,11 @@ Seconds ComputeTimes::micro_step() const {
 int compute_threads(const Training& training, const WorkerGroup& group) {
   const int cores = std::max(1, group.cpus / group.processes);
   return training.threads > 0 ? std::min(training.threads, cores) : cores;
+}
+
+std::vector<double> kernel_costs(const Costs& costs) {
+  return {costs.cpu_flops,      costs.product_time, costs.attention_time,    costs.pointwise_time,
+          costs.unaligned_time, costs.update_time,  costs.accumulation_bytes};
 }
 
 KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile,
@@ -237,6 +314,8 @@ ComputeTimes queue_kernels(const KernelTimes& kernels, Seconds launch, double de
   };
   for (size_t index = 0; index < count; ++index) times.forward[index] = run(kernels.forward[index], forward_sharers);
   for (size_t index = count; index-- > 0;) times.backward[index] = run(kernels.backward[index], 1);
+  for (size_t index = 0; index < kernels.weight_gradient_share.size(); ++index)
+    times.weight_gradient.push_back(times.backward[index] * kernels.weight_gradient_share[index]);
   times.update =
       std::max(kernels.update.device * device_scale, times.host_busy + launch * kernels.update.launches - clock);
   times.basis = kernels.basis;

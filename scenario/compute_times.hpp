@@ -22,6 +22,7 @@ enum class ComputeBasis {
 /// How long one device takes for each operator of one micro-step, the wait for the host's launches included.
 struct ComputeTimes {
   std::vector<Seconds> forward, backward;  ///< By operator.
+  std::vector<Seconds> weight_gradient;    ///< The part of `backward` that can wait. Empty unless the schedule lets it.
   Seconds update;                          ///< Of the whole model on this device.
   Seconds device_busy;                     ///< In kernels, over forward and backward.
   Seconds host_busy;                       ///< Launching them.
@@ -29,6 +30,7 @@ struct ComputeTimes {
   std::string source;  ///< The basis in words.
 
   Seconds range(Pass pass, int first_operator, int end_operator) const;
+  Seconds weight_gradients(int first_operator, int end_operator) const;
   Seconds micro_step() const;
   bool launch_bound() const { return host_busy > device_busy; }
 };
@@ -40,10 +42,14 @@ struct KernelTimes {
     double launches = 0;
   };
   std::vector<Entry> forward, backward;
+  std::vector<double> weight_gradient_share;
   Entry update;
   ComputeBasis basis = ComputeBasis::none;
   std::string source;
 };
+
+/// Those of the costs that kernel times depend on.
+std::vector<double> kernel_costs(const Costs& costs);
 
 /// `profile` may be null. One that was made for another model or kind of device is not used.
 KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile,

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/yaml.hpp"
+#include "scenario/values.hpp"
 
 namespace scalecast {
 
@@ -17,7 +18,7 @@ Framework read_framework(const Node& rules) {
   const auto size = [&](const char* key, Bytes otherwise) {
     return rules[key].is_null() ? otherwise : rules[key].as(parse_bytes);
   };
-  const auto flag = [&](const char* key) { return !rules[key].is_null() && rules[key].as_bool(); };
+  const auto flag = [&](const char* key) { return flag_or(rules[key], false); };
   return {parse_name<Placement>(rules["placement"].text(), "placement"),
           flag("synchronous_servers") ? Strategy::ps_sync : Strategy::ps_async,
           size("first_bucket", size("bucket", {})),
@@ -29,7 +30,23 @@ Framework read_framework(const Node& rules) {
           flag("local_servers_in_process"),
           flag("dense_adam"),
           flag("ring_only"),
-          flag("rings_of_machines")};
+          flag("rings_of_machines"),
+          choice_or(rules["fused_attention"], Framework::FusedAttention::never),
+          whole_or(rules["vocabulary_multiple"], 1),
+          flag("composes_layers"),
+          flag("selective_keeps_products"),
+          flag("balances_stages"),
+          flag("scatters_sends"),
+          flag("blocking_sends"),
+          flag("hides_input_gradient_sum"),
+          flag("reduces_after_backward"),
+          flag("blocking_weight_gather"),
+          flag("half_gradients"),
+          flag("half_gradients_in_fp16"),
+          flag("frees_gradients"),
+          flag("copies_into_buckets"),
+          flag("update_copies_state"),
+          flag("exact_memory")};
 }
 
 void apply(Costs& costs, const Node& section) {
@@ -66,6 +83,26 @@ const Framework& framework_named(const std::string& name) {
 bool updates_whole_tables(const Training& training) {
   const bool adam = training.optimizer == Optimizer::adam || training.optimizer == Optimizer::adamw;
   return adam && framework_named(training.framework).dense_adam && !training.sharded_embeddings;
+}
+
+Implementation implementation_of(const Graph& model, const Training& training) {
+  using enum Implementation::Loss;
+  const Framework& framework = framework_named(training.framework);
+  const bool composes = model.is_decoder() && framework.composes_layers && !training.fused_kernels;
+  const bool upcasts = model.is_decoder() && training.framework != "ideal" && training.framework != "native";
+  // Model code that splits its layers has a loss of its own for the split logits.
+  const Implementation::Loss loss = training.fused_loss                         ? chunked
+                                    : composes && training.parallel.tensor == 1 ? composed
+                                    : upcasts                                   ? upcast
+                                                                                : plain;
+  return {training.fused_attention, composes, loss, training.recompute, framework.selective_keeps_products};
+}
+
+int gradient_bytes(const Training& training) {
+  const Framework& framework = framework_named(training.framework);
+  const bool half = !training.master_weights || framework.half_gradients ||
+                    (framework.half_gradients_in_fp16 && training.precision == Precision::fp16);
+  return half ? element_bytes(training.precision) : static_cast<int>(sizeof(float));
 }
 
 double CostDefinition::parse(const Node& value) const {
@@ -132,6 +169,18 @@ const std::vector<CostDefinition>& cost_definitions() {
       rate("host_link_rate", &Costs::host_link_rate, "Copies between the host and one GPU"),
       rate("host_rate", &Costs::host_rate, "Copies between the host and all its GPUs together"),
       {"no_peer_share", &Costs::no_peer_share, number, 0.01, 1, "What is left of bus_rate without peer-to-peer"},
+      {"product_time", &Costs::product_time, number, 0.1, 10,
+       "The time of a decoder's products in a step, over that of each alone"},
+      {"attention_time", &Costs::attention_time, number, 0.1, 10, "The same for fused attention"},
+      {"pointwise_time", &Costs::pointwise_time, number, 0.1, 10, "The same for passes over memory"},
+      {"update_time", &Costs::update_time, number, 0.1, 10,
+       "The same for the optimizer, against one pass over its state"},
+      {"unaligned_time", &Costs::unaligned_time, number, 1, 10,
+       "A further factor on products whose sizes are no multiples of 8"},
+      {"accumulation_bytes", &Costs::accumulation_bytes, number, 0, 100,
+       "That adding a micro-batch's gradient moves, for each of a decoder's weights"},
+      time("send_overhead", &Costs::send_overhead, "The fixed cost of a send between stages"),
+      rate("host_memory_rate", &Costs::host_memory_rate, "Of a host's memory, which bounds an offloaded update"),
       {"cpu_flops", &Costs::cpu_flops, number, 1e6, 1e15, "FLOP/s of one core, when nothing was measured"},
       rate("disk_rate", &Costs::disk_rate, "At which a checkpoint is written"),
       {"model_error", &Costs::model_error, number, 0, 10,
@@ -156,7 +205,10 @@ Names cost_sections(const Scenario& scenario, const WorkerGroup& group) {
   if (group.gpus == 0) sections.emplace_back("cpu_workers");
   sections.insert(sections.end(), {library, library + "." + transport});
   if (!group.cloud.empty()) sections.push_back(library + "." + group.cloud + "." + transport);
+  const bool decoder = scenario.model->is_decoder() && group.gpus > 0;
+  if (decoder) sections.emplace_back("decoders.any");
   sections.insert(sections.end(), {framework, framework + "." + transport});
+  if (decoder) sections.push_back("decoders." + scenario.training.framework);
   return sections;
 }
 

@@ -28,7 +28,32 @@ struct Framework {
   bool dense_adam = false;                ///< Adam passes over a whole table even for a sparse gradient.
   bool ring_only = false;
   bool rings_of_machines = false;  ///< A machine's GPUs join a ring as one member, where NCCL's each join it.
+
+  // What follows matters mostly to large models.
+  enum class FusedAttention { never, flash, always };
+  FusedAttention fused_attention = FusedAttention::never;
+  int vocabulary_multiple = 1;
+  bool composes_layers = false;  ///< See Implementation, as for the next.
+  bool selective_keeps_products = false;
+  bool balances_stages = false;           ///< A transformer's stages get equal work, and not equal layers.
+  bool scatters_sends = false;            ///< Each rank of a tensor group sends a share of what passes between stages.
+  bool blocking_sends = false;            ///< Without virtual stages, a stage waits for its sends.
+  bool hides_input_gradient_sum = false;  ///< See Exchange::Overlap::beside_weight_gradient.
+  bool reduces_after_backward = false;    ///< Unless gradients are sharded.
+  bool blocking_weight_gather = false;    ///< Under ZeRO 1 and 2, forward waits for all the new weights.
+  bool half_gradients = false;            ///< In half precision, beside master weights.
+  bool half_gradients_in_fp16 = false;
+  bool frees_gradients = false;      ///< Backward makes them anew in every step.
+  bool copies_into_buckets = false;  ///< That are as large as the gradients, and stay.
+  bool update_copies_state = false;  ///< Adam makes its denominators for all weights at once.
+  bool exact_memory = false;         ///< No temporaries, and no allocator.
 };
+inline Names names_of(Framework::FusedAttention /*tag*/) { return {"never", "flash", "always"}; }
+
+Implementation implementation_of(const Graph& model, const Training& training);
+
+/// Of one element of a gradient on the device.
+int gradient_bytes(const Training& training);
 
 /// Whether its update passes over the whole of a table whose gradient is sparse.
 bool updates_whole_tables(const Training& training);
@@ -45,6 +70,8 @@ struct Costs {
   double sockets, socket_threads, eager_latency, eager_rate, direct_share;
   double training_share, pair_gain, switch_gain, nvlink_efficiency;
   double bus_rate, host_link_rate, host_rate, no_peer_share;
+  double product_time, attention_time, pointwise_time, unaligned_time, update_time, accumulation_bytes;
+  double send_overhead, host_memory_rate;
   double cpu_flops, disk_rate, model_error;
 };
 

@@ -26,9 +26,9 @@ void ScenarioIdentity::forget_unused_exchange() {
   if (!collectives) training_.collectives = usual.collectives;
   if (!collectives || training_.strategy == Strategy::fsdp) {
     training_.bucket_size = usual.bucket_size;
-    if (training_.parallel.devices() == 1) training_.algorithm = usual.algorithm;
+    if (!training_.parallel.splits_model() && training_.shard_group == 0) training_.algorithm = usual.algorithm;
   }
-  if (servers || collectives) return;
+  if (servers || collectives || training_.offload != Offload::none) return;
   training_.strategy = usual.strategy;
   training_.sharded_embeddings = false;
   training_.overlap = usual.overlap;
@@ -48,7 +48,7 @@ void ScenarioIdentity::forget_unused_hardware() {
       group.flow_limit.reset();
       group.network_cards = 1;
     }
-    if (group.gpus == 0 || (group.gpus == 1 && !linked && servers.count == 0)) {
+    if (group.gpus == 0 || (group.gpus == 1 && !linked && servers.count == 0 && training_.offload == Offload::none)) {
       group.interconnect = {};
       group.peer_to_peer = true;
     }

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "scenario/constants.hpp"
+#include "scenario/memory_savings.hpp"
 #include "scenario/parallelism.hpp"
+#include "scenario/values.hpp"
 
 namespace scalecast {
 namespace {
@@ -14,21 +16,6 @@ constexpr double usual_core_price = 0.048;  // USD an hour: m5 on AWS and n1-sta
 constexpr int most_processes = 100'000;
 constexpr Bandwidth usual_bandwidth = gbps(10);
 constexpr Bandwidth virtual_machine_flow_limit = gbps(5);  // AWS's, outside a placement group.
-
-template <class Parse>
-auto optional_value(const Node& node, Parse parse) {
-  using Value = decltype(node.as(parse));
-  return node.is_null() ? std::optional<Value>() : std::optional<Value>(node.as(parse));
-}
-
-int whole(const Node& node, int otherwise) { return node.is_null() ? otherwise : static_cast<int>(node.as_count()); }
-
-bool flag(const Node& node, bool otherwise) { return node.is_null() ? otherwise : node.as_bool(); }
-
-template <class Enum>
-Enum choice(const Node& node, Enum otherwise) {
-  return node.is_null() ? otherwise : parse_name<Enum>(node.text(), "value");
-}
 
 class Resolver {
  public:
@@ -48,7 +35,9 @@ class Resolver {
     read_strategy(groups);
     read_network(groups);
     read_servers();
-    read_parallelism(result_, training_["parallel"]);
+    read_parallelism(result_, training_);
+    read_memory_savings(result_, training_);
+    read_exchange_habits();
     check_together();
     return std::move(result_);
   }
@@ -68,9 +57,9 @@ class Resolver {
 
   void read_machines(Machines& machines, const Node& block, int usual_cpus) const {
     const Instance* instance = instance_of(block);
-    machines.count = whole(block["count"], 1);
-    machines.cpus = whole(block["cpus"], instance != nullptr ? instance->cpus : usual_cpus);
-    machines.spot = flag(block["spot"], false);
+    machines.count = whole_or(block["count"], 1);
+    machines.cpus = whole_or(block["cpus"], instance != nullptr ? instance->cpus : usual_cpus);
+    machines.spot = flag_or(block["spot"], false);
     machines.price = optional_value(block["price"], parse_plain);
     machines.memory = optional_value(block["memory"], parse_bytes);
     if (instance == nullptr) return;
@@ -88,7 +77,7 @@ class Resolver {
     WorkerGroup group;
     const Instance* instance = instance_of(block);
     const bool named = !block["gpu"].is_null();
-    group.gpus = whole(block["gpus"], instance != nullptr ? std::max(instance->gpus, named ? 1 : 0) : 1);
+    group.gpus = whole_or(block["gpus"], instance != nullptr ? std::max(instance->gpus, named ? 1 : 0) : 1);
     read_machines(group, block, std::max(8, 4 * group.gpus));
     if (named) {
       group.gpu = block["gpu"].as([&](const std::string& name) { return catalog_.gpu(name); });
@@ -101,16 +90,16 @@ class Resolver {
     if (group.gpus == 0) group.gpu.reset();
     Interconnect usual = group.gpu ? group.gpu->interconnect : Interconnect::pcie3;
     if (instance != nullptr && instance->interconnect && !named) usual = *instance->interconnect;
-    group.interconnect = choice(block["interconnect"], usual);
+    group.interconnect = choice_or(block["interconnect"], usual);
     if (group.gpus > 1 && block["interconnect"].is_null()) {
       assume("cluster.workers.interconnect", name_of(usual), group.gpu ? Origin::catalog : Origin::assumed);
     }
     const bool has_peer_access = is_nvlink(group.interconnect) || !group.gpu || group.gpu->peer_to_peer;
-    group.peer_to_peer = flag(block["peer_to_peer"], has_peer_access);
+    group.peer_to_peer = flag_or(block["peer_to_peer"], has_peer_access);
     if (group.gpus > 1 && !has_peer_access && block["peer_to_peer"].is_null())
       assume("cluster.workers.peer_to_peer", "false, as this GPU lacks it over PCIe", Origin::catalog);
     if (!block["cloud"].is_null()) group.cloud = canonical_name(block["cloud"].text());
-    group.network_cards = whole(block["network_cards"], 1);
+    group.network_cards = whole_or(block["network_cards"], 1);
     return group;
   }
 
@@ -121,24 +110,23 @@ class Resolver {
           .fail("training.batch_size is missing: the samples in one device's step");
     }
     t.batch_size = training_["batch_size"].as_count();
-    t.sequence_length = whole(training_["sequence_length"], 0);
-    t.accumulation = whole(training_["accumulation"], 1);
-    t.precision = choice(training_["precision"], Precision::fp32);
-    t.optimizer = choice(training_["optimizer"], Optimizer::sgd);
+    t.sequence_length = whole_or(training_["sequence_length"], 0);
+    t.accumulation = whole_or(training_["accumulation"], 1);
+    t.precision = choice_or(training_["precision"], Precision::fp32);
+    t.optimizer = choice_or(training_["optimizer"], Optimizer::sgd);
     t.learning_rate = optional_value(training_["learning_rate"], parse_plain);
     const Names frameworks = framework_names();
     const Node& framework = training_["framework"];
     t.framework =
         framework.is_null() ? "typical" : frameworks[index_of_name(framework.text(), frameworks, "framework")];
-    t.overlap = flag(training_["overlap"], true);
     t.bucket_size = optional_value(training_["bucket_size"], parse_bytes);
-    t.collectives = choice(training_["collectives"], lead_group().gpus > 0 ? Collectives::nccl : Collectives::gloo);
-    t.algorithm = choice(training_["algorithm"], Algorithm::automatic);
-    t.placement = choice(training_["placement"], framework_named(t.framework).placement);
+    t.collectives = choice_or(training_["collectives"], lead_group().gpus > 0 ? Collectives::nccl : Collectives::gloo);
+    t.algorithm = choice_or(training_["algorithm"], Algorithm::automatic);
+    t.placement = choice_or(training_["placement"], framework_named(t.framework).placement);
     t.min_shard = optional_value(training_["min_shard_size"], parse_bytes).value_or(t.min_shard);
     if (!training_["sparse_gradients"].is_null()) t.sparse_gradients = training_["sparse_gradients"].as_bool();
-    t.fused_kernels = flag(training_["fused_kernels"], false);
-    t.threads = whole(training_["threads"], 0);
+    t.fused_kernels = flag_or(training_["fused_kernels"], false);
+    t.threads = whole_or(training_["threads"], 0);
     t.input_rate = optional_value(training_.at("input.samples_per_second_per_host"), parse_plain);
     t.input_rate_per_cpu = optional_value(training_.at("input.samples_per_second_per_cpu"), parse_plain);
     t.jitter = optional_value(training_["jitter"], parse_plain);
@@ -161,12 +149,13 @@ class Resolver {
     Training& t = result_.training;
     Cluster& cluster = result_.cluster;
     const Node& servers = document_.at("cluster.servers");
-    const bool has_servers = !servers.entries().empty() && whole(servers["count"], 1) > 0;
+    const bool has_servers = !servers.entries().empty() && whole_or(servers["count"], 1) > 0;
     const Strategy usual = has_servers                  ? framework_named(t.framework).server_strategy
                            : cluster.device_count() > 1 ? Strategy::allreduce
                                                         : Strategy::single;
-    t.strategy = choice(training_["strategy"], usual);
-    if (training_["strategy"].is_null() && usual != Strategy::single) assume("training.strategy", name_of(usual));
+    t.strategy = choice_or(training_["strategy"], usual);
+    if (training_["strategy"].is_null() && usual != Strategy::single && whole_or(training_["zero"], 0) < 3)
+      assume("training.strategy", name_of(usual));
     if (t.strategy == Strategy::single && cluster.device_count() > 1) {
       assume("cluster.workers", "one device of one machine, since the strategy is single");
       const auto strongest = std::ranges::max_element(cluster.workers, {}, [](const WorkerGroup& group) {
@@ -179,23 +168,29 @@ class Resolver {
     }
     if (t.strategy == Strategy::data_parallel && (cluster.worker_count() > 1 || cluster.workers[0].gpus == 0))
       training_["strategy"].fail("data_parallel is one process on the GPUs of one machine; for more, use allreduce");
-    const Node& embeddings = training_["embeddings"];
-    t.sharded_embeddings =
-        !embeddings.is_null() && canonical_name(embeddings.text()) == "sharded" && t.strategy == Strategy::allreduce;
-    const bool half = t.strategy == Strategy::fsdp && element_bytes(t.precision) == 2;
-    t.wire_precision = choice(training_["wire_precision"], half ? t.precision : Precision::fp32);
+    if (t.strategy == Strategy::allreduce && whole_or(training_["zero"], 0) == 3) t.strategy = Strategy::fsdp;
+    t.sharded_embeddings = is_named(training_["embeddings"], "sharded") && t.strategy == Strategy::allreduce;
     if (uses_servers(t.strategy)) {
       for (size_t i = 0; i < groups.size(); ++i) read_processes(cluster.workers[i], groups[i]["processes"]);
-      t.steps_per_execution = whole(training_["steps_per_execution"], 0);
+      t.steps_per_execution = whole_or(training_["steps_per_execution"], 0);
       if (training_["placement"].is_null()) assume("training.placement", name_of(t.placement));
     }
-    if (t.strategy == Strategy::ps_sync) t.backup_workers = whole(training_["backup_workers"], 0);
+    if (t.strategy == Strategy::ps_sync) t.backup_workers = whole_or(training_["backup_workers"], 0);
     if (t.strategy == Strategy::ps_async && !training_["staleness"].is_null())
-      t.staleness = whole(training_["staleness"], 0);
+      t.staleness = whole_or(training_["staleness"], 0);
+  }
+
+  void read_exchange_habits() {
+    Training& t = result_.training;
+    t.overlap =
+        flag_or(training_["overlap"], !framework_named(t.framework).reduces_after_backward || t.sharding_stage() > 1);
+    const bool half = element_bytes(t.precision) == 2 && (t.strategy == Strategy::fsdp || gradient_bytes(t) == 2);
+    t.wire_precision =
+        choice_or(training_["wire_precision"], half ? std::min(t.precision, Precision::bf16) : Precision::fp32);
   }
 
   static void read_processes(WorkerGroup& group, const Node& stated) {
-    group.processes = whole(stated, 1);
+    group.processes = whole_or(stated, 1);
     if (group.gpus % group.processes != 0)
       stated.fail(
           fmt::format("{} cannot be shared evenly among {} processes", counted(group.gpus, "GPU"), group.processes));
@@ -238,15 +233,15 @@ class Resolver {
     const bool all_rdma = std::ranges::all_of(
         groups, [&](const Node& group) { return instance_of(group) != nullptr && instance_of(group)->rdma; });
     const bool rdma_is_usual = all_rdma && !uses_servers(result_.training.strategy);
-    network.transport = choice(network_["transport"], rdma_is_usual ? Transport::rdma : Transport::tcp);
+    network.transport = choice_or(network_["transport"], rdma_is_usual ? Transport::rdma : Transport::tcp);
     const bool rdma = network.transport == Transport::rdma;
     const bool ideal = result_.training.framework == "ideal";
     network.latency = optional_value(network_["latency"], parse_seconds)
                           .value_or(microseconds(ideal  ? 0
                                                  : rdma ? 5
                                                         : 50));
-    network.streams = whole(network_["streams"], 0);
-    network.rack_size = whole(network_["rack_size"], 0);
+    network.streams = whole_or(network_["streams"], 0);
+    network.rack_size = whole_or(network_["rack_size"], 0);
     network.oversubscription = optional_value(network_["oversubscription"], parse_plain).value_or(1);
     if (network.oversubscription > 1 && network.rack_size == 0)
       network_["oversubscription"].fail("oversubscription needs a rack_size");
@@ -270,7 +265,7 @@ class Resolver {
     const Node& block = document_.at("cluster.servers");
     Servers& servers = result_.cluster.servers;
     const WorkerGroup workers = lead_group();
-    servers.location = choice(block["location"], ServerLocation::dedicated);
+    servers.location = choice_or(block["location"], ServerLocation::dedicated);
     const bool dedicated = servers.location == ServerLocation::dedicated;
     read_machines(servers, block, dedicated ? 8 : workers.cpus);
     if (servers.count == 0) block["count"].fail(name_of(result_.training.strategy) + " needs at least one server");
@@ -301,8 +296,8 @@ class Resolver {
     }
     for (const WorkerGroup& group : result_.cluster.workers) {
       if (group.gpu && !group.gpu->supports(t.precision)) {
-        training_["precision"].fail(
-            fmt::format("a {} has no {}; use fp32 or fp16", group.gpu->name, name_of(t.precision)));
+        training_["precision"].fail(fmt::format("a {} has no {}; use {}", group.gpu->name, name_of(t.precision),
+                                                group.gpu->bf16 > 0 ? "bf16" : "fp32 or fp16"));
       }
     }
     at_position(training_.position(), [&] { return result_.global_batch(); });

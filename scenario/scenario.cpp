@@ -63,8 +63,15 @@ Cluster in_canonical_order(Cluster cluster) {
 }
 
 int machines_for_whole_replicas(const Scenario& scenario) {
-  const int in_a_replica = scenario.training.parallel.devices();
+  const Parallelism& parallel = scenario.training.parallel;
+  const int in_a_stage = std::lcm(parallel.tensor * parallel.context, parallel.expert * parallel.expert_tensor);
+  const int in_a_replica = in_a_stage * parallel.pipeline;
   return in_a_replica / std::gcd(in_a_replica, scenario.cluster.workers[0].devices());
+}
+
+std::optional<Count> Scenario::tokens_in_a_sample() const {
+  if (model->transformer()) return model->transformer()->sequence_length;
+  return training.sequence_length > 0 ? std::optional(training.sequence_length) : std::nullopt;
 }
 
 Count Scenario::global_batch() const {

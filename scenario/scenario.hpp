@@ -58,13 +58,29 @@ struct Checkpoint {
   auto operator<=>(const Checkpoint&) const = default;
 };
 
-/// How one replica of the model is spread over devices. Ranks count through a tensor group first, then through the
-/// replicas, then through the stages, as in Megatron-LM.
+enum class Schedule { one_forward_one_backward, gpipe, zero_bubble };
+inline Names names_of(Schedule /*tag*/) { return {"1f1b", "gpipe", "zero_bubble"}; }
+
+enum class Offload { none, optimizer, all };
+inline Names names_of(Offload /*tag*/) { return {"none", "optimizer", "all"}; }
+
+/// How one replica of the model is spread over devices. Ranks count through a tensor group first, then through a
+/// context group, the replicas and the stages, as in Megatron-LM. For the experts, a stage's ranks are counted anew:
+/// through the ranks that split one expert, then through an expert group.
 struct Parallelism {
   int tensor = 1;
   int pipeline = 1;
+  int context = 1;
+  int expert = 1, expert_tensor = 1;
+  int virtual_stages = 1;  ///< Chunks of the model that each stage holds.
+  Schedule schedule = Schedule::one_forward_one_backward;
+  int first_stage_layers = -1, last_stage_layers = -1;  ///< If stated.
+  bool sequence = false;
+  bool overlap = false;  ///< Of a tensor group's exchanges with its products.
 
-  int devices() const { return tensor * pipeline; }
+  int devices() const { return tensor * pipeline * context; }
+  int chunks() const { return pipeline * virtual_stages; }
+  bool splits_model() const { return devices() > 1 || expert > 1; }
   auto operator<=>(const Parallelism&) const = default;
 };
 
@@ -79,6 +95,16 @@ struct Training {
   std::string framework;                ///< A name in data/constants.yaml; "typical" when unset.
   Strategy strategy = Strategy::single;
   Parallelism parallel;
+  int zero = 0;         ///< Under allreduce: 1 shards the optimizer's state, and 2 the gradients too.
+  int shard_group = 0;  ///< Ranks that share one copy of what is sharded; 0 for all that hold the same part.
+  Offload offload = Offload::none;
+  bool master_weights =
+      true;  ///< In half precision. Without them the gradients and the optimizer's state are half too.
+  Recompute recompute = Recompute::none;
+  std::optional<bool> fused_attention;
+  bool fused_loss = false;
+  std::optional<Lora> lora;
+  double expert_imbalance = 1;
   bool overlap = true;
   std::optional<Bytes> bucket_size;  ///< Unset: the framework's own.
   Collectives collectives = Collectives::nccl;
@@ -98,6 +124,10 @@ struct Training {
   std::optional<double> jitter;  ///< Relative standard deviation of a step's compute.
   Stragglers stragglers;
   Checkpoint checkpoint;
+
+  /// ZeRO's stage, with 3 for fsdp.
+  int sharding_stage() const { return strategy == Strategy::fsdp ? 3 : zero; }
+  bool all_in_half() const { return element_bytes(precision) == 2 && !master_weights; }
 
   auto operator<=>(const Training&) const = default;
 };
@@ -171,13 +201,15 @@ Cluster in_canonical_order(Cluster cluster);
 
 struct Scenario {
   std::shared_ptr<const Graph> model;
-  std::shared_ptr<const Graph> rank_model;  ///< One tensor rank's part of it; without tensor parallelism, all.
+  std::shared_ptr<const Graph> rank_model;  ///< One rank's part of each layer; all of it if no layer is split.
   Training training;
   Cluster cluster;
   Node costs;  ///< The user's own values for some of scenario/constants.hpp.
   std::vector<Assumption> assumptions;
 
   int replicas() const { return cluster.device_count() / training.parallel.devices(); }
+  /// Nothing unless its samples are sequences.
+  std::optional<Count> tokens_in_a_sample() const;
   /// Samples behind one weight update. Among unlike workers, it is that of the largest if they are asynchronous, and
   /// the largest are taken to be the backups.
   Count global_batch() const;

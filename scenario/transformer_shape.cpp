@@ -33,7 +33,12 @@ Transformer read_transformer(const Node& block, const std::string& name, Count s
                     .tied_output = flag("tied", !gated),
                     .experts = count("experts", 1),
                     .active_experts = count("experts_per_token", std::min<Count>(2, count("experts", 1))),
-                    .sequence_length = sequence_length};
+                    .sequence_length = sequence_length,
+                    .shared_experts = count("shared_experts"),
+                    .dense_layers = count("dense_layers")};
+  shape.dense_feed_forward = count("dense_ffn", shape.feed_forward * (shape.active_experts + shape.shared_experts));
+  if (shape.dense_layers > shape.layers)
+    block["dense_layers"].fail(fmt::format("the model has only {}", counted(shape.layers, "layer")));
   if (shape.head_size == 0 && shape.width % shape.heads != 0)
     block["heads"].fail(fmt::format("{} heads do not divide a width of {}; state head_size", shape.heads, shape.width));
   if (shape.heads % shape.key_heads != 0)

@@ -109,6 +109,7 @@ void CollectiveEngine::run(int index, CollectiveKind kind, double bytes, int cal
 
 void CollectiveEngine::send(int index, double bytes, PathId from, Then then) {
   progress_[index].phases.push_back(direct(communicator(index), bytes, 1));
+  progress_[index].phases.back().delay += costs_.send_overhead.value;
   progress_[index].then = std::move(then);
   start_round(index, from);
 }

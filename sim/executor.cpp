@@ -13,7 +13,9 @@ Executor::Executor(const Simulation& simulation, const Fold& fold)
       host_cause_(fabric.paths().cause({BottleneckKind::launch, "the framework's work on the host"})),
       late_cause_(fabric.paths().cause(slowest_device_cause())),
       exchange_cause_(
-          fabric.paths().cause({BottleneckKind::interconnect, "kernels slowed by the exchange beside them"})) {
+          fabric.paths().cause({BottleneckKind::interconnect, "kernels slowed by the exchange beside them"})),
+      copy_cause_(fabric.paths().cause({BottleneckKind::interconnect, "the copies to and from the host"})),
+      host_update_cause_(fabric.paths().cause({BottleneckKind::compute, "the optimizer on the host's cores"})) {
   if (!program_.servers.empty()) servers.emplace(simulation, fold, fabric);
   if (!fold.places.empty()) {
     for (const Communicator& channel : collectives_.emplace(simulation, fold, fabric).communicators()) {
@@ -63,6 +65,7 @@ void Executor::start_step(RankState& rank, PathId from) {
   rank.unfinished = static_cast<int>(rank.program.tasks.size());
   rank.waits = order_of(rank).waits;
   rank.streams.assign(rank.program.streams.size(), {});
+  rank.streams[device_stream].busy_since = fabric.now();
   rank.was_held = false;
   for (TaskId task = 0; servers && task < std::ssize(rank.program.tasks); ++task) {
     if (const auto* pull = rank.program.tasks[task].as<Pull>())
@@ -91,6 +94,11 @@ void Executor::start_next(RankState& rank, StreamId stream, PathId at) {
                         [&](const Input&) { take_batch(rank, task, at); },
                         [&](const Collective&) { join_collective(rank, task, at); },
                         [&](const Send&) { send(rank, task, at); }, [&](const Receive&) { receive(rank, task, at); },
+                        [&](const HostCopy&) { work_on_host(rank, task, copy_cause_, at); },
+                        [&](const Update& update) {
+                          update.on_host ? work_on_host(rank, task, host_update_cause_, at)
+                                         : run_kernels(rank, task, at);
+                        },
                         [&](const Pull&) { transfer(); }, [&](const Push&) { transfer(); },
                         [&](const auto& /*kernels*/) { run_kernels(rank, task, at); }},
              rank.program.tasks[task].work);
@@ -105,7 +113,9 @@ void Executor::free_stream(RankState& rank, TaskId task, PathId at, size_t tasks
                        kind_name(done.work) + (numbered ? " " + std::to_string(done.micro_batch) : ""),
                        static_cast<int>(rank.step), Seconds(stream.busy_since), Seconds(fabric.now())});
   }
+  if (done.stream == device_stream && done.as<Collective>() != nullptr) note_wait(rank, done);
   stream.busy = false;
+  stream.busy_since = fabric.now();
   stream.next += tasks;
   start_next(rank, done.stream, at);
 }
@@ -117,6 +127,10 @@ void Executor::finish(RankState& rank, TaskId task, PathId at) {
     if (done.micro_batch == program_.repetition.first - 1) rank.period_start = fabric.now();
     if (done.micro_batch == program_.repetition.end - 1) rank.period_end = fabric.now();
   }
+  const bool device_idles =
+      done.stream != device_stream && done.as<Collective>() != nullptr && !rank.streams[device_stream].busy;
+  if (device_idles && std::ranges::count(order_of(rank).dependents[task], task_at(rank, device_stream)) > 0)
+    note_wait(rank, done);
   for (const TaskId dependent : order_of(rank).dependents[task]) release(rank, dependent, at);
   if (--rank.unfinished == 0 && !stopped_) on_step_end(rank, at);
 }
@@ -145,6 +159,18 @@ void Executor::run_kernels(RankState& rank, TaskId task, PathId from) {
                [this, index = rank.index, task](PathId at) { make_up_for_exchanges(ranks[index], task, at); });
 }
 
+void Executor::work_on_host(RankState& rank, TaskId task, CauseId cause, PathId from) {
+  fabric.wait(task_seconds(rank.program.tasks[task], simulation_.devices[rank.of.kind]), from, cause,
+              completion(rank, task));
+}
+
+void Executor::note_wait(RankState& rank, const Task& collective) {
+  const double waited = fabric.now() - rank.streams[device_stream].busy_since;
+  group_waits[{rank.index, program_.groups[collective.as<Collective>()->group].name}] +=
+      waited * program_.repetition.runs_of(collective);
+  rank.streams[device_stream].busy_since = fabric.now();
+}
+
 void Executor::make_up_for_exchanges(RankState& rank, TaskId task, PathId from) {
   const double exchanged = rank.exchanging.total(fabric.now());
   const double lost = (exchanged - std::exchange(rank.exchanged_before_kernel, exchanged)) *
@@ -166,7 +192,8 @@ void Executor::join_collective(RankState& rank, TaskId task, PathId at) {
   met.emplace_back(rank.index, task);
   if (met.size() < members.size()) return;
   double bytes = collective.size.value;
-  const bool may_fuse = collective.kind == CollectiveKind::all_reduce && stream != device_stream;
+  const bool may_fuse = collective.kind == CollectiveKind::all_reduce && collective.content == Content::gradients &&
+                        stream != device_stream;
   const int tasks = may_fuse ? static_cast<int>(fusable_tasks(members, stream, bytes)) : 1;
   for (const int member : members) ranks[member].exchanging.start(fabric.now());
   collectives_->run(communicator, collective.kind, bytes, collective.calls, at,
@@ -180,6 +207,7 @@ size_t Executor::fusable_tasks(const std::vector<int>& members, StreamId stream,
     const TaskId next = task_at(first, stream, count);
     const Collective* waiting = next >= 0 ? first.program.tasks[next].as<Collective>() : nullptr;
     if (waiting == nullptr || waiting->kind != CollectiveKind::all_reduce ||
+        waiting->group != first.program.tasks[task_at(first, stream)].as<Collective>()->group ||
         bytes + waiting->size.value > program_.fuse_up_to.value)
       return count;
     if (std::ranges::any_of(members, [&](int member) { return ranks[member].waits[next] > 0; })) return count;

@@ -19,6 +19,8 @@ class Executor {
   std::optional<ParameterServers> servers;
   std::vector<RankState> ranks;  ///< By representative.
   std::function<void(RankState&, PathId)> on_step_end;
+  /// By representative and name of a group, over all steps so far.
+  std::map<std::pair<int, std::string>, double> group_waits;
 
   /// A worker that has fallen behind synchronous servers skips to their step.
   Count next_step(const RankState& rank) const { return std::max(rank.step + 1, servers ? servers->updates() : 0); }
@@ -53,6 +55,9 @@ class Executor {
 
   void take_batch(RankState& rank, TaskId task, PathId from);
   void run_kernels(RankState& rank, TaskId task, PathId from);
+  void work_on_host(RankState& rank, TaskId task, CauseId cause, PathId from);
+  /// Charges the time since the device last worked to the group of the collective that it waited for.
+  void note_wait(RankState& rank, const Task& collective);
   void make_up_for_exchanges(RankState& rank, TaskId task, PathId from);
   void join_collective(RankState& rank, TaskId task, PathId at);
   size_t fusable_tasks(const std::vector<int>& members, StreamId stream, double& bytes) const;
@@ -67,7 +72,7 @@ class Executor {
   std::map<std::pair<int, ClassId>, Mailbox> mailboxes_;    ///< By representative and sending class.
   std::map<int, std::vector<std::pair<int, TaskId>>> met_;  ///< By communicator: who has come, and with which task.
   std::vector<CauseId> compute_causes_;                     ///< By kind of machine.
-  CauseId input_cause_, host_cause_, late_cause_, exchange_cause_;
+  CauseId input_cause_, host_cause_, late_cause_, exchange_cause_, copy_cause_, host_update_cause_;
   Trace* trace_ = nullptr;
   bool stopped_ = false;
 };

@@ -75,6 +75,10 @@ SteadyState RunHistory::unpaced() const {
     double& busiest = state.utilisation[resource.cause.kind];
     busiest = std::max(busiest, resource.load / resource.capacity / std::max(shortest_step, executor_.fabric.now()));
   }
+  for (const auto& [where, seconds] : executor_.group_waits) {
+    Seconds& longest = state.group_waits[where.second];
+    longest = std::max(longest, Seconds(seconds / std::max(1, rounds())));
+  }
   state.fullest.load /= worker_steps_;
   return state;
 }

@@ -41,7 +41,7 @@ Names shortcuts_of(const Simulation& simulation, const Fold& fold) {
   name(fold.representatives[0].lateness && fold.representatives[0].lateness->factor != 1, "order statistics");
   name(!simulation.exact() && !program.groups.empty() && program.worker_count() > 1, "merged ring rounds");
   name(any_task([](const Task& task) { return task.as<Collective>() != nullptr && task.as<Collective>()->calls > 1; }),
-       "merged tensor exchanges");
+       "merged exchanges");
   name(program.repetition.more_times > 0, "repeated micro-batches");
   return used;
 }
@@ -165,6 +165,7 @@ SimulationResult simulate(const Simulation& simulation) {
                           .step = step,
                           .critical_path = std::move(estimate.state.critical_path),
                           .utilisation = std::move(estimate.state.utilisation),
+                          .group_waits = std::move(estimate.state.group_waits),
                           .shortcuts = std::move(estimate.shortcuts)};
   if (program.classes.size() > 1 && !rough) name_bubble(speeds, design.fold, result.critical_path);
   std::ranges::stable_sort(result.critical_path, std::greater(), &Delay::time);

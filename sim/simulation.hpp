@@ -19,11 +19,14 @@ namespace scalecast {
 struct DeviceTimes {
   /// For each operator and one past the last, the time of all before it in one micro-batch.
   std::vector<Seconds> forward_before, backward_before;
-  Seconds update;          ///< Of the whole model.
-  Seconds input_overhead;  ///< On the host, for each micro-batch.
-  Seconds hook_overhead;   ///< On the host, for each gradient that a collective exchanges.
-  double input_rate = 0;   ///< Samples a second from the machine's loader; 0 if that is no limit.
-  Cause computing;         ///< The device, or the thread that launches its kernels.
+  std::vector<Seconds> weight_gradient_before;  ///< Of those of backward, if the program has tasks for them alone.
+  Seconds host_update;                          ///< Of the whole model, with a rank's share of the host.
+  Bandwidth host_copy_rate = unlimited;         ///< Of one rank, while all of its machine copy.
+  Seconds update;                               ///< Of the whole model.
+  Seconds input_overhead;                       ///< On the host, for each micro-batch.
+  Seconds hook_overhead;                        ///< On the host, for each gradient that a collective exchanges.
+  double input_rate = 0;                        ///< Samples a second from the machine's loader; 0 if that is no limit.
+  Cause computing;                              ///< The device, or the thread that launches its kernels.
 
   double jitter = 0;        ///< The standard deviation of a device's compute, as a share of it.
   Seconds host_noise;       ///< The mean of a process's random stall in a long step.
@@ -49,7 +52,8 @@ struct CollectiveCosts {
   Seconds gpu_hop;           ///< The latency between two GPUs of a machine.
   Seconds network_hop;       ///< The library's, on top of the network's.
   Seconds network_overhead;  ///< Once in each call that leaves its machine.
-  int connections = 1;       ///< From one GPU to another machine.
+  Seconds send_overhead;
+  int connections = 1;  ///< From one GPU to another machine.
   double tree_efficiency = 1;
   /// The protocol for small sizes sends flags with the data in place of waiting for it. It has these shares of the
   /// usual fixed time and rate.
@@ -103,6 +107,8 @@ struct SimulationResult {
   Seconds step;                      ///< One worker's, on average.
   std::vector<Delay> critical_path;  ///< Of a step, longest first.
   Utilisation utilisation;
+  std::map<std::string, Seconds>
+      group_waits;  ///< By the groups' name: how long a step's devices wait for them at most.
   Names shortcuts;  ///< The approximations that were used.
   Trace trace;
 };

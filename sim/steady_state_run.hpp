@@ -39,6 +39,7 @@ struct SteadyState {
   Fabric::Resource fullest;  ///< Of those that workers queue for. Its load is that of one worker's step.
   bool batched = false;
   Utilisation utilisation;
+  std::map<std::string, Seconds> group_waits;
 };
 
 SteadyState run_to_steady_state(const Simulation& simulation, const DeviceSpeeds& speeds, const Fold& fold,

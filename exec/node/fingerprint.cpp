@@ -35,6 +35,7 @@ void add_task(Digest& digest, const Task& task) {
                           [&](const Input& input) { digest.add(input.samples); },
                           [&](const Compute& compute) { digest.add(compute.operators.first, compute.operators.end); },
                           [&](const Accumulate& accumulate) { digest.add(accumulate.micro_batches); },
+                          [&](const HostCopy& copy) { digest.add(copy.size.value); },
                           [&](const Update& update) { digest.add_list(update.shards); },
                           [&](const Collective& collective) {
                             digest.add(collective.group, collective.size.value);

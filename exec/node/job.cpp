@@ -69,6 +69,15 @@ RunJob make_job(Scenario scenario, Program program, const std::string& device, C
                 const Profile* profile) {
   if (scenario.cluster.process_count() > scenario.cluster.worker_count())
     throw InputError("a real run has one worker process on each machine; remove cluster.workers.processes");
+  const Training& training = scenario.training;
+  if (training.offload != Offload::none) throw InputError("a real run offloads nothing; remove training.offload");
+  const bool as_devices_train = training.precision != Precision::fp8 && training.recompute == Recompute::none &&
+                                training.zero == 0 && training.master_weights && !training.fused_loss && !training.lora;
+  if (device != "replay" && !as_devices_train) {
+    throw InputError(
+        "real training here has no fp8, recomputation, ZeRO, LoRA, fused loss or 16-bit optimizer; use --device "
+        "replay");
+  }
   verify(program, *scenario.rank_model);
   std::vector<ComputeTimes> replay;
   if (device == "replay") {

@@ -53,7 +53,7 @@ class Replay final : public Backend {
   void compute(const Compute& compute) override { run_operators(time_of(compute)); }
 
   void accumulate(const Accumulate& accumulate) override {
-    const OperatorRange all = job_.program.classes[local_.of_class].operators;
+    const OperatorRange all = job_.program.classes[local_.of_class].chunks[0];
     run_operators((time_of({Pass::forward, all}) + time_of({Pass::backward, all})) * accumulate.micro_batches);
   }
 
@@ -78,7 +78,11 @@ class Replay final : public Backend {
 
  private:
   Seconds time_of(const Compute& compute) const {
-    return times_.range(compute.pass, compute.operators.first, compute.operators.end);
+    const auto [first, end] = compute.operators;
+    const Seconds whole = times_.range(compute.pass, first, end);
+    if (compute.gradients == Compute::Gradients::all) return whole;
+    return compute.makes_weight_gradients() ? times_.weight_gradients(first, end)
+                                            : whole - times_.weight_gradients(first, end);
   }
 
   size_t value_bytes(const ParameterShard& shard, std::span<const Count> rows) const {

@@ -90,7 +90,7 @@ void Trainer::compute(const Compute& compute) {
 }
 
 void Trainer::accumulate(const Accumulate& accumulate) {
-  const OperatorRange all = job_.program.classes[0].operators;
+  const OperatorRange all = job_.program.classes[0].chunks[0];
   for (int i = 0; i < accumulate.micro_batches; ++i) {
     next_batch();
     compute({Pass::forward, all});

@@ -76,6 +76,7 @@ void WorkerNode::perform(Place& place, TaskId index) {
   Backend& backend = *place.backend;
   const Overloaded meanings{
       [](const Dispatch&) {},  // Workers of this runtime pace themselves.
+      [](const HostCopy&) {},  // Jobs that offload are refused.
       [&](const Input& input) { backend.input(input); },
       [&](const Compute& compute) { backend.compute(compute); },
       [&](const Accumulate& accumulate) { backend.accumulate(accumulate); },

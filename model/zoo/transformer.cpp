@@ -2,177 +2,214 @@
 
 #include <fmt/core.h>
 
-#include "model/graph_builder.hpp"
+#include "model/zoo/split_layers.hpp"
 
 namespace scalecast {
 namespace {
 
 constexpr double dropout_rate = 0.1;
 
+using Targets = Lora::Targets;
+
 class TransformerBuilder {
  public:
-  TransformerBuilder(Transformer config, int tensor_degree)
-      : c_(std::move(config)), steps_(c_.sequence_length), ranks_(tensor_degree), b_(c_.name) {}
+  TransformerBuilder(Transformer config, const TransformerPart& part)
+      : c_(std::move(config)),
+        part_(part),
+        steps_(SplitLayers::share(c_.sequence_length, part.context)),
+        b_(c_.name),
+        split_(b_, part_) {}
 
   Graph bert() && {
-    int x = b_.add(words("embeddings.word"), positions("embeddings.position"));
-    if (c_.token_types > 0) x = b_.add(x, table("embeddings.token_type", c_.token_types));
-    x = b_.dropout(b_.layer_norm("embeddings.norm", x), dropout_rate);
+    int x = words("embeddings.word");
+    x = b_.add(x, positions("embeddings.position", x));
+    if (c_.token_types > 0) x = b_.add(x, table("embeddings.token_type", c_.token_types, b_.shape(x)[0]));
+    x = b_.dropout(norm("embeddings.norm", x), dropout_rate);
     for (Count layer = 0; layer < c_.layers; ++layer) {
       const std::string name = fmt::format("layer.{}.", layer);
       const int first = x + 1;
-      x = b_.layer_norm(name + "attention_norm", residual(x, attention(name, x, true, true, false)));
-      x = b_.layer_norm(name + "output_norm", residual(x, feed_forward(name, x)));
+      x = norm(name + "attention_norm", residual(x, attention(name, x, true, true)));
+      x = norm(name + "output_norm", residual(x, feed_forward(name, x, layer)));
       b_.at(first).starts_block = true;
     }
     b_.cross_entropy(b_.activation(b_.dense("pooler", b_.step(x, 0), c_.width), op::Function::tanh));
+    b_.at(x + 1).starts_head = true;
     return std::move(b_).finish(c_);
   }
 
   Graph gpt2() && {
-    const int table = words("wte");
-    int x = b_.dropout(c_.positions > 0 ? b_.add(table, positions("wpe")) : table, dropout_rate);
+    int x = words("wte");
+    x = b_.dropout(c_.positions > 0 ? b_.add(x, positions("wpe", x)) : x, dropout_rate);
     for (Count layer = 0; layer < c_.layers; ++layer) {
       const std::string name = fmt::format("h.{}.", layer);
-      const int normed = starts_block(b_.layer_norm(name + "ln_1", x));
-      const int packed = split_columns(b_.dense(name + "qkv", normed, query_width() + 2 * key_width()));
+      const int normed = split_.enter_tensor_group(starts_block(norm(name + "ln_1", x)), steps_);
+      const int packed = split_.linear(name + "qkv", normed, query_width() + 2 * key_width(), true, Targets::qv);
       const int queries = b_.slice(packed, 0, query_width());
       const int keys = b_.slice(packed, query_width(), key_width());
       const int values = b_.slice(packed, query_width() + key_width(), key_width());
-      x = residual(x, mix(name, {queries, keys, values}, true, true));
-      x = residual(x, feed_forward(name, b_.layer_norm(name + "ln_2", x)));
+      x = residual(x, mix(name, {queries, keys, values}, true));
+      x = residual(x, feed_forward(name, norm(name + "ln_2", x), layer));
     }
-    return language_head(b_.layer_norm("ln_f", x), table);
+    return language_head(norm("ln_f", x));
   }
 
   Graph llama() && {
-    const int table = words("embed_tokens");
-    int x = table;
+    int x = words("embed_tokens");
     for (Count layer = 0; layer < c_.layers; ++layer) {
       const std::string name = fmt::format("layers.{}.", layer);
-      const int normed = starts_block(b_.layer_norm(name + "input_norm", x, true));
-      x = b_.add(x, rms_norm_if(c_.output_norms, attention(name, normed, c_.attention_bias, false, true), c_.width));
-      const int fed = feed_forward(name, b_.layer_norm(name + "post_attention_norm", x, true));
+      const int normed = starts_block(norm(name + "input_norm", x));
+      const int mixed =
+          c_.key_rank > 0 ? latent_attention(name, normed) : attention(name, normed, c_.attention_bias, false);
+      x = b_.add(x, rms_norm_if(c_.output_norms, mixed, c_.width));
+      const int fed = feed_forward(name, norm(name + "post_attention_norm", x), layer);
       x = b_.add(x, rms_norm_if(c_.output_norms, fed, c_.width));
     }
-    return language_head(b_.layer_norm("norm", x, true), table);
+    return language_head(norm("norm", x));
   }
 
  private:
   bool gated() const { return c_.family == Transformer::Family::llama; }
-  /// What the fullest rank holds of `whole`.
-  Count share(Count whole) const { return (whole + ranks_ - 1) / ranks_; }
   Count head_size() const { return c_.head_size > 0 ? c_.head_size : c_.width / c_.heads; }
-  Count key_heads() const { return share(c_.key_heads > 0 ? c_.key_heads : c_.heads); }
-  Count query_width() const { return element_count({head_size(), share(c_.heads)}); }
+  Count heads() const { return split_.share(c_.heads); }
+  Count key_heads() const { return split_.share(c_.key_heads > 0 ? c_.key_heads : c_.heads); }
+  Count query_width() const { return element_count({head_size(), heads()}); }
   Count key_width() const { return element_count({head_size(), key_heads()}); }
+  Count vocabulary() const {
+    return SplitLayers::share(split_.share(c_.vocabulary), part_.vocabulary_multiple) * part_.vocabulary_multiple;
+  }
 
   int starts_block(int x) {
     b_.at(x).starts_block = true;
     return x;
   }
-  /// Each rank has some of the outputs, so the gradients of the shared input must be summed.
-  int split_columns(int x) {
-    if (ranks_ > 1) b_.at(x).summed_backward = element_count({steps_, c_.width});
-    return x;
-  }
-  /// Each rank has some of the inputs, so the outputs must be summed.
-  int split_rows(int x) {
-    if (ranks_ > 1) b_.at(x).summed_forward = element_count({steps_, c_.width});
-    return x;
+
+  int table(const std::string& name, Count rows, Count tokens, bool of_positions = false) {
+    return split_.frozen_under_lora(b_.embedding(name, b_.ids(tokens, rows, of_positions), rows, c_.width, false));
   }
 
-  int table(const std::string& name, Count rows) {
-    return b_.embedding(name, b_.ids(steps_, rows), rows, c_.width, false);
+  int words(const std::string& name) {
+    word_table_ = table(name, vocabulary(), steps_);
+    return split_.leave_tensor_group(word_table_);
   }
-  int words(const std::string& name) { return split_rows(table(name, share(c_.vocabulary))); }
 
-  int positions(const std::string& name) {
-    if (steps_ > c_.positions) {
-      throw InputError(fmt::format("{} takes sequences of at most {}, not {}", c_.name, c_.positions, steps_));
+  int positions(const std::string& name, int beside) {
+    if (c_.sequence_length > c_.positions) {
+      throw InputError(
+          fmt::format("{} takes sequences of at most {}, not {}", c_.name, c_.positions, c_.sequence_length));
     }
-    return b_.embedding(name, b_.ids(steps_, c_.positions, true), c_.positions, c_.width, false);
+    return table(name, c_.positions, b_.shape(beside)[0], true);
   }
+
+  int norm(const std::string& name, int x) { return split_.frozen_under_lora(b_.layer_norm(name, x, gated())); }
 
   int rms_norm_if(bool wanted, int x, Count width) {
     if (!wanted) return x;
-    return b_.append(b_.at(x).name + "_norm", op::LayerNorm{element_count(b_.shape(x)) / width, width, true}, {x},
-                     b_.shape(x));
+    const op::LayerNorm over_rows{element_count(b_.shape(x)) / width, width, true};
+    return split_.frozen_under_lora(b_.append(b_.at(x).name + "_norm", over_rows, {x}, b_.shape(x)));
   }
 
   int residual(int x, int branch) { return b_.add(x, b_.dropout(branch, dropout_rate)); }
 
-  int attention(const std::string& name, int x, bool bias, bool output_bias, bool causal) {
+  int attention(const std::string& name, int input, bool bias, bool output_bias) {
+    const int x = split_.enter_tensor_group(input, steps_);
     const int queries =
-        rms_norm_if(c_.head_norms, split_columns(b_.dense(name + "query", x, query_width(), bias)), head_size());
-    const int keys = rms_norm_if(c_.head_norms, b_.dense(name + "key", x, key_width(), bias), head_size());
-    const int values = b_.dense(name + "value", x, key_width(), bias);
-    return mix(name, {queries, keys, values}, output_bias, causal);
+        rms_norm_if(c_.head_norms, split_.linear(name + "query", x, query_width(), bias, Targets::qv), head_size());
+    const int keys =
+        rms_norm_if(c_.head_norms, split_.linear(name + "key", x, key_width(), bias, Targets::attention), head_size());
+    const int values = split_.linear(name + "value", x, key_width(), bias, Targets::qv);
+    return mix(name, {queries, keys, values}, output_bias);
   }
 
-  int mix(const std::string& name, std::vector<int> inputs, bool output_bias, bool causal) {
-    const int mixed =
-        b_.append(name + "attention", op::Attention{steps_, share(c_.heads), key_heads(), head_size(), causal},
-                  std::move(inputs), {steps_, query_width()});
-    return split_rows(b_.dense(name + "attention_output", mixed, c_.width, output_bias));
+  /// Every rank of a tensor group has the narrow matrices whole.
+  int latent_attention(const std::string& name, int x) {
+    const auto through_latent = [&](const std::string& what, Count rank, Count passed_by, Count head_width) {
+      int latent = x;
+      if (rank > 0) {
+        latent = split_.linear(name + what + "_down", x, rank + passed_by, false, Targets::qv);
+        latent = norm(name + what + "_norm", passed_by > 0 ? b_.slice(latent, 0, rank) : latent);
+      }
+      return split_.linear(name + what, split_.enter_tensor_group(latent, steps_), element_count({heads(), head_width}),
+                           false, Targets::qv);
+    };
+    const int queries = through_latent("query", c_.query_rank, 0, head_size() + c_.rotary_size);
+    const int keys_and_values = through_latent("key_value", c_.key_rank, c_.rotary_size, 2 * head_size());
+    return mix(name, {queries, keys_and_values, keys_and_values}, false);
   }
 
-  int feed_forward(const std::string& name, int x) {
-    if (c_.experts > 1) return experts(name, x);
-    const Count inner = share(c_.feed_forward);
-    if (!gated()) {
-      const int up = b_.activation(split_columns(b_.dense(name + "up", x, inner)), op::Function::gelu);
-      return split_rows(b_.dense(name + "down", up, c_.width));
+  int mix(const std::string& name, std::vector<int> inputs, bool output_bias) {
+    // Of its two products only the first is over the rotary dimensions.
+    op::Attention work{
+        steps_, heads(), key_heads(), head_size() + c_.rotary_size / 2, c_.family != Transformer::Family::bert,
+        gated()};
+    if (part_.context > 1) work.key_steps = c_.sequence_length;
+    const int mixed = b_.append(name + "attention", work, std::move(inputs), {steps_, query_width()});
+    if (part_.context > 1) {
+      // Keys and values go around a ring while attention works on those that have come (Liu et al. 2023).
+      const Count values = element_count({2, c_.sequence_length, work.key_heads, work.head_size});
+      for (const auto& [pass, kind] : {std::pair{Pass::forward, CollectiveKind::all_gather},
+                                       {Pass::backward, CollectiveKind::all_gather},
+                                       {Pass::backward, CollectiveKind::reduce_scatter}})
+        b_.at(mixed).exchanges.push_back({Axis::context, pass, kind, values, Exchange::Overlap::always});
     }
-    const int gate = b_.activation(split_columns(b_.dense(name + "gate", x, inner, false)), op::Function::silu);
-    return split_rows(
-        b_.dense(name + "down", b_.multiply(gate, b_.dense(name + "up", x, inner, false)), c_.width, false));
+    return split_.leave_tensor_group(
+        split_.linear(name + "attention_output", mixed, c_.width, output_bias, Targets::attention));
   }
 
-  /// Every expert's weights count, and each sees its even share of the tokens.
-  int experts(const std::string& name, int x) {
-    const int router = split_columns(b_.dense(name + "router", x, c_.experts, false));
-    const Count tokens = std::max<Count>(1, element_count({steps_, c_.active_experts}) / c_.experts);
-    const Names parts = gated() ? Names{".gate", ".down", ".up"} : Names{".down", ".up"};
-    const Count inner = element_count({std::ssize(parts), share(c_.feed_forward)});
-    int y = x;
-    for (Count expert = 0; expert < c_.experts; ++expert) {
-      Operator block{fmt::format("{}experts.{}", name, expert),
-                     op::Estimated{element_count({tokens, c_.width}), 1, tokens, inner, c_.width, true},
-                     {y, router},
-                     {},
-                     b_.shape(x)};
-      for (const std::string& part : parts)
-        block.variables.push_back(b_.add_variable({block.name + part, {share(c_.feed_forward), c_.width}}));
-      y = b_.append(std::move(block));
+  int feed_forward(const std::string& name, int x, Count layer) {
+    if (c_.experts <= 1) return dense_feed_forward(name, x, c_.feed_forward);
+    if (layer < c_.dense_layers) return dense_feed_forward(name, x, c_.dense_feed_forward);
+    // Without sequence parallelism all of a tensor group has the same tokens, and splits the experts as any block.
+    const int routed =
+        part_.sequence
+            ? split_.routed_experts(name, x, c_)
+            : split_.leave_tensor_group(split_.routed_experts(name, split_.enter_tensor_group(x, steps_), c_));
+    if (c_.shared_experts == 0) return routed;
+    return b_.add(routed, dense_feed_forward(name + "shared.", x, element_count({c_.shared_experts, c_.feed_forward})));
+  }
+
+  int dense_feed_forward(const std::string& name, int input, Count width) {
+    const int x = split_.enter_tensor_group(input, steps_);
+    const auto linear = [&](const char* matrix, int from, Count units) {
+      return split_.linear(name + matrix, from, units, !gated(), Targets::all);
+    };
+    const Count inner = split_.share(width);
+    int hidden = 0;
+    if (gated()) {
+      const int gate = b_.activation(linear("gate", x, inner), op::Function::silu);
+      hidden = b_.multiply(gate, linear("up", x, inner));
+    } else {
+      hidden = b_.activation(linear("up", x, inner), op::Function::gelu);
     }
-    return split_rows(y);
+    return split_.leave_tensor_group(linear("down", hidden, c_.width));
   }
 
-  Graph language_head(int x, int table) {
-    const int logits =
-        c_.tied_output ? b_.tied_dense("lm_head", x, table) : b_.dense("lm_head", x, share(c_.vocabulary), false);
-    const int loss = b_.cross_entropy(split_columns(logits));
+  Graph language_head(int normed) {
+    b_.at(normed).starts_head = true;
+    const int x = split_.enter_tensor_group(normed, steps_);
+    const int logits = c_.tied_output ? b_.tied_dense("lm_head", x, word_table_)
+                                      : split_.linear("lm_head", x, vocabulary(), false, {});
+    const int loss = b_.cross_entropy(logits);
     // The logits stay split. For each token the group shares their largest, their sum and the right one's.
-    if (ranks_ > 1) b_.at(loss).summed_forward = 3 * steps_;
+    if (part_.tensor > 1)
+      b_.at(loss).exchanges = {{Axis::tensor, Pass::forward, CollectiveKind::all_reduce, 3 * steps_}};
     return std::move(b_).finish(c_);
   }
 
   Transformer c_;
-  Count steps_;
-  int ranks_;
+  TransformerPart part_;
+  Count steps_;  ///< The tokens of a sample that this rank's tensor group has.
   GraphBuilder b_;
+  SplitLayers split_;
+  int word_table_ = 0;
 };
 
 }  // namespace
 
-Graph build_transformer(const Transformer& config, Count sequence_length, int tensor_degree) {
+Graph build_transformer(const Transformer& config, Count sequence_length, const TransformerPart& part) {
   if (config.heads < 1 || config.width < 1 || config.layers < 1) {
     throw InputError("a transformer needs at least one layer, one head and a positive width");
   }
-  if (config.layers > 2000 || config.experts > 60'000 / config.layers) {
-    throw InputError("past the limit of 2,000 layers or 60,000 experts");
-  }
+  if (config.layers > 2000) throw InputError("past the limit of 2,000 layers");
   const bool splits_width = config.family == Transformer::Family::gpt2 && config.head_size == 0;
   if ((splits_width && config.width % config.heads != 0) ||
       (config.key_heads > 0 && config.heads % config.key_heads != 0)) {
@@ -181,7 +218,7 @@ Graph build_transformer(const Transformer& config, Count sequence_length, int te
   }
   Transformer shape = config;
   shape.sequence_length = sequence_length;
-  TransformerBuilder builder(std::move(shape), tensor_degree);
+  TransformerBuilder builder(std::move(shape), part);
   if (config.family == Transformer::Family::bert) return std::move(builder).bert();
   return config.family == Transformer::Family::gpt2 ? std::move(builder).gpt2() : std::move(builder).llama();
 }

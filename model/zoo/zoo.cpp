@@ -1,10 +1,16 @@
 #include "model/zoo/zoo.hpp"
 
+#include <map>
+
+#include "core/csv.hpp"
 #include "model/graph_builder.hpp"
 #include "model/zoo/images.hpp"
 #include "model/zoo/transformer.hpp"
 
 namespace scalecast {
+namespace embedded {
+std::string_view decoders();
+}
 namespace {
 
 using Family = Transformer::Family;
@@ -17,11 +23,36 @@ Graph gpt2(const char* name, Count width, Count layers, Count steps) {
   return build_transformer({name, Family::gpt2, 50257, width, layers, width / 64, 4 * width, 1024}, steps);
 }
 
-Graph llama3_8b(Count steps) {
-  Transformer config{"llama3-8b", Family::llama, 128256, 4096, 32, 32, 14336};
-  config.key_heads = 8;
-  config.tied_output = false;
-  return build_transformer(config, steps);
+/// The Llama-like models of data/decoders.csv, whose sizes are those of their makers' config.json.
+std::vector<BuiltInModel> with_decoders(std::vector<BuiltInModel> models) {
+  constexpr Count usual_sequence_length = 2048;
+  for (const Node& row : parse_csv(std::string(embedded::decoders()), "data/decoders.csv")) {
+    const auto count = [&](const char* column) { return row[column].is_null() ? 0 : row[column].as_count(); };
+    const auto flag = [&](const char* column) { return !row[column].is_null() && row[column].as_bool(); };
+    const Transformer shape{.name = row["name"].text(),
+                            .family = Family::llama,
+                            .vocabulary = count("vocabulary"),
+                            .width = count("hidden"),
+                            .layers = count("layers"),
+                            .heads = count("heads"),
+                            .feed_forward = count("ffn"),
+                            .key_heads = count("kv_heads"),
+                            .head_size = count("head_size"),
+                            .tied_output = flag("tied"),
+                            .attention_bias = flag("attention_bias"),
+                            .head_norms = flag("head_norms"),
+                            .experts = count("experts"),
+                            .active_experts = count("experts_per_token"),
+                            .shared_experts = count("shared_experts"),
+                            .dense_layers = count("dense_layers"),
+                            .dense_feed_forward = count("dense_ffn"),
+                            .query_rank = count("query_rank"),
+                            .key_rank = count("kv_rank"),
+                            .rotary_size = count("rotary_size")};
+    models.push_back({shape.name, row["description"].text(), usual_sequence_length,
+                      [shape](Count steps) { return build_transformer(shape, steps); }});
+  }
+  return models;
 }
 
 /// The medium model of Zaremba et al. 2014 (arXiv:1409.2329), with PyTorch's two biases in each LSTM.
@@ -53,7 +84,7 @@ Graph wide_and_deep(Count /*steps*/) {
 }  // namespace
 
 const std::vector<BuiltInModel>& built_in_models() {
-  static const std::vector<BuiltInModel> models = {
+  static const std::vector<BuiltInModel> models = with_decoders({
       {"alexnet", "AlexNet, 224 x 224 images", 0, [](Count) { return alexnet(); }},
       {"vgg16", "VGG-16, 224 x 224 images", 0, [](Count) { return vgg16(); }},
       {"resnet18", "ResNet-18, 224 x 224 images", 0,
@@ -78,18 +109,28 @@ const std::vector<BuiltInModel>& built_in_models() {
        [](Count steps) { return bert("bert-large", 1024, 24, steps); }},
       {"gpt2", "GPT-2 small", 1024, [](Count steps) { return gpt2("gpt2", 768, 12, steps); }},
       {"gpt2-large", "GPT-2 large", 1024, [](Count steps) { return gpt2("gpt2-large", 1280, 36, steps); }},
-      {"llama3-8b", "Llama 3 8B", 2048, llama3_8b},
+      {"gpt3-175b", "GPT-3 175B", 2048,
+       [](Count steps) {
+         return build_transformer({"gpt3-175b", Family::gpt2, 50257, 12288, 96, 96, 4 * Count{12288}, 2048}, steps);
+       }},
       {"lstm", "Two-layer LSTM language model", 35, lstm_language_model},
       {"wide-and-deep", "Recommender with sparse tables", 0, wide_and_deep},
-  };
+  });
   return models;
 }
 
 const BuiltInModel* find_built_in_model(std::string_view name) {
   std::string wanted = canonical_name(name);
-  if (wanted == "inceptionv3") wanted = "inception3";
-  if (wanted == "widedeep") wanted = "wideanddeep";
-  if (wanted == "lstmlm") wanted = "lstm";
+  // Tuning a model for chat does not change its shape.
+  for (const std::string_view tuned : {"instruct", "chat"}) {
+    if (wanted.ends_with(tuned)) wanted.resize(wanted.size() - tuned.size());
+  }
+  static const std::map<std::string, std::string> aliases = {
+      {"inceptionv3", "inception3"}, {"widedeep", "wideanddeep"},    {"lstmlm", "lstm"},
+      {"llama31b", "llama321b"},     {"llama33b", "llama323b"},      {"llama3405b", "llama31405b"},
+      {"qwen330b", "qwen330ba3b"},   {"qwen3235b", "qwen3235ba22b"}, {"deepseekr1", "deepseekv3"},
+      {"gpt3", "gpt3175b"}};
+  if (aliases.contains(wanted)) wanted = aliases.at(wanted);
   for (const BuiltInModel& model : built_in_models()) {
     if (canonical_name(model.name) == wanted) return &model;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,7 +13,7 @@ struct BuiltInModel {
   std::string name;
   std::string description;
   Count sequence_length;  ///< The default; 0 when the model has none.
-  Graph (*build)(Count sequence_length);
+  std::function<Graph(Count sequence_length)> build;
 };
 
 const std::vector<BuiltInModel>& built_in_models();

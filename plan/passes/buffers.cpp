@@ -1,132 +1,149 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <utility>
 
-#include "model/primitives.hpp"
-#include "plan/passes/passes.hpp"
+#include "model/activations.hpp"
+#include "plan/passes/model_state.hpp"
 #include "plan/passes/rewriter.hpp"
 
 namespace scalecast {
 namespace {
 
-constexpr Bytes fp32_size(sizeof(float));
-
-/// The values that backward needs of one sample.
-double kept_values(const Operator& current, Precision precision) {
-  const auto output = static_cast<double>(element_count(current.output));
-  const auto real = [](Count count) { return static_cast<double>(count); };
-  return std::visit(
-      Overloaded{[&](const op::Activation& o) { return o.function == op::Function::relu ? 0 : output; },
-                 [&](const op::Lstm&) { return 6 * output; },  // Gates, cell and output.
-                 [&](const op::Attention& o) {
-                   return output + (is_fused(o, precision) ? 0 : 3 * real(o.heads) * real(o.steps) * real(o.steps));
-                 },
-                 [&](const op::CrossEntropy& o) { return 2 * real(o.rows) * real(o.classes); },
-                 [](const op::Add&) { return 0.0; },  // In place, as ReLU is.
-                 [](const op::Slice&) { return 0.0; }, [](const op::Reshape&) { return 0.0; },
-                 [&](const auto&) { return output; }},
-      current.operation);
-}
-
-/// For each operator, what those before it keep of one micro-batch.
-std::vector<Bytes> kept_before(const PassContext& context) {
-  std::vector<Bytes> sums(1);
-  for (const Operator& current : context.model.operators())
-    sums.push_back(sums.back() + context.activation_bytes(kept_values(current, context.training.precision)));
-  return sums;
-}
-
-/// A buffer for each stretch of operators that one forward task makes and one backward task uses up.
-void add_activations(RankProgram& ranks, const std::vector<Bytes>& kept) {
-  std::map<int, std::vector<Task*>> unfinished;  // Forward tasks, by micro-batch.
-  for (Task& task : ranks.tasks) {
-    if (task.as<Accumulate>() != nullptr)
-      task.allocates = task.frees = {add_buffer(ranks, MemoryPart::activations, kept.back())};
-    const auto* compute = task.as<Compute>();
-    if (compute == nullptr) continue;
-    std::vector<Task*>& makers = unfinished[task.micro_batch];
-    if (compute->pass == Pass::forward) {
-      makers.push_back(&task);
-      continue;
+/// What the operators need for one micro-batch.
+struct OperatorMemory {
+  explicit OperatorMemory(const PassContext& context) {
+    const auto batch = static_cast<double>(context.training.batch_size);
+    for (const ActivationMemory& one :
+         activation_memory(context.model, context.training.precision, context.implementation)) {
+      kept_before.push_back(kept_before.back() + Bytes(one.kept * batch));
+      restored.emplace_back(one.restored * batch);
+      scratch.emplace_back(context.framework.exact_memory ? 0 : one.scratch * batch);
     }
+  }
+
+  std::vector<Bytes> kept_before = {Bytes()}, restored, scratch;
+};
+
+class BufferWriter {
+ public:
+  BufferWriter(const PassContext& context, const OperatorMemory& memory, RankProgram& ranks)
+      : context_(context),
+        memory_(memory),
+        ranks_(ranks),
+        gradients_come_late_(context.framework.frees_gradients && context.training.accumulation == 1 &&
+                             !uses_servers(context.training.strategy)) {}
+
+  void write() {
+    const Bytes in_update = add_model_state();
+    for (Task& task : ranks_.tasks) {
+      if (task.as<Update>() != nullptr) {
+        task.at_peak = {{MemoryPart::workspace, in_update}};
+        std::ranges::copy(std::exchange(gradients_, {}), std::back_inserter(task.frees));
+      }
+      const auto* compute = task.as<Compute>();
+      if (compute == nullptr) continue;
+      if (compute->pass == Pass::forward) {
+        unfinished_[task.micro_batch].push_back(&task);
+        continue;
+      }
+      if (compute->makes_weight_gradients()) use_up_activations(task);
+      add_backward_peak(task);
+    }
+  }
+
+ private:
+  /// Returns the update's temporaries.
+  Bytes add_model_state() {
+    const Graph& model = context_.model;
+    VariableState sum;
+    std::vector<bool> counted(model.variables().size());
+    const auto add = [&](int variable, int first_operator) {
+      if (counted[variable]) return;
+      counted[variable] = true;
+      const VariableState state = state_of(context_, model.variables()[variable]);
+      for (Bytes VariableState::*part :
+           {&VariableState::weights, &VariableState::gradients, &VariableState::optimizer, &VariableState::buffers,
+            &VariableState::in_update, &VariableState::weights_on_host, &VariableState::gradients_on_host,
+            &VariableState::optimizer_on_host})
+        sum.*part += state.*part;
+      if (gradients_come_late_) late_gradients_[first_operator] += state.gradients;
+    };
+    for (int variable = 0; ranks_.chunks[0].first == 0 && variable < std::ssize(counted); ++variable) {
+      if (model.first_use(variable) == 0) add(variable, 0);
+    }
+    for (const OperatorRange chunk : ranks_.chunks) {
+      for (int index = chunk.first; index < chunk.end; ++index) {
+        for (const int variable : model.operators()[index].variables) add(variable, index);
+      }
+    }
+    ranks_.resident = {{MemoryPart::weights, sum.weights},
+                       {MemoryPart::gradients, gradients_come_late_ ? Bytes() : sum.gradients},
+                       {MemoryPart::optimizer, sum.optimizer},
+                       {MemoryPart::workspace, sum.buffers}};
+    ranks_.offloaded = {{MemoryPart::weights, sum.weights_on_host},
+                        {MemoryPart::gradients, sum.gradients_on_host},
+                        {MemoryPart::optimizer, sum.optimizer_on_host}};
+    return sum.in_update;
+  }
+
+  /// A buffer for each stretch of operators that one forward task makes and this backward task uses up.
+  void use_up_activations(Task& backward) {
+    const OperatorRange used = backward.as<Compute>()->operators;
+    std::vector<Task*>& makers = unfinished_[backward.micro_batch];
     while (!makers.empty()) {
       const OperatorRange made = makers.back()->as<Compute>()->operators;
-      const int first = std::max(made.first, compute->operators.first),
-                end = std::min(made.end, compute->operators.end);
+      const int first = std::max(made.first, used.first), end = std::min(made.end, used.end);
       if (first >= end) break;
-      const BufferId buffer = add_buffer(ranks, MemoryPart::activations, kept[end] - kept[first]);
+      const BufferId buffer =
+          add_buffer(ranks_, MemoryPart::activations, memory_.kept_before[end] - memory_.kept_before[first]);
       makers.back()->allocates.push_back(buffer);
-      task.frees.push_back(buffer);
+      backward.frees.push_back(buffer);
       if (first > made.first) break;
       makers.pop_back();
     }
   }
-}
 
-std::vector<bool> variables_held(const Graph& model, OperatorRange operators) {
-  std::vector<bool> held(model.variables().size());
-  for (size_t variable = 0; variable < held.size(); ++variable)
-    held[variable] = operators.contains(model.first_use(static_cast<int>(variable)));
-  for (int index = operators.first; index < operators.end; ++index) {
-    for (const int variable : model.operators()[index].variables) held[variable] = true;
+  /// Backward frees activations and makes gradients operator by operator, so it can be fullest anywhere.
+  void add_backward_peak(Task& backward) {
+    const Compute& compute = *backward.as<Compute>();
+    const auto [first, end] = compute.operators;
+    Bytes to_come;
+    const bool completes = compute.makes_weight_gradients();
+    for (auto made = late_gradients_.lower_bound(first); completes && made != late_gradients_.lower_bound(end); ++made)
+      to_come += made->second;
+    if (to_come.value > 0)
+      backward.allocates.push_back(gradients_.emplace_back(add_buffer(ranks_, MemoryPart::gradients, to_come)));
+    const auto [known, fresh] = peaks_.try_emplace({first, end, completes});
+    Bytes most(-HUGE_VAL);
+    for (int index = end - 1; fresh && index >= first; --index) {
+      if (completes && late_gradients_.contains(index)) to_come -= late_gradients_.at(index);
+      const Bytes freed = completes ? memory_.kept_before[end] - memory_.kept_before[index + 1] : Bytes();
+      const Bytes activations = memory_.restored[index] - freed;
+      if (activations + memory_.scratch[index] - to_come <= most) continue;
+      most = activations + memory_.scratch[index] - to_come;
+      known->second = {{MemoryPart::activations, activations},
+                       {MemoryPart::gradients, to_come * -1},
+                       {MemoryPart::workspace, memory_.scratch[index]}};
+    }
+    backward.at_peak = known->second;
   }
-  return held;
-}
 
-void add_model_state(const PassContext& context, RankProgram& ranks) {
-  const Training& training = context.training;
-  const bool on_servers = uses_servers(training.strategy);
-  const std::vector<bool> held = variables_held(context.model, ranks.operators);
-  Bytes weights, cast, gradients, optimized;
-  for (size_t index = 0; index < held.size(); ++index) {
-    if (!held[index]) continue;
-    const Variable& variable = context.model.variables()[index];
-    const Bytes whole = fp32_size * static_cast<double>(variable.elements());
-    const double looked_up = static_cast<double>(variable.sparse_lookups) * static_cast<double>(training.batch_size);
-    const Bytes used = variable.sparse_lookups > 0
-                           ? whole * looked_up / static_cast<double>(std::max<Count>(1, variable.rows()))
-                           : whole;
-    const Bytes own = context.spreads(variable) ? whole / context.replicas : whole;
-    weights += on_servers && variable.trainable ? used : own;
-    if (variable.sparse_lookups == 0) cast += whole;
-    if (variable.trainable) gradients += used;
-    if (variable.trainable && !on_servers) optimized += own;
-  }
-  const double share = context.shards_state() ? 1.0 / context.replicas : 1;
-  // Mixed precision keeps a 16-bit copy of all but sparse tables. Under sharded state only the gathered units have one.
-  if (element_bytes(training.precision) == 2 && !context.shards_state()) weights += cast / 2;
-  ranks.resident = {{MemoryPart::weights, weights * share},
-                    {MemoryPart::gradients, gradients * share},
-                    {MemoryPart::optimizer, optimized * state_slots(training.optimizer) * share}};
-}
-
-void add_server_state(const PassContext& context, Program& program) {
-  std::vector<Bytes> weights(program.servers.size()), sums(program.servers.size());
-  Bytes staged;
-  for (const ParameterShard& shard : program.shards) {
-    const Bytes size = fp32_size * static_cast<double>(shard.elements);
-    weights[shard.server] += size;
-    sums[shard.server] +=
-        shard.sparse() ? shard.payload.total(program.mean_ranks_per_worker()) * program.server_role.quorum : size;
-    staged += shard.payload.total(program.mean_ranks_per_worker());
-  }
-  for (size_t server = 0; server < weights.size(); ++server) {
-    program.servers[server].resident = {
-        {MemoryPart::weights, weights[server]},
-        {MemoryPart::gradients, sums[server]},
-        {MemoryPart::optimizer, weights[server] * state_slots(context.training.optimizer)}};
-  }
-  // What a worker pulls and pushes passes through its host on the way to and from the GPUs.
-  program.classes[0].on_host = {{MemoryPart::weights, staged}, {MemoryPart::gradients, staged}};
-}
+  const PassContext& context_;
+  const OperatorMemory& memory_;
+  RankProgram& ranks_;
+  bool gradients_come_late_;                      ///< Backward makes them, and the update frees them.
+  std::map<int, Bytes> late_gradients_;           ///< By the operator that makes them.
+  std::vector<BufferId> gradients_;               ///< Those made so far.
+  std::map<int, std::vector<Task*>> unfinished_;  ///< Forward tasks, by micro-batch.
+  std::map<std::tuple<int, int, bool>, std::vector<Buffer>> peaks_;
+};
 
 }  // namespace
 
 void add_buffers(const PassContext& context, Program& program) {
-  const std::vector<Bytes> kept = kept_before(context);
-  for (RankProgram& ranks : program.classes) {
-    add_model_state(context, ranks);
-    add_activations(ranks, kept);
-  }
+  const OperatorMemory memory(context);
+  for (RankProgram& ranks : program.classes) BufferWriter(context, memory, ranks).write();
   if (!program.servers.empty()) add_server_state(context, program);
 }
 

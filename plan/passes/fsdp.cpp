@@ -4,38 +4,46 @@
 
 #include <algorithm>
 
-#include "plan/passes/passes.hpp"
-#include "plan/passes/rewriter.hpp"
+#include "plan/passes/replica_exchange.hpp"
 
 namespace scalecast {
 namespace {
 
-constexpr double usual_units = 24;  // In the whole model: about one for each block of a transformer.
+/// A transformer's blocks, its embedding and its head. Any other model is cut into about as many.
+std::vector<LayerGroup> units_of(const Graph& model, const Program& program) {
+  constexpr double usual_units = 24;
+  const OperatorRange all = program.classes[0].chunks[0];
+  if (!model.transformer()) {
+    Bytes total;
+    for (const ParameterShard& shard : program.shards) total += shard.payload.dense;
+    return group_layers(model, program, all, total / usual_units);
+  }
+  std::vector<LayerGroup> units;
+  for (const OperatorRange operators : cut_into_stages(model, most_stages(model))) units.push_back({operators});
+  auto unit = units.begin();
+  for (const ShardUse& use : shards_by_use(model, program, all)) {
+    while (!unit->operators.contains(use.first_operator)) ++unit;
+    unit->shards.push_back(use.shard);
+  }
+  return units;
+}
 
 class Sharder {
  public:
-  Sharder(const PassContext& context, Program& program, ClassId index, Bytes least_unit)
+  Sharder(const PassContext& context, Program& program)
       : context_(context),
         program_(program),
-        ranks_(program.classes[index]),
-        group_(add_replica_group(program, index, context.replicas)),
-        stream_(add_stream(ranks_, "collectives")),
-        units_(group_layers(context.model, program, ranks_.operators, least_unit)),
-        keeps_last_unit_(program.classes.size() == 1) {}
+        ranks_(program.classes[0]),
+        exchange_(context, program, 0),
+        units_(units_of(context.model, program)),
+        last_micro_batch_(last_micro_batch(ranks_)) {}
 
   TaskId rewrite(Task& task) {
     if (const auto* compute = task.as<Compute>())
       return last_on_device_ = compute->pass == Pass::forward ? forward(task) : backward(task);
-    if (auto* input = std::get_if<Input>(&task.work))
-      input->hooks = static_cast<int>(program_.shards.size() / program_.classes.size());
-    if (auto* update = std::get_if<Update>(&task.work)) {
-      update->share /= context_.replicas;
-      task.after.push_back(last_reduced_);
-    }
-    const bool on_device = task.stream == device_stream;
-    const TaskId added = add_task(ranks_, std::move(task));
-    if (on_device) last_on_device_ = added;
-    return added;
+    if (auto* input = std::get_if<Input>(&task.work)) input->hooks = hooks_of_a_stage(program_);
+    if (task.as<Update>() != nullptr) std::ranges::copy(exchange_.last_in_streams(), std::back_inserter(task.after));
+    return last_on_device_ = add_task(ranks_, std::move(task));
   }
 
  private:
@@ -44,22 +52,11 @@ class Sharder {
     BufferId buffer = 0;
   };
 
-  Collective collective(CollectiveKind kind, const LayerGroup& unit) const {
-    const bool weights = kind == CollectiveKind::all_gather;
-    Collective made{kind, group_, {}, weights ? Content::weights : Content::gradients};
-    for (const ShardId index : unit.shards) {
-      const ParameterShard& shard = program_.shards[index];
-      if (!weights && !context_.model.variables()[shard.variable].trainable) continue;
-      made.shards.push_back(index);
-      made.size += shard.payload.dense;
-    }
-    return made;
-  }
-
   Gathered gather(const LayerGroup& unit, TaskId after, int micro_batch) {
-    Collective weights = collective(CollectiveKind::all_gather, unit);
-    const BufferId buffer = add_buffer(ranks_, MemoryPart::workspace, weights.size);
-    return {add_task(ranks_, {std::move(weights), stream_, {after}, micro_batch, {buffer}}), buffer};
+    const TaskId gathered = exchange_.gather(unit.shards, {after, micro_batch});
+    const BufferId buffer = add_buffer(ranks_, MemoryPart::workspace, exchange_.weight_bytes(unit.shards));
+    ranks_.tasks[gathered].allocates.push_back(buffer);
+    return {gathered, buffer};
   }
 
   TaskId forward(Task& task) {
@@ -72,7 +69,7 @@ class Sharder {
       if (!last && ahead) next = gather(units_[unit + 1], computed, task.micro_batch);
       task.after.push_back(current.task);
       computed = add_part(ranks_, task, units_[unit].operators.end);
-      if (last && keeps_last_unit_) {
+      if (last) {
         still_whole_ = current;
       } else {
         ranks_.tasks[computed].frees.push_back(current.buffer);
@@ -85,7 +82,7 @@ class Sharder {
   TaskId backward(Task& task) {
     const bool ahead = context_.training.overlap;
     TaskId computed = last_on_device_;
-    Gathered current = keeps_last_unit_ ? still_whole_ : gather(units_.back(), computed, task.micro_batch);
+    Gathered current = still_whole_;
     for (size_t unit = units_.size(); unit-- > 0;) {
       Gathered next;
       if (unit > 0 && ahead) next = gather(units_[unit - 1], computed, task.micro_batch);
@@ -99,33 +96,27 @@ class Sharder {
   }
 
   void reduce(const LayerGroup& unit, TaskId computed, int micro_batch) {
-    Collective gradients = collective(CollectiveKind::reduce_scatter, unit);
-    if (gradients.shards.empty()) return;
-    const BufferId whole = add_buffer(ranks_, MemoryPart::workspace, gradients.size);
+    const TaskId reduced = exchange_.reduce(unit.shards, {computed, micro_batch}, micro_batch == last_micro_batch_);
+    const BufferId whole = add_buffer(ranks_, MemoryPart::workspace, exchange_.gradient_bytes(unit.shards));
     ranks_.tasks[computed].allocates.push_back(whole);
-    last_reduced_ = add_task(ranks_, {std::move(gradients), stream_, {computed}, micro_batch, {}, {whole}});
+    ranks_.tasks[reduced].frees.push_back(whole);
   }
 
   const PassContext& context_;
   const Program& program_;
   RankProgram& ranks_;
-  GroupId group_;
-  StreamId stream_;
+  ReplicaExchange exchange_;
   std::vector<LayerGroup> units_;
-  bool keeps_last_unit_;  ///< Backward follows forward at once, so the unit between them is not gathered twice.
-  Gathered still_whole_;
-  TaskId last_on_device_ = no_task, last_reduced_ = no_task;
+  int last_micro_batch_;
+  Gathered still_whole_;  ///< Backward follows forward at once, so the unit between them is not gathered twice.
+  TaskId last_on_device_ = no_task;
 };
 
 }  // namespace
 
 void add_sharded_data_parallelism(const PassContext& context, Program& program) {
-  Bytes total;
-  for (const ParameterShard& shard : program.shards) total += shard.payload.dense;
-  for (ClassId index = 0; index < std::ssize(program.classes); ++index) {
-    Sharder sharder(context, program, index, total / usual_units);
-    rewrite_tasks(program.classes[index], [&](Task& task) { return sharder.rewrite(task); });
-  }
+  Sharder sharder(context, program);
+  rewrite_tasks(program.classes[0], [&](Task& task) { return sharder.rewrite(task); });
 }
 
 }  // namespace scalecast

@@ -52,7 +52,7 @@ class TransferWriter {
       : context_(context),
         program_(program),
         ranks_(program.classes[0]),
-        pushed_(group_layers(context.model, program, ranks_.operators,
+        pushed_(group_layers(context.model, program, ranks_.chunks[0],
                              context.training.overlap ? context.framework.batch_below : everything)),
         pulled_(context.framework.unordered_pulls ? in_any_order(pushed_, program) : pushed_) {
     for (int server = 0; server < program.server_count(); ++server) {

@@ -8,6 +8,13 @@
 
 namespace scalecast {
 
+/// The ranks of a stage that hold the same variable.
+struct Copies {
+  int count = 1;
+  int stride = 1;   ///< Between two of them.
+  int sharers = 1;  ///< Neighbours among them that split one copy of whatever is sharded.
+};
+
 struct PassContext {
   const PlanRequest& request;
   int replicas = 1;
@@ -15,7 +22,19 @@ struct PassContext {
   const Training& training = request.training;
   const Framework& framework = framework_named(training.framework);
 
-  bool shards_state() const { return training.strategy == Strategy::fsdp && replicas > 1; }
+  const Implementation implementation = implementation_of(model, training);
+
+  Copies copies(bool of_experts = false) const;
+  /// Whether a rank's device lacks some of the weights between steps.
+  bool shards_weights() const {
+    return training.offload == Offload::all ||
+           (training.strategy == Strategy::fsdp && std::max(copies().sharers, copies(true).sharers) > 1);
+  }
+  /// A pipeline would do so for every micro-batch, so it keeps its weights whole for the step instead.
+  bool gathers_each_block() const { return shards_weights() && training.parallel.pipeline == 1; }
+  bool reduces_each_micro_batch() const { return gathers_each_block() || (training.zero == 2 && copies().sharers > 1); }
+  /// Of one element.
+  Bytes gathered_size(const Variable& variable) const;
   bool copies_from_one_device() const { return training.strategy == Strategy::data_parallel && replicas > 1; }
   bool spreads_tables() const { return training.sharded_embeddings && replicas > 1; }
   bool spreads(const Variable& variable) const { return spreads_tables() && variable.sparse_lookups > 0; }
@@ -36,7 +55,7 @@ void write_schedule(const PassContext& context, Program& program);
 void add_parameter_servers(const PassContext& context, Program& program);
 void add_sharded_data_parallelism(const PassContext& context, Program& program);
 void add_single_process_replicas(const PassContext& context, Program& program);
-void add_gradient_all_reduce(const PassContext& context, Program& program);
+void add_gradient_buckets(const PassContext& context, Program& program);
 
 /// Ranks send their ids to the owners of the rows, get the rows back, and return their gradients.
 void add_embedding_exchange(const PassContext& context, Program& program);
@@ -44,9 +63,13 @@ void add_embedding_exchange(const PassContext& context, Program& program);
 /// Stages that each hold a copy of one variable sum its gradients before the update.
 void add_tied_weight_exchange(const PassContext& context, Program& program);
 
-void add_tensor_parallelism(const PassContext& context, Program& program);
+/// The collectives of tensor, context and expert groups, wherever the model's operators have them.
+void add_layer_exchanges(const PassContext& context, Program& program);
 
-/// Weights, gradients, optimizer state, and the activations that each forward task keeps for a backward one.
+void move_update_to_host(const PassContext& context, Program& program);
+
+/// Weights, gradients, optimizer state, the activations that each forward task keeps for a backward one, and
+/// temporaries.
 void add_buffers(const PassContext& context, Program& program);
 
 }  // namespace scalecast

@@ -31,10 +31,10 @@ ParameterShard cut_shard(const PassContext& context, int index, Count part, Coun
   const Count first = part * (units / parts) + std::min(part, units % parts);
   const Count count = units / parts + (part < units % parts ? 1 : 0);
   ParameterShard shard{.variable = index, .first_element = first * width, .elements = count * width};
-  shard.spread = context.spreads(variable);
+  shard.spread = context.spreads(variable) || (variable.of_experts && context.copies(true).count == 1);
   const Bytes value_size(element_bytes(training.wire_precision));
   // Under sharded state a table travels whole, whatever its gradient was.
-  if (variable.sparse_lookups == 0 || context.shards_state()) {
+  if (variable.sparse_lookups == 0 || context.shards_weights() || context.copies().sharers > 1) {
     shard.payload.dense = value_size * static_cast<double>(shard.elements);
     return shard;
   }
@@ -54,7 +54,7 @@ void place_variables(const PassContext& context, Program& program) {
   std::vector<Count> stored(servers);
   for (int index = 0; index < std::ssize(variables); ++index) {
     // Frozen weights never travel, unless each rank keeps only a share of them.
-    if (!(variables[index].trainable || context.shards_state()) || variables[index].elements() == 0) continue;
+    if (!(variables[index].trainable || context.shards_weights()) || variables[index].elements() == 0) continue;
     const Count parts = shard_count(variables[index], context.training, servers);
     for (Count part = 0; part < parts; ++part) {
       ParameterShard shard = cut_shard(context, index, part, parts);

@@ -1,6 +1,7 @@
 #include "plan/passes/rewriter.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 namespace scalecast {
@@ -21,8 +22,8 @@ BufferId add_buffer(RankProgram& ranks, MemoryPart part, Bytes size) {
   return static_cast<BufferId>(ranks.buffers.size()) - 1;
 }
 
-GroupId add_replica_group(Program& program, ClassId index, int replicas) {
-  program.groups.push_back({"data", {index}, replicas, program.classes[index].ranks.count / replicas});
+GroupId add_group(Program& program, Group group) {
+  program.groups.push_back(std::move(group));
   return static_cast<GroupId>(program.groups.size()) - 1;
 }
 
@@ -57,19 +58,38 @@ TaskId add_rest(RankProgram& ranks, Task& task) {
 }
 
 std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, OperatorRange operators) {
-  std::vector<int> first_use(model.variables().size(), -1);
-  for (int index = operators.end - 1; index >= operators.first; --index) {
-    for (const int variable : model.operators()[index].variables) first_use[variable] = index;
-  }
   std::vector<ShardUse> uses;
-  for (ShardId shard = 0; shard < std::ssize(program.shards); ++shard) {
-    const int variable = program.shards[shard].variable;
-    // A variable that no operator uses is kept by the first stage.
-    const bool unused = operators.first == 0 && model.first_use(variable) == 0;
-    if (first_use[variable] >= 0 || unused) uses.push_back({shard, std::max(0, first_use[variable])});
+  std::unordered_set<int> seen;
+  const auto use = [&](int variable, int index) {
+    if (!seen.insert(variable).second) return;
+    const auto shards = std::ranges::equal_range(program.shards, variable, {}, &ParameterShard::variable);
+    for (auto shard = shards.begin(); shard != shards.end(); ++shard)
+      uses.push_back({static_cast<ShardId>(shard - program.shards.begin()), index});
+  };
+  // A variable that no operator uses is kept by the first stage.
+  for (int variable = 0; operators.first == 0 && variable < std::ssize(model.variables()); ++variable) {
+    if (model.first_use(variable) == 0) use(variable, 0);
   }
-  std::ranges::stable_sort(uses, {}, &ShardUse::first_operator);
+  for (int index = operators.first; index < operators.end; ++index) {
+    for (const int variable : model.operators()[index].variables) use(variable, index);
+  }
+  std::ranges::sort(uses, {}, [](const ShardUse& one) { return std::pair(one.first_operator, one.shard); });
   return uses;
+}
+
+std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, const RankProgram& ranks) {
+  std::vector<ShardUse> uses;
+  std::unordered_set<ShardId> seen;
+  for (const OperatorRange chunk : ranks.chunks) {
+    for (const ShardUse& use : shards_by_use(model, program, chunk)) {
+      if (seen.insert(use.shard).second) uses.push_back(use);
+    }
+  }
+  return uses;
+}
+
+int last_micro_batch(const RankProgram& ranks) {
+  return std::ranges::max_element(ranks.tasks, {}, &Task::micro_batch)->micro_batch;
 }
 
 std::vector<LayerGroup> group_layers(const Graph& model, const Program& program, OperatorRange operators, Bytes least) {

@@ -15,8 +15,7 @@ inline constexpr TaskId no_task = -1;
 TaskId add_task(RankProgram& ranks, Task task);
 StreamId add_stream(RankProgram& ranks, std::string name);
 BufferId add_buffer(RankProgram& ranks, MemoryPart part, Bytes size);
-/// Of the ranks of one class that hold the same part of the model, one in each replica.
-GroupId add_replica_group(Program& program, ClassId index, int replicas);
+GroupId add_group(Program& program, Group group);
 
 /// Takes the tasks out of `ranks`, and hands each to `rewrite`, which adds whatever replaces it. Tasks that waited for
 /// the old one then wait for the task that `rewrite` returns.
@@ -38,6 +37,12 @@ struct ShardUse {
 
 /// The shards that the operators use, in the order in which forward needs them.
 std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, OperatorRange operators);
+
+/// The same for all the chunks of a class.
+std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, const RankProgram& ranks);
+
+/// The last of the micro-batches that are written.
+int last_micro_batch(const RankProgram& ranks);
 
 /// Neighbouring layers whose weights travel together.
 struct LayerGroup {

@@ -17,7 +17,7 @@ double output_values(const Graph& model) {
 }  // namespace
 
 void add_single_process_replicas(const PassContext& context, Program& program) {
-  const GroupId group = add_replica_group(program, 0, context.replicas);
+  const GroupId group = add_group(program, {"data", {0}, context.replicas});
   const Bytes value_size(element_bytes(program.wire_precision));
   const Collective weights{CollectiveKind::broadcast, group,
                            value_size * static_cast<double>(context.model.all_parameters()), Content::weights};

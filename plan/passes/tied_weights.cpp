@@ -20,8 +20,7 @@ void add_tied_weight_exchange(const PassContext& context, Program& program) {
     if (holders[shard].size() < 2) continue;
     Collective& exchange = exchanges[holders[shard]];
     exchange.shards.push_back(shard);
-    exchange.size +=
-        program.shards[shard].payload.total(context.replicas) / (context.shards_state() ? context.replicas : 1);
+    exchange.size += program.shards[shard].payload.total(context.replicas) / context.copies().sharers;
   }
   for (auto& [stages, exchange] : exchanges) {
     exchange.group = static_cast<GroupId>(program.groups.size());

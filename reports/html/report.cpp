@@ -4,6 +4,7 @@
 
 #include "core/yaml.hpp"
 #include "reports/html/sections.hpp"
+#include "reports/html/stage_sections.hpp"
 #include "reports/prediction_text.hpp"
 
 namespace scalecast {
@@ -41,7 +42,7 @@ Markup bottleneck(const Prediction& p) {
 
 Markup details(const Prediction& p, const Scaling& scaling) {
   return scaling_section(scaling, p.scenario) + grid_section(scaling, p.scenario) + step_section(p) +
-         servers_section(p) + advice_section(p) + assumptions_section(p);
+         schedule_section(p) + memory_section(p) + servers_section(p) + advice_section(p) + assumptions_section(p);
 }
 
 std::string page(const std::string& subject, const std::string& verdict, const Markup& body, const Provenance& from) {

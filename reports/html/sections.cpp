@@ -43,10 +43,11 @@ Markup chart(const std::string& name, const std::string& description, const Mark
 Markup key_figures(const Prediction& p) {
   const std::optional<double> hourly = p.scenario.cluster.usd_per_hour();
   Markup figures;
-  if (p.finish && p.finish->usd)
+  const bool finishes = p.finish && p.memory.fits();
+  if (finishes && p.finish->usd)
     figures += figure("Cost", show_usd(*p.finish->usd), hourly ? show_usd(*hourly) + " an hour" : "");
-  if (!(p.finish && p.finish->usd) && hourly) figures += figure("Price", show_usd(*hourly), "an hour");
-  if (p.finish) {
+  if (!(finishes && p.finish->usd) && hourly) figures += figure("Price", show_usd(*hourly), "an hour");
+  if (finishes) {
     figures +=
         figure("Time", show(p.finish->time),
                p.finish->chance_late ? terminal::chance(*p.finish->chance_late) + " chance of missing the deadline"
@@ -54,8 +55,11 @@ Markup key_figures(const Prediction& p) {
   }
   figures += figure("Samples/s", show_number(p.samples_per_second),
                     fmt::format("80% range {} to {}", show_number(p.low), show_number(p.high)));
-  figures +=
-      figure("Speed-up", show_number(p.speedup()) + "×", "on " + counted(p.scenario.cluster.device_count(), "device"));
+  if (p.tokens_per_second && p.scenario.model->transformer())
+    figures += figure("Tokens/s", show_number(*p.tokens_per_second), p.mfu ? "MFU " + percent(*p.mfu) : "");
+  if (p.compares_with_one_device())
+    figures += figure("Speed-up", show_number(p.speedup()) + "×",
+                      "on " + counted(p.scenario.cluster.device_count(), "device"));
   return tag("dl", figures, {{"class", "figures"}});
 }
 

@@ -60,7 +60,7 @@ class TransferMerger {
         pulls_(classes.size()),
         pushes_(classes.size()) {
     merged_.ranks = program.classes[0].ranks;
-    merged_.operators = program.classes[0].operators;
+    merged_.chunks = program.classes[0].chunks;
     for (const ServerClass& members : classes) {
       const std::string name =
           "server " + std::to_string(members.servers[0]) + and_alike(static_cast<double>(members.servers.size()));
