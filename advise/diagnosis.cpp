@@ -258,8 +258,9 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
   if (const MemoryLoad* overflow = p.memory.overflow())
     found.push_back(fmt::format("It does not fit: {}. {}", describe(*overflow), remedy(p, *overflow)));
   if (p.memory.tight()) {
-    found.push_back(fmt::format("Memory is tight: {}. The chance that it fits is about {}.",
-                                describe(p.memory.fullest_device()), percent(p.memory.chance_fits())));
+    found.push_back(fmt::format("Memory is tight{}. The chance that it fits is about {}.",
+                                p.memory.fits() ? ": " + describe(p.memory.fullest_device()) : "",
+                                percent(p.memory.chance_fits())));
   }
   if (p.bottleneck.kind == server_network && p.split.communication > p.step * 0.75) {
     found.emplace_back(

@@ -137,16 +137,21 @@ class Climber {
   std::optional<Advice> climb(const Ladder& ladder) const {
     std::vector<Change> taken;
     State state = *state_after(taken);
-    for (auto saving = ladder.begin(); saving != ladder.end() && !state.roomy;) {
-      const std::optional<Change> change = (*saving)(state.scenario);
-      if (change) taken.push_back(*change);
-      const std::optional<State> next = change ? state_after(taken) : std::nullopt;
-      if (next && next->fullness < state.fullness * least_gain) {
+    for (const Saving saving : ladder) {
+      while (!state.roomy) {
+        const std::optional<Change> change = saving(state.scenario);
+        if (!change) break;
+        taken.push_back(*change);
+        const std::optional<State> next = state_after(taken);
+        const double left = next ? next->fullness / state.fullness : 1;
+        if (left >= least_gain) {
+          taken.pop_back();
+          break;
+        }
         state = *next;
-        continue;
+        // Splitting further is slow to try, and soon gains nothing.
+        if (saving == split_further && left > worth_splitting) break;
       }
-      if (change) taken.pop_back();
-      ++saving;
     }
     if (!state.roomy || taken.empty()) return {};
     drop_needless(taken);
@@ -154,7 +159,7 @@ class Climber {
   }
 
  private:
-  static constexpr double least_gain = 0.998;
+  static constexpr double least_gain = 0.998, worth_splitting = 0.8;
 
   struct State {
     Scenario scenario;

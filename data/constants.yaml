@@ -10,15 +10,15 @@ rules:
                local_servers_in_process: true, dense_adam: true, composes_layers: true}
   # torch/csrc/distributed/c10d/reducer.hpp; torch/optim/adam.py; torchtitan's selective checkpoints.
   pytorch: {placement: greedy, first_bucket: 1MiB, bucket: 25MiB, fused_attention: always, composes_layers: true,
-            selective_keeps_products: true, balances_stages: true, blocking_weight_gather: true, frees_gradients: true,
-            copies_into_buckets: true, update_copies_state: true}
+            autocasts: true, selective_keeps_products: true, balances_stages: true, blocking_sends: true, blocking_weight_gather: true, frees_gradients: true,
+            copies_into_buckets: true, update_copies_state: true, fragments: true}
   # megatron/core: distributed/distributed_data_parallel.py, tensor_parallel/layers.py and pipeline_parallel/
   megatron: {placement: greedy, bucket: 160MB, fused_attention: flash, vocabulary_multiple: 128, scatters_sends: true,
              blocking_sends: true, hides_input_gradient_sum: true, half_gradients_in_fp16: true}
   # deepspeed/runtime: zero/config.py and pipe/engine.py. Its pipelines and tensor groups are Megatron-DeepSpeed's.
   deepspeed: {placement: greedy, bucket: 1GB, fused_attention: flash, vocabulary_multiple: 128, composes_layers: true,
               scatters_sends: true, blocking_sends: true, reduces_after_backward: true, blocking_weight_gather: true,
-              half_gradients: true}
+              half_gradients: true, fuses_gpt: true, sums_bf16_in_fp32: true, zero_buckets: 3}
   # docs/tensor-fusion.rst
   horovod: {placement: greedy, bucket: 128MiB, fuses_waiting: true, fused_attention: flash, composes_layers: true}
   # BYTEPS_PARTITION_BYTES
@@ -63,6 +63,7 @@ defaults:
   attention_time: 1
   pointwise_time: 1
   unaligned_time: 1
+  fp8_time: 1
   update_time: 1
   accumulation_bytes: 0
   send_overhead: 0 s
@@ -110,7 +111,8 @@ interconnects:
     host_rate: 180 GB/s
     gpu_hop: 5.7 us
   nvlink1: {bus_rate: 30 GB/s, pair_gain: 1, gpu_hop: 3.4 us}
-  nvlink2: {bus_rate: 110 GB/s, pair_gain: 1, gpu_hop: 3.4 us}
+  # In the cube mesh of a DGX-1, two GPUs share at most two of their six links.
+  nvlink2: {bus_rate: 110 GB/s, pair_gain: 0.4, gpu_hop: 3.4 us}
   nvlink3:
     bus_rate: 225 GB/s  # curves 225GB/s
     pair_gain: 0.69  # curves 0.8
@@ -249,34 +251,48 @@ frameworks:
 # Decoders on GPUs. `any` comes before a framework's costs, and the others after. bench/fit_decoders adjusts what is marked.
 decoders:
   any:
-    product_time: 1.1  # decoders 1.1
-    attention_time: 1.1  # decoders 1.1
+    product_time: 1.05  # decoders 1.05
+    attention_time: 1  # decoders 1
     pointwise_time: 1.2  # decoders 1.2
     unaligned_time: 2  # decoders 2
+    fp8_time: 1  # decoders 1
     update_time: 1.5  # decoders 1.5
     jitter: 0.01  # decoders 0.01
     send_overhead: 300 us  # decoders 300us
     accumulation_bytes: 8
+    rdma:
+      link_efficiency: 0.8  # decoders 0.85
+    # Long runs hold these at their power limits.
+    Hopper:
+      product_time: 1.1  # decoders 1.1
+    Blackwell:
+      product_time: 1.1  # decoders 1.1
   pytorch:
     pointwise_time: 1.2  # decoders 1.2
+    fp8_time: 1  # decoders 1
     update_time: 2.5  # decoders 2.5
     launch: 12 us  # decoders 12us
     overlap_cost: 0.2  # decoders 0.2
     send_overhead: 300 us  # decoders 300us
-    collective_overhead: 30 us  # decoders 30us
+    collective_overhead: 50 us  # decoders 50us
+    # Its attention is FlashAttention 2, which leaves their new instructions unused.
+    Hopper:
+      attention_time: 1.8  # decoders 1.8
+    Blackwell: {attention_time: 2}
   megatron:
     pointwise_time: 1.2  # decoders 1.2
     accumulation_bytes: 4  # decoders 4
-    launch: 20 us  # decoders 20us
+    launch: 12 us  # decoders 12us
     overlap_cost: 0.2  # decoders 0.2
-    collective_overhead: 30 us  # decoders 30us
+    collective_overhead: 50 us  # decoders 50us
   deepspeed:
     pointwise_time: 1.2  # decoders 1.2
-    update_time: 2 # decoders 2
+    update_time: 2  # decoders 2
     send_overhead: 300 us  # decoders 300us
-    collective_overhead: 30 us  # decoders 30us
+    collective_overhead: 50 us  # decoders 50us
   native: {send_overhead: 0 s}
-  ideal: {product_time: 1, attention_time: 1, pointwise_time: 1, unaligned_time: 1, accumulation_bytes: 0, send_overhead: 0 s}
+  ideal: {product_time: 1, attention_time: 1, pointwise_time: 1, unaligned_time: 1, fp8_time: 1, accumulation_bytes: 0,
+          send_overhead: 0 s}
 
 shaped_links:
   drift_among_servers: 1.5  # Chosen on the runs of bench/validate.py.
@@ -288,11 +304,11 @@ simulation:
 
 memory:
   gpu_overhead: 800 MiB  # The CUDA context with cuDNN's and cuBLAS's buffers.
-  collectives_overhead: 1 GiB  # NCCL's buffers.
-  # Shares of what comes and goes in a step. A caching allocator holds on to the first. When memory runs out it gives that
-  # back, except for the second, which lies between tensors in use.
-  slack: 0.2
-  fragmentation: 0.03
+  communicator: 512 MiB  # NCCL's buffers, for each kind of group.
+  # As shares of what comes and goes in a step, and of what stays: a caching allocator holds on to so much more.
+  slack: {passing: 0.2, resident: 0.1}
+  # When memory runs out it gives that back, except for what lies between tensors in use. Of what comes and goes.
+  fragmentation: {regular: 0.03, irregular: 0.15}
   # Standard deviations, as shares of what stays and of what comes and goes.
   doubt: {resident: 0.02, passing: 0.15}
 
@@ -323,6 +339,7 @@ ranges:
   guessed_model: 1.0
   assumed_cpu: 0.7
   catalog: 0.25
+  catalog_for_decoders: 0.12
   carried_profile: 0.15
   profile: 0.04
   layer_times: 0.01
@@ -331,6 +348,7 @@ ranges:
   other_gpu: 0.12
   other_precision: 0.2
   other_model: 0.25
+  other_layout: 0.04
   other_batch: 0.05
   # Of the cluster. A part's doubt is its share of the step, times its factor here, times model_error.
   parts: {interconnect: 1, pcie: 1.8, worker_network: 1, server_network: 0.4, server_cpu: 1.5, coordinator: 1.5, stragglers: 1.5}
@@ -345,7 +363,7 @@ ranges:
 # The extent of the measurements in docs/accuracy.md. A prediction beyond it says so.
 measured_up_to:
   devices: 256
-  devices_of_a_transformer: 256
+  devices_of_a_transformer: 6144
   workers_with_servers: 100
   servers: 32
-  architectures: [Kepler, Maxwell, Pascal, Volta, Turing, Ampere, Ada, Hopper]
+  architectures: [Kepler, Maxwell, Pascal, Volta, Turing, Ampere, Ada, Hopper, Blackwell]

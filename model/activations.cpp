@@ -24,6 +24,7 @@ bool is(const Operator& current) {
 struct Needs {
   std::vector<int> tensors;  ///< By the operators that make them.
   double own = 0;            ///< Bytes that only it keeps, such as a mask.
+  double share = 1;          ///< Of those tensors' bytes, where it keeps them in another precision.
   double temporary = 0;      ///< Bytes that it makes on the way, beyond the gradients of its inputs.
 };
 
@@ -64,6 +65,12 @@ class SavedTensors {
       }
     }
     for (; next < std::ssize(operators_); ++next) memory[next] = stored(next, false);
+    for (size_t index = 0; implementation_.autocast && index < memory.size(); ++index) {
+      const Operator& current = operators_[index];
+      if ((is<op::Dense>(current) || is<op::Convolution>(current) || is<op::Estimated>(current)) &&
+          !current.variables.empty())
+        memory[index].cast_weights = real(model_.variables()[current.variables[0]].elements()) * value_bytes_;
+    }
     return memory;
   }
 
@@ -75,6 +82,9 @@ class SavedTensors {
         implementation_.loss == Implementation::Loss::chunked && index + 2 == std::ssize(operators_);
     return whole_bytes(index) / (chunked_logits ? loss_chunks : 1);
   }
+
+  /// Of a value in the residual stream, and of a norm's output.
+  double stream_bytes() const { return implementation_.autocast && model_.is_decoder() ? fp32_bytes : value_bytes_; }
 
   /// Its bytes the first time, and nothing after that.
   double take(int tensor) {
@@ -102,20 +112,21 @@ class SavedTensors {
   /// An operator that is recomputed alone keeps only its inputs.
   ActivationMemory stored(int index, bool recomputed) {
     const Needs needs = needs_of(index);
-    return {take(needs.tensors) + (recomputed ? 0 : needs.own), recomputed ? needs.own : 0, scratch(index, needs)};
+    return {take(needs.tensors) * needs.share + (recomputed ? 0 : needs.own), recomputed ? needs.own : 0,
+            scratch(index, needs)};
   }
 
   /// A block keeps what enters it and what is not recomputed. All else comes back when its backward pass begins.
   void checkpoint(OperatorRange block, const std::vector<bool>& recomputed, std::vector<ActivationMemory>& memory) {
     for (int index = block.first; index < block.end; ++index) {
       for (const int input : operators_[index].inputs)
-        memory[block.first].kept += input < block.first ? take(input) : 0;
+        memory[block.first].kept += input < block.first ? take(input) * stream_bytes() / value_bytes_ : 0;
       if (!recomputed[index]) memory[index].kept += take(index);
     }
     double restored = 0;
     for (int index = block.first; index < block.end; ++index) {
       const Needs needs = needs_of(index);
-      restored += take(needs.tensors) + needs.own;
+      restored += take(needs.tensors) * needs.share + needs.own;
       memory[index].restored = restored;
       memory[index].scratch = scratch(index, needs);
     }
@@ -129,35 +140,52 @@ class SavedTensors {
     const double values = real(element_count(current.output));
     const Needs inputs{current.inputs}, output{{index}};
     const auto for_weights = [&] { return trains ? inputs : Needs(); };
-    return std::visit(
-        Overloaded{[&](const op::Dense&) { return for_weights(); },
-                   [&](const op::Convolution&) { return for_weights(); },
-                   [&](const op::Embedding&) { return for_weights(); },
-                   [&](const op::Estimated& o) { return o.shared_weights ? for_weights() : output; },
-                   [&](const op::Timed&) { return output; }, [&](const op::BatchNorm&) { return inputs; },
-                   [&](const op::Pooling& o) { return o.average ? Needs() : inputs; },
-                   [&](const op::LayerNorm& o) {
-                     if (!o.rms || !implementation_.composed_layers) return inputs;
-                     return Needs{{}, values * (fp32_bytes + (trains ? value_bytes_ : 0)), values * 3 * fp32_bytes};
-                   },
-                   [&](const op::Activation& o) {
-                     return o.function == op::Function::gelu || o.function == op::Function::silu ? inputs : output;
-                   },
-                   [&](const op::Multiply&) { return gate_needs(current); },
-                   [&](const op::Dropout&) { return Needs{.own = values}; },
-                   [&](const op::Lstm&) {
-                     return Needs{current.inputs, 5 * values * value_bytes_};
-                   },  // Gates and cell.
-                   [&](const op::Attention& o) { return attention_needs(index, o); },
-                   [&](const op::CrossEntropy& o) { return loss_needs(real(o.rows) * real(o.classes)); },
-                   [](const auto& /*moves data*/) { return Needs(); }},
-        current.operation);
+    return std::visit(Overloaded{[&](const op::Dense&) { return trains ? product_needs(index) : Needs(); },
+                                 [&](const op::Convolution&) { return for_weights(); },
+                                 [&](const op::Embedding&) { return for_weights(); },
+                                 [&](const op::Estimated& o) {
+                                   return !o.shared_weights ? output : trains ? product_needs(index) : Needs();
+                                 },
+                                 [&](const op::Timed&) { return output; }, [&](const op::BatchNorm&) { return inputs; },
+                                 [&](const op::Pooling& o) { return o.average ? Needs() : inputs; },
+                                 [&](const op::LayerNorm& o) {
+                                   if (!o.rms || !implementation_.composed_layers)
+                                     return Needs{.tensors = current.inputs, .share = stream_bytes() / value_bytes_};
+                                   return Needs{.own = values * (fp32_bytes + (trains ? stream_bytes() : 0)),
+                                                .temporary = values * 3 * fp32_bytes};
+                                 },
+                                 [&](const op::Activation& o) {
+                                   return o.function == op::Function::gelu || o.function == op::Function::silu ? inputs
+                                                                                                               : output;
+                                 },
+                                 [&](const op::Multiply&) { return gate_needs(current); },
+                                 [&](const op::Dropout&) { return Needs{.own = values}; },
+                                 [&](const op::Lstm&) {
+                                   return Needs{current.inputs, 5 * values * value_bytes_};
+                                 },  // Gates and cell.
+                                 [&](const op::Attention& o) { return attention_needs(index, o); },
+                                 [&](const op::CrossEntropy& o) { return loss_needs(real(o.rows) * real(o.classes)); },
+                                 [](const auto& /*moves data*/) { return Needs(); }},
+                      current.operation);
   }
 
-  /// A fused gate computes its activation again.
+  /// Its input, for the gradient of its weights.
+  Needs product_needs(int index) const {
+    const Operator& current = operators_[index];
+    const int input = current.inputs.at(0);
+    const double values = real(element_count(operators_[input].output));
+    if (current.of_adapter && implementation_.fp32_adapters && implementation_.composed_layers &&
+        value_bytes_ < fp32_bytes)
+      return {.own = values * fp32_bytes};
+    if (stream_bytes() > value_bytes_ && is<op::LayerNorm>(operators_[input])) return {.own = values * value_bytes_};
+    const bool in_fp8 =
+        precision_ == Precision::fp8 && model_.kernel(index, Pass::forward, 1, precision_)->precision == precision_;
+    return {.tensors = current.inputs, .share = in_fp8 ? 0.5 : 1};
+  }
+
   Needs gate_needs(const Operator& product) const {
     Needs needs{product.inputs};
-    if (!implementation_.composed_layers)
+    if (!implementation_.composed_gates)
       std::erase_if(needs.tensors, [&](int input) { return is<op::Activation>(operators_[input]); });
     return needs;
   }
@@ -186,9 +214,8 @@ class SavedTensors {
     switch (implementation_.loss) {
       case plain: return {.own = 2 * logits * value_bytes_};
       case upcast: return {.own = logits * fp32_bytes, .temporary = logits * value_bytes_};
-      // The logits stay in the model's output. Backward has the gradients of the log-softmax and of its input in fp32.
-      case composed:
-        return {.own = logits * (value_bytes_ + fp32_bytes), .temporary = logits * (2 * fp32_bytes - value_bytes_)};
+      // The log-softmax's output, and in backward its gradient and that of its input, all in fp32.
+      case composed: return {.own = logits * fp32_bytes, .temporary = logits * (2 * fp32_bytes - value_bytes_)};
       case chunked: return {.temporary = logits / loss_chunks * (value_bytes_ + 2 * fp32_bytes)};
     }
     return {};

@@ -13,9 +13,10 @@ std::vector<bool> recomputed_operators(const Graph& model, const Implementation&
 
 /// One operator's part, in bytes for each sample.
 struct ActivationMemory {
-  double kept = 0;      ///< From its forward pass to its backward pass. A tensor counts for the first to need it.
-  double restored = 0;  ///< During its backward pass: what recomputation has brought back and not yet used up.
-  double scratch = 0;   ///< During its backward pass: the gradients in flight, and temporaries.
+  double kept = 0;          ///< From its forward pass to its backward pass. A tensor counts for the first to need it.
+  double restored = 0;      ///< During its backward pass: what recomputation has brought back and not yet used up.
+  double scratch = 0;       ///< During its backward pass: the gradients in flight, and temporaries.
+  double cast_weights = 0;  ///< Kept as well, but once for the whole batch.
 };
 
 std::vector<ActivationMemory> activation_memory(const Graph& model, Precision precision,

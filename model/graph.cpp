@@ -103,6 +103,7 @@ std::optional<Kernel> Graph::kernel(int index, Pass pass, Count batch, Precision
   const Operation& operation = current.operation;
   if (std::holds_alternative<op::Input>(operation) || std::holds_alternative<op::Reshape>(operation)) return {};
   Kernel made{operation, pass, batch, precision_of(index, precision)};
+  made.of_adapter = current.of_adapter;
   for (const int used : current.variables) {
     const Variable& variable = variables_[used];
     if (variable.stored_bytes > 0 && variable.stored_bytes < 2) made.packed_weights += variable.elements();

@@ -35,6 +35,7 @@ struct Operator {
   Shape output;                ///< For one sample.
   bool starts_block = false;   ///< Blocks are the model's own layers, which a pipeline deals out to its stages.
   bool starts_head = false;    ///< The last block ends before it.
+  bool of_adapter = false;
   std::vector<Exchange> exchanges;
 };
 

@@ -19,14 +19,18 @@ struct Implementation {
   };
 
   std::optional<bool> fused_attention;  ///< Unset: if it is causal and in half precision.
-  /// RMS norms, rotary positions and gates are chains of elementwise calls, as model code in Python has them.
+  /// RMS norms, rotary positions and masks are chains of elementwise calls, as model code in Python has them.
   bool composed_layers = false;
+  bool composed_gates = false;  ///< A gate keeps its activation's output, which a fused one computes again.
+  bool fp32_adapters = false;  ///< As PEFT has them, whatever the precision: each casts its input, and its output back.
+  /// As under torch.autocast: the residual stream is fp32, and each product casts its own input and weights.
+  bool autocast = false;
   Loss loss = Loss::plain;
   Recompute recompute = Recompute::none;
   /// What is selective: all but attention and every other product, as in torchtitan, and not attention alone.
   bool selective_keeps_products = false;
 
-  bool operator==(const Implementation&) const = default;
+  auto operator<=>(const Implementation&) const = default;
 };
 
 }  // namespace scalecast

@@ -1,5 +1,7 @@
 #include "model/primitives.hpp"
 
+#include <algorithm>
+
 namespace scalecast {
 namespace {
 
@@ -18,6 +20,9 @@ class Lowering {
   void operator()(const op::Dense& o) {
     weighted(batch_ * real(o.rows), real(o.outputs), real(o.inputs));
     if (o.bias) bias_gradient(real(o.rows) * real(o.outputs));
+    // A cast or a scaling, and twice the bytes in the product itself.
+    if (kernel_.of_adapter && kernel_.implementation.fp32_adapters)
+      chain(real(o.rows) * real(std::max(o.inputs, o.outputs)), {6, 2}, {6, 2});
   }
   void operator()(const op::Convolution& o) {
     const auto add = [&](ConvolutionPass pass) {
@@ -120,23 +125,19 @@ class Lowering {
     calls.back().repeats = forward_ ? forward.calls : backward.calls;
   }
 
-  /// Each operand is read for its largest value, and again to be written in 8 bits, plain and transposed.
-  void quantise(double elements) { calls.push_back({Kind::stream, Precision::bf16, 6 * elements}); }
-
   void passes(double elements, double forward, double backward, Kind kind = Kind::stream) {
     const double bytes = batch_ * elements * element_bytes(kernel_.precision) * (forward_ ? forward : backward);
     calls.push_back({kind, kernel_.precision, bytes});
   }
   void weighted(double rows, double outputs, double inputs, double count = 1) {
-    if (kernel_.precision == Precision::fp8) quantise(count * rows * (forward_ ? inputs : outputs));
     if (kernel_.packed_weights > 0 && (forward_ || kernel_.input_gradient)) unpack(real(kernel_.packed_weights));
     if (forward_) calls.push_back(product(count, rows, outputs, inputs, kernel_.precision));
     if (!forward_ && kernel_.input_gradient) calls.push_back(product(count, rows, inputs, outputs, kernel_.precision));
     if (!forward_ && kernel_.weight_gradient) calls.push_back(product(count, outputs, inputs, rows, kernel_.precision));
   }
-  /// The blocks' scales first, and then the weights.
+  /// Into a new tensor, by the blocks' scales, which may be packed themselves.
   void unpack(double weights) {
-    constexpr double calls_made = 2, bytes_for_each = 2.5;
+    constexpr double calls_made = 5, bytes_for_each = 2.5;
     calls.push_back(
         {.precision = Precision::bf16, .bytes = weights * bytes_for_each / calls_made, .repeats = calls_made});
   }

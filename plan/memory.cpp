@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/statistics.hpp"
 #include "scenario/constants.hpp"
@@ -52,7 +53,7 @@ class WorkerMemory {
  private:
   void visit(const WorkerGroup& group) {
     static const Bytes gpu_overhead = built_in_constants().at("memory.gpu_overhead").as(parse_bytes);
-    static const Bytes of_collectives = built_in_constants().at("memory.collectives_overhead").as(parse_bytes);
+    static const Bytes of_a_communicator = built_in_constants().at("memory.communicator").as(parse_bytes);
     LiveBytes on_host, on_each_gpu;
     for (const Server* server : hosted_[machine_]) {
       const bool on_gpus = cluster_.servers.location == ServerLocation::worker_gpus && group.gpus > 0;
@@ -66,7 +67,9 @@ class WorkerMemory {
               std::min(ranks.ranks.end(), first_rank_ + group.devices()) - std::max(ranks.ranks.first, first_rank_));
       MemoryLoad device{.peak = ranks.device};
       if (group.gpus > 0) {
-        device.overhead = gpu_overhead + (program_.has_collectives ? of_collectives : Bytes());
+        device.overhead =
+            gpu_overhead + of_a_communicator * (program_.allocator == Allocator::exact ? 0 : ranks.communicators);
+        device.allocator = program_.allocator;
         device.passing = ranks.passing;
       }
       add_all(device.peak, on_each_gpu);
@@ -86,18 +89,20 @@ class WorkerMemory {
 }  // namespace
 
 Bytes MemoryLoad::needed() const {
-  static const double fragmentation = memory_constant("fragmentation");
-  return peak.total() + overhead + passing * fragmentation;
+  static const double by_allocator[] = {0, memory_constant("fragmentation.regular"),
+                                        memory_constant("fragmentation.irregular")};
+  return peak.total() + overhead + passing * by_allocator[static_cast<int>(allocator)];
 }
 
 Bytes MemoryLoad::total() const {
-  static const double slack = memory_constant("slack");
-  const Bytes with_cache = peak.total() + overhead + passing * slack;
-  return capacity ? std::min(with_cache, std::max(*capacity, needed())) : with_cache;
+  if (allocator == Allocator::exact) return needed();
+  static const double of_passing = memory_constant("slack.passing"), of_resident = memory_constant("slack.resident");
+  const Bytes with_cache = peak.total() + overhead + passing * of_passing + (peak.total() - passing) * of_resident;
+  return std::max(needed(), std::min(with_cache, capacity.value_or(with_cache)));
 }
 
 double MemoryLoad::chance_fits() const {
-  if (!capacity || passing.value == 0) return fits() ? 1 : 0;
+  if (!capacity || allocator == Allocator::exact) return fits() ? 1 : 0;
   const double doubt = std::hypot(passing.value * memory_constant("doubt.passing"),
                                   (peak.total() - passing).value * memory_constant("doubt.resident"));
   return normal_cdf((*capacity - needed()).value / doubt);
@@ -136,11 +141,17 @@ int fewest_servers(const MemoryUse& memory, Bytes capacity) {
 }
 
 ProgramMemory::ProgramMemory(const Program& program) : servers(program.servers) {
-  has_collectives = program.caches_allocations && (!program.groups.empty() || program.classes.size() > 1);
-  for (const RankProgram& ranks : program.classes) {
+  allocator = program.allocator;
+  for (ClassId index = 0; index < std::ssize(program.classes); ++index) {
+    const RankProgram& ranks = program.classes[index];
+    std::set<std::string> communicators;
+    for (const Group& group : program.groups) {
+      if (std::ranges::count(group.classes, index) > 0) communicators.insert(group.name);
+    }
+    if (program.classes.size() > 1) communicators.insert("pipeline");
     const LiveBytes peak = peak_memory(ranks);
-    const Bytes passing = program.caches_allocations ? peak.total() - LiveBytes(ranks.resident).total() : Bytes();
-    classes.push_back({ranks.ranks, peak, LiveBytes(ranks.on_host), LiveBytes(ranks.offloaded), passing});
+    classes.push_back({ranks.ranks, peak, LiveBytes(ranks.on_host), LiveBytes(ranks.offloaded),
+                       peak.total() - LiveBytes(ranks.resident).total(), static_cast<int>(communicators.size())});
   }
 }
 

@@ -14,8 +14,9 @@ struct MemoryLoad {
   Bytes overhead;                 ///< A GPU's context, and the libraries' buffers.
   std::optional<Bytes> capacity;  ///< Unknown for unnamed GPUs and machines.
 
-  /// Of the peak, what comes and goes in a step under a caching allocator. Slack and doubt grow with it.
+  /// Of the peak, what comes and goes in a step. Slack and doubt grow with it.
   Bytes passing;
+  Allocator allocator = Allocator::exact;
 
   /// The least with which it runs: an allocator gives its cache back before it fails.
   Bytes needed() const;
@@ -55,8 +56,9 @@ struct ProgramMemory {
     RankSet ranks;
     LiveBytes device, host, offloaded;
     Bytes passing;
+    int communicators = 0;
   };
-  bool has_collectives = false;
+  Allocator allocator = Allocator::exact;
   std::vector<Class> classes;
   std::vector<Server> servers;
 };

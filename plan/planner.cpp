@@ -26,7 +26,8 @@ Program plan_step(const PlanRequest& request) {
   }
   const PassContext context{request, program.rank_count() / training.parallel.devices()};
 
-  program.caches_allocations = !context.framework.exact_memory;
+  if (!context.framework.exact_memory)
+    program.allocator = context.framework.fragments ? Allocator::fragmenting : Allocator::caching;
   place_variables(context, program);
   write_schedule(context, program);
   if (uses_servers(training.strategy)) {

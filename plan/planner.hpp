@@ -6,8 +6,9 @@
 namespace scalecast {
 
 enum class Detail {
-  full,     ///< Every micro-batch and every collective, as a real run and --exact need.
-  abridged  ///< A long steady state once, and the collectives of many layers a few at a time.
+  full,      ///< Every micro-batch and every collective, as a real run and --exact need.
+  abridged,  ///< A long steady state once, and the collectives of many layers a few at a time.
+  memory     ///< Only what bears on the buffers.
 };
 
 /// All of a scenario that its program depends on, so that equal requests can share one.

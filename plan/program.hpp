@@ -231,6 +231,9 @@ struct Repetition {
   }
 };
 
+/// Whether the device's allocator keeps memory that it has freed, and whether much of that lies between tensors in use.
+enum class Allocator { exact, caching, fragmenting };
+
 struct Program {
   std::vector<RankProgram> classes;  ///< In the order of their ranks.
   std::vector<Group> groups;
@@ -246,7 +249,7 @@ struct Program {
   double forward_before_last_pull = 0;
   int micro_batches = 1;  ///< Of the real step.
   Repetition repetition;
-  bool caches_allocations = false;  ///< Its allocator keeps memory that it has freed.
+  Allocator allocator = Allocator::exact;
 
   int rank_count() const { return machine_starts.back(); }
   int worker_count() const { return static_cast<int>(machine_starts.size()) - 1; }

@@ -24,6 +24,8 @@ Names beyond_data(const Scenario& scenario) {
     compare(cluster.device_count(), scenario.model->transformer() ? "devices_of_a_transformer" : "devices", "devices");
   }
   if (cluster.network.oversubscription > 1) ways.emplace_back("oversubscribed racks");
+  if (scenario.training.parallel.schedule == Schedule::zero_bubble) ways.emplace_back("the zero-bubble schedule");
+  if (scenario.training.offload != Offload::none) ways.emplace_back("offloading, of which one run was measured");
   if (scenario.training.sharded_embeddings) ways.emplace_back("sharded embeddings");
   for (const WorkerGroup& group : cluster.workers) {
     const auto same = [&](const Node& known) { return known.text() == group.gpu->architecture; };

@@ -61,13 +61,17 @@ ComputeBasis CompiledScenario::basis() const {
 }
 
 ScenarioCompiler::KernelInputs::KernelInputs(const Scenario& scenario, const WorkerGroup& group, const Costs& costs)
-    : model(scenario.rank_model), training(scenario.training), device(group), kernel_factors(kernel_costs(costs)) {
+    : model(scenario.rank_model),
+      training(scenario.training),
+      implementation(implementation_of(*model, training)),
+      device(group),
+      kernel_factors(kernel_costs(costs)) {
   static_cast<Machines&>(device) = {.cpus = group.gpus == 0 ? group.cpus : 0};
   device.gpus = std::min(group.gpus, 1);
   training.strategy = {};
   training.placement = {};
   training.accumulation = std::min(training.accumulation, 2);
-  training.parallel = {.tensor = training.parallel.tensor, .schedule = training.parallel.schedule};
+  training.parallel = {.schedule = training.parallel.schedule};
   training.zero = training.shard_group = 0;
 }
 
@@ -110,7 +114,7 @@ CompiledScenario ScenarioCompiler::compile(Scenario scenario, Detail detail) con
 
 MemoryUse ScenarioCompiler::memory(Scenario scenario) const {
   scenario.cluster = in_canonical_order(std::move(scenario.cluster));
-  const PlanRequest request(scenario, Detail::abridged);
+  const PlanRequest request(scenario, scenario.training.parallel.splits_model() ? Detail::memory : Detail::abridged);
   auto known = memories_.find(request);
   if (known == memories_.end()) known = memories_.emplace(request, *program_for(request)).first;
   return known->second.on(scenario.cluster);

@@ -52,6 +52,7 @@ class ScenarioCompiler {
 
     std::shared_ptr<const Graph> model;
     Training training;
+    Implementation implementation;
     WorkerGroup device;
     std::vector<double> kernel_factors;
 

@@ -205,7 +205,7 @@ Seconds checkpoint_stall(const Scenario& scenario, const Costs& costs) {
   const Training& training = scenario.training;
   const Cluster& cluster = scenario.cluster;
   const double state =
-      (training.all_in_half() ? 2 : 4) *
+      (learns_in_half(training) ? 2 : 4) *
       static_cast<double>(training.lora ? scenario.model->trainable_parameters() : scenario.model->all_parameters()) *
       (1 + state_slots(training.optimizer));
   // Each machine that holds a part of one copy writes that part.

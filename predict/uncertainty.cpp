@@ -46,7 +46,10 @@ double compute_distance(const Scenario& one, const Scenario& other) {
                                 variance("other_precision", threads));
   }
   const auto real = [](Count count) { return static_cast<double>(count); };
-  return of_device +
+  const double other_layers =
+      log_distance(a.parallel.tensor, b.parallel.tensor) + log_distance(a.parallel.context, b.parallel.context) +
+      (a.recompute != b.recompute || a.lora != b.lora || a.fused_attention != b.fused_attention ? 1 : 0);
+  return of_device + variance("other_layout", other_layers) +
          variance("other_precision", a.precision != b.precision || a.fused_kernels != b.fused_kernels ? 1 : 0) +
          variance("other_model", same_model(*one.model, *other.model) ? 0 : 1) +
          variance("other_batch", log_distance(real(a.batch_size), real(b.batch_size)) +
@@ -59,10 +62,14 @@ double cluster_likeness(const Scenario& one, const Scenario& other) {
   const Cluster& b = other.cluster;
   const bool alike = one.training.strategy == other.training.strategy && a.network.transport == b.network.transport &&
                      one.training.framework == other.training.framework &&
-                     one.training.parallel == other.training.parallel &&
+                     (one.training.parallel.pipeline > 1) == (other.training.parallel.pipeline > 1) &&
+                     one.training.parallel.tensor == other.training.parallel.tensor &&
+                     one.training.parallel.context == other.training.parallel.context &&
                      (a.worker_count() > 1) == (b.worker_count() > 1);
   if (!alike) return 0;
-  const double apart = log_distance(a.process_count(), b.process_count()) +
+  const double apart = log_distance(one.training.parallel.pipeline, other.training.parallel.pipeline) +
+                       log_distance(one.training.parallel.expert, other.training.parallel.expert) +
+                       log_distance(a.process_count(), b.process_count()) +
                        log_distance(a.workers[0].devices(), b.workers[0].devices()) +
                        log_distance(a.servers.count, b.servers.count) +
                        log_distance(a.workers[0].bandwidth.value, b.workers[0].bandwidth.value) +
@@ -168,6 +175,8 @@ double range_of_compute(const CompiledScenario& compiled) {
   // In the order of ComputeBasis.
   const Names names = {"guessed_model", "assumed_cpu", "catalog", "carried_profile", "profile", "layer_times"};
   const bool guessed = compiled.basis() <= ComputeBasis::catalog && compiled.scenario.model->guessed();
+  if (compiled.basis() == ComputeBasis::catalog && compiled.scenario.model->is_decoder())
+    return range_constant("catalog_for_decoders");
   return range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
 }
 

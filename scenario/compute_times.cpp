@@ -48,7 +48,8 @@ struct Processor {
     // Tensor cores load 16 bytes at a time along a row.
     const auto aligned = [](double size) { return std::fmod(size, 8) == 0; };
     const bool slowed = element_bytes(call.precision) == 2 && !(aligned(call.n) && aligned(call.k));
-    return alone * decoder_costs->product_time * (slowed ? decoder_costs->unaligned_time : 1);
+    return alone * decoder_costs->product_time * (slowed ? decoder_costs->unaligned_time : 1) *
+           (call.precision == Precision::fp8 ? decoder_costs->fp8_time : 1);
   }
 
   Seconds cpu_time(const Primitive& call) const {
@@ -221,7 +222,7 @@ class TimeSource {
         calls.push_back({.bytes = update_traffic(share * static_cast<double>(variable.elements()), optimizer).value});
     }
     for (Primitive& call : calls)
-      call.bytes *= costs_.update_time / costs_.pointwise_time / (training_.all_in_half() ? 2 : 1);
+      call.bytes *= costs_.update_time / costs_.pointwise_time / (learns_in_half(training_) ? 2 : 1);
     return calls;
   }
 
@@ -292,8 +293,8 @@ int compute_threads(const Training& training, const WorkerGroup& group) {
 }
 
 std::vector<double> kernel_costs(const Costs& costs) {
-  return {costs.cpu_flops,      costs.product_time, costs.attention_time,    costs.pointwise_time,
-          costs.unaligned_time, costs.update_time,  costs.accumulation_bytes};
+  return {costs.cpu_flops,      costs.product_time, costs.attention_time, costs.pointwise_time,
+          costs.unaligned_time, costs.fp8_time,     costs.update_time,    costs.accumulation_bytes};
 }
 
 KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile,

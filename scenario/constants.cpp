@@ -35,6 +35,8 @@ Framework read_framework(const Node& rules) {
           whole_or(rules["vocabulary_multiple"], 1),
           flag("composes_layers"),
           flag("selective_keeps_products"),
+          flag("autocasts"),
+          flag("fuses_gpt"),
           flag("balances_stages"),
           flag("scatters_sends"),
           flag("blocking_sends"),
@@ -43,10 +45,18 @@ Framework read_framework(const Node& rules) {
           flag("blocking_weight_gather"),
           flag("half_gradients"),
           flag("half_gradients_in_fp16"),
+          flag("sums_bf16_in_fp32"),
           flag("frees_gradients"),
           flag("copies_into_buckets"),
           flag("update_copies_state"),
+          whole_or(rules["zero_buckets"], 0),
+          flag("fragments"),
           flag("exact_memory")};
+}
+
+bool has_fp32_adapters(const Training& training) {
+  return training.lora && framework_named(training.framework).composes_layers && !training.parallel.splits_model() &&
+         training.precision != Precision::fp8;
 }
 
 void apply(Costs& costs, const Node& section) {
@@ -88,19 +98,36 @@ bool updates_whole_tables(const Training& training) {
 Implementation implementation_of(const Graph& model, const Training& training) {
   using enum Implementation::Loss;
   const Framework& framework = framework_named(training.framework);
-  const bool composes = model.is_decoder() && framework.composes_layers && !training.fused_kernels;
-  const bool upcasts = model.is_decoder() && training.framework != "ideal" && training.framework != "native";
-  // Model code that splits its layers has a loss of its own for the split logits.
-  const Implementation::Loss loss = training.fused_loss                         ? chunked
-                                    : composes && training.parallel.tensor == 1 ? composed
-                                    : upcasts                                   ? upcast
-                                                                                : plain;
-  return {training.fused_attention, composes, loss, training.recompute, framework.selective_keeps_products};
+  const bool decoder = model.is_decoder();
+  const bool gpt = decoder && model.transformer()->family == Transformer::Family::gpt2;
+  // Whoever computes in fp8 has fused layers too.
+  const bool eager = decoder && framework.composes_layers && !training.fused_kernels &&
+                     training.precision != Precision::fp8 && !(gpt && framework.fuses_gpt);
+  // So has a trainer that shards the optimizer or splits the model by itself, but for the gates.
+  const bool own_layers =
+      training.strategy == Strategy::allreduce && (training.parallel.splits_model() || training.zero == 1);
+  const bool upcasts = decoder && training.framework != "ideal" && training.framework != "native";
+  const bool replicated =
+      training.sharding_stage() == 0 && training.offload == Offload::none && !training.parallel.splits_model();
+  return {.fused_attention = training.fused_attention,
+          .composed_layers = eager && !own_layers,
+          .composed_gates = eager,
+          .fp32_adapters = has_fp32_adapters(training),
+          .autocast = framework.autocasts && replicated && training.master_weights &&
+                      element_bytes(training.precision) == 2 && !training.lora,
+          .loss = training.fused_loss ? chunked
+                  : eager             ? composed
+                  : upcasts           ? upcast
+                                      : plain,
+          .recompute = training.recompute,
+          .selective_keeps_products = framework.selective_keeps_products};
 }
+
+bool learns_in_half(const Training& training) { return !training.master_weights && !has_fp32_adapters(training); }
 
 int gradient_bytes(const Training& training) {
   const Framework& framework = framework_named(training.framework);
-  const bool half = !training.master_weights || framework.half_gradients ||
+  const bool half = learns_in_half(training) || framework.half_gradients ||
                     (framework.half_gradients_in_fp16 && training.precision == Precision::fp16);
   return half ? element_bytes(training.precision) : static_cast<int>(sizeof(float));
 }
@@ -177,6 +204,7 @@ const std::vector<CostDefinition>& cost_definitions() {
        "The same for the optimizer, against one pass over its state"},
       {"unaligned_time", &Costs::unaligned_time, number, 1, 10,
        "A further factor on products whose sizes are no multiples of 8"},
+      {"fp8_time", &Costs::fp8_time, number, 0.1, 10, "A further factor on products in fp8"},
       {"accumulation_bytes", &Costs::accumulation_bytes, number, 0, 100,
        "That adding a micro-batch's gradient moves, for each of a decoder's weights"},
       time("send_overhead", &Costs::send_overhead, "The fixed cost of a send between stages"),
@@ -206,9 +234,13 @@ Names cost_sections(const Scenario& scenario, const WorkerGroup& group) {
   sections.insert(sections.end(), {library, library + "." + transport});
   if (!group.cloud.empty()) sections.push_back(library + "." + group.cloud + "." + transport);
   const bool decoder = scenario.model->is_decoder() && group.gpus > 0;
-  if (decoder) sections.emplace_back("decoders.any");
+  const std::string generation = group.gpu ? group.gpu->architecture : "Ampere";
+  const auto add_for_decoders = [&](const std::string& section) {
+    if (decoder) sections.insert(sections.end(), {section, section + "." + transport, section + "." + generation});
+  };
+  add_for_decoders("decoders.any");
   sections.insert(sections.end(), {framework, framework + "." + transport});
-  if (decoder) sections.push_back("decoders." + scenario.training.framework);
+  add_for_decoders("decoders." + scenario.training.framework);
   return sections;
 }
 

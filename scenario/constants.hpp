@@ -35,6 +35,8 @@ struct Framework {
   int vocabulary_multiple = 1;
   bool composes_layers = false;  ///< See Implementation, as for the next.
   bool selective_keeps_products = false;
+  bool autocasts = false;
+  bool fuses_gpt = false;                 ///< Its GPT is Megatron's, whatever it does with other models.
   bool balances_stages = false;           ///< A transformer's stages get equal work, and not equal layers.
   bool scatters_sends = false;            ///< Each rank of a tensor group sends a share of what passes between stages.
   bool blocking_sends = false;            ///< Without virtual stages, a stage waits for its sends.
@@ -43,14 +45,20 @@ struct Framework {
   bool blocking_weight_gather = false;    ///< Under ZeRO 1 and 2, forward waits for all the new weights.
   bool half_gradients = false;            ///< In half precision, beside master weights.
   bool half_gradients_in_fp16 = false;
+  bool sums_bf16_in_fp32 = false;    ///< In a pipeline, beside the half gradients.
   bool frees_gradients = false;      ///< Backward makes them anew in every step.
   bool copies_into_buckets = false;  ///< That are as large as the gradients, and stay.
   bool update_copies_state = false;  ///< Adam makes its denominators for all weights at once.
+  int zero_buckets = 0;              ///< Buffers of a bucket's size that it keeps under ZeRO.
+  bool fragments = false;            ///< Its tensors come and go in many sizes.
   bool exact_memory = false;         ///< No temporaries, and no allocator.
 };
 inline Names names_of(Framework::FusedAttention /*tag*/) { return {"never", "flash", "always"}; }
 
 Implementation implementation_of(const Graph& model, const Training& training);
+
+/// Whether the weights that learn, their gradients and the optimizer's state are all in 16 bits.
+bool learns_in_half(const Training& training);
 
 /// Of one element of a gradient on the device.
 int gradient_bytes(const Training& training);
@@ -70,7 +78,7 @@ struct Costs {
   double sockets, socket_threads, eager_latency, eager_rate, direct_share;
   double training_share, pair_gain, switch_gain, nvlink_efficiency;
   double bus_rate, host_link_rate, host_rate, no_peer_share;
-  double product_time, attention_time, pointwise_time, unaligned_time, update_time, accumulation_bytes;
+  double product_time, attention_time, pointwise_time, unaligned_time, fp8_time, update_time, accumulation_bytes;
   double send_overhead, host_memory_rate;
   double cpu_flops, disk_rate, model_error;
 };

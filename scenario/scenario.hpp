@@ -127,7 +127,6 @@ struct Training {
 
   /// ZeRO's stage, with 3 for fsdp.
   int sharding_stage() const { return strategy == Strategy::fsdp ? 3 : zero; }
-  bool all_in_half() const { return element_bytes(precision) == 2 && !master_weights; }
 
   auto operator<=>(const Training&) const = default;
 };

@@ -228,15 +228,29 @@ void Executor::finish_collective(int communicator, size_t tasks, PathId at) {
 }
 
 void Executor::send(RankState& rank, TaskId task, PathId at) {
-  const Send& message = *rank.program.tasks[task].as<Send>();
-  const int channel = collectives_->channel_of(rank.of.of_class, message.to, rank.index);
-  collectives_->send(channel, message.size.value, at, [this, channel, task](PathId arrived) {
+  const ClassId to = rank.program.tasks[task].as<Send>()->to;
+  waiting_sends_[{rank.index, to}] = task;
+  start_waiting_send(rank, to, at);
+}
+
+void Executor::start_waiting_send(RankState& rank, ClassId to, PathId at) {
+  const auto waiting = waiting_sends_.find({rank.index, to});
+  if (waiting == waiting_sends_.end()) return;
+  const int channel = collectives_->channel_of(rank.of.of_class, to, rank.index);
+  for (const int receiver : collectives_->communicator(channel).receivers) {
+    const Mailbox& mailbox = mailboxes_.at({receiver, rank.of.of_class});
+    if (mailbox.reader < 0 || mailbox.unread.at(rank.index) > 0) return;
+  }
+  const TaskId task = waiting_sends_.extract(waiting).mapped();
+  collectives_->send(channel, rank.program.tasks[task].as<Send>()->size.value, at, [this, channel, task](PathId arrived) {
     const Communicator& ends = collectives_->communicator(channel);
     RankState& sender = ranks[ends.members[0]];
     for (const int receiver : ends.receivers) {
       Mailbox& mailbox = mailboxes_[{receiver, sender.of.of_class}];
       ++mailbox.unread[sender.index];
-      if (mailbox.reader >= 0) receive(ranks[receiver], std::exchange(mailbox.reader, -1), arrived);
+      if (std::ranges::any_of(mailbox.unread, [](const auto& from) { return from.second == 0; })) continue;
+      for (auto& [from, count] : mailbox.unread) --count;
+      fabric.reach(arrived, completion(ranks[receiver], std::exchange(mailbox.reader, -1)));
     }
     completion(sender, task)(arrived);
   });
@@ -244,12 +258,8 @@ void Executor::send(RankState& rank, TaskId task, PathId at) {
 
 void Executor::receive(RankState& rank, TaskId task, PathId at) {
   Mailbox& mailbox = mailboxes_[{rank.index, rank.program.tasks[task].as<Receive>()->from}];
-  if (std::ranges::any_of(mailbox.unread, [](const auto& from) { return from.second == 0; })) {
-    mailbox.reader = task;
-    return;
-  }
-  for (auto& [sender, count] : mailbox.unread) --count;
-  fabric.reach(at, completion(rank, task));
+  mailbox.reader = task;
+  for (const auto& [sender, count] : mailbox.unread) start_waiting_send(ranks[sender], rank.of.of_class, at);
 }
 
 }  // namespace scalecast

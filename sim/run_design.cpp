@@ -177,8 +177,11 @@ RunLength lockstep_length(const Simulation& simulation) {
   const Program& program = *simulation.program;
   if (std::ranges::any_of(simulation.devices, [](const DeviceTimes& device) { return device.input_rate > 0; }))
     return {4, 12, 1e-3};
-  // With servers or stages, the first step differs from the rest. Otherwise nothing carries over.
-  return program.servers.empty() && program.classes.size() == 1 ? RunLength{1, 1} : RunLength{2, 2};
+  // With servers or stages, the first step differs from the rest, though little if a long pipeline has to drain.
+  constexpr size_t long_pipeline = 8;
+  return program.servers.empty() && (program.classes.size() == 1 || program.classes.size() >= long_pipeline)
+             ? RunLength{1, 1}
+             : RunLength{2, 2};
 }
 
 void run_lone_workers(const Simulation& simulation, const DeviceSpeeds& speeds, RunDesign& design) {

@@ -64,7 +64,9 @@ int SplitLayers::linear(const std::string& name, int x, Count units, bool bias, 
   const int base = frozen_under_lora(b_.dense(name, x, units, bias), target.has_value());
   if (!part_.lora || !target || *target > part_.lora->targets) return base;
   const int narrow = b_.dense(name + ".lora_a", x, part_.lora->rank, false);
-  return b_.add(base, b_.dense(name + ".lora_b", narrow, units, false));
+  const int wide = b_.dense(name + ".lora_b", narrow, units, false);
+  b_.at(narrow).of_adapter = b_.at(wide).of_adapter = true;
+  return b_.add(base, wide);
 }
 
 void SplitLayers::exchange(int x, Axis axis, CollectiveKind forward, Count values) {

@@ -16,7 +16,7 @@ struct OperatorMemory {
     const auto batch = static_cast<double>(context.training.batch_size);
     for (const ActivationMemory& one :
          activation_memory(context.model, context.training.precision, context.implementation)) {
-      kept_before.push_back(kept_before.back() + Bytes(one.kept * batch));
+      kept_before.push_back(kept_before.back() + Bytes(one.kept * batch + one.cast_weights));
       restored.emplace_back(one.restored * batch);
       scratch.emplace_back(context.framework.exact_memory ? 0 : one.scratch * batch);
     }
@@ -77,6 +77,9 @@ class BufferWriter {
         for (const int variable : model.operators()[index].variables) add(variable, index);
       }
     }
+    if (context_.training.sharding_stage() > 0)
+      sum.buffers += std::min(context_.training.bucket_size.value_or(context_.framework.bucket), sum.weights) *
+                     context_.framework.zero_buckets;
     ranks_.resident = {{MemoryPart::weights, sum.weights},
                        {MemoryPart::gradients, gradients_come_late_ ? Bytes() : sum.gradients},
                        {MemoryPart::optimizer, sum.optimizer},

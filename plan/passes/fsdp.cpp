@@ -3,6 +3,7 @@
 // weights are gathered like any others.
 
 #include <algorithm>
+#include <map>
 
 #include "plan/passes/replica_exchange.hpp"
 
@@ -56,41 +57,46 @@ class Sharder {
     const TaskId gathered = exchange_.gather(unit.shards, {after, micro_batch});
     const BufferId buffer = add_buffer(ranks_, MemoryPart::workspace, exchange_.weight_bytes(unit.shards));
     ranks_.tasks[gathered].allocates.push_back(buffer);
+    // What arrives is copied out into the variables' own tensors.
+    if (keeps_ends() && gathered != after) ranks_.tasks[gathered].at_peak = {ranks_.buffers[buffer]};
     return {gathered, buffer};
   }
 
+  /// In PyTorch a transformer's embedding and head are one unit, which stays whole for the whole micro-batch.
+  bool keeps_ends() const { return context_.framework.frees_gradients && context_.model.transformer(); }
+
+  /// Backward follows forward at once, so the unit between them is not gathered twice.
+  bool stays_whole(size_t unit) const { return unit + 1 == units_.size() || (unit == 0 && keeps_ends()); }
+
+  /// If it is not whole already.
+  void fetch(size_t unit, TaskId after, int micro_batch) {
+    if (unit < units_.size() && !whole_.contains(unit)) whole_[unit] = gather(units_[unit], after, micro_batch);
+  }
+
+  /// Runs one unit's part of the pass, while the `next` is fetched.
+  TaskId run_unit(Task& task, size_t unit, size_t next, TaskId computed) {
+    const bool forward = task.as<Compute>()->pass == Pass::forward;
+    fetch(unit, computed, task.micro_batch);
+    if (context_.training.overlap) fetch(next, computed, task.micro_batch);
+    task.after.push_back(whole_.at(unit).task);
+    const TaskId part = add_part(ranks_, task, forward ? units_[unit].operators.end : units_[unit].operators.first);
+    if (!forward || !stays_whole(unit)) ranks_.tasks[part].frees.push_back(whole_.extract(unit).mapped().buffer);
+    return part;
+  }
+
   TaskId forward(Task& task) {
-    const bool ahead = context_.training.overlap;
     TaskId computed = last_on_device_;
-    Gathered current = gather(units_[0], computed, task.micro_batch);
-    for (size_t unit = 0; unit < units_.size(); ++unit) {
-      const bool last = unit + 1 == units_.size();
-      Gathered next;
-      if (!last && ahead) next = gather(units_[unit + 1], computed, task.micro_batch);
-      task.after.push_back(current.task);
-      computed = add_part(ranks_, task, units_[unit].operators.end);
-      if (last) {
-        still_whole_ = current;
-      } else {
-        ranks_.tasks[computed].frees.push_back(current.buffer);
-      }
-      current = last || ahead ? next : gather(units_[unit + 1], computed, task.micro_batch);
-    }
+    fetch(0, computed, task.micro_batch);
+    if (keeps_ends()) fetch(units_.size() - 1, computed, task.micro_batch);
+    for (size_t unit = 0; unit < units_.size(); ++unit) computed = run_unit(task, unit, unit + 1, computed);
     return computed;
   }
 
   TaskId backward(Task& task) {
-    const bool ahead = context_.training.overlap;
     TaskId computed = last_on_device_;
-    Gathered current = still_whole_;
     for (size_t unit = units_.size(); unit-- > 0;) {
-      Gathered next;
-      if (unit > 0 && ahead) next = gather(units_[unit - 1], computed, task.micro_batch);
-      task.after.push_back(current.task);
-      computed = add_part(ranks_, task, units_[unit].operators.first);
-      ranks_.tasks[computed].frees.push_back(current.buffer);
+      computed = run_unit(task, unit, unit > 0 ? unit - 1 : units_.size(), computed);
       reduce(units_[unit], computed, task.micro_batch);
-      current = unit == 0 || ahead ? next : gather(units_[unit - 1], computed, task.micro_batch);
     }
     return computed;
   }
@@ -108,7 +114,7 @@ class Sharder {
   ReplicaExchange exchange_;
   std::vector<LayerGroup> units_;
   int last_micro_batch_;
-  Gathered still_whole_;  ///< Backward follows forward at once, so the unit between them is not gathered twice.
+  std::map<size_t, Gathered> whole_;  ///< By unit.
   TaskId last_on_device_ = no_task;
 };
 

@@ -94,7 +94,7 @@ class BucketWriter {
       limit = context_.training.bucket_size.value_or(framework.bucket);
     }
     if (!open.shards.empty()) buckets.push_back(std::move(open));
-    const bool abridges = context_.request.detail == Detail::abridged && context_.model.is_decoder() &&
+    const bool abridges = context_.request.detail != Detail::full && context_.model.is_decoder() &&
                           !framework.fuses_waiting && std::ranges::none_of(program_.shards, &ParameterShard::sparse);
     return abridges
                ? merged(std::move(buckets), std::max<size_t>(1, most_abridged / context_.training.parallel.chunks()))

@@ -40,6 +40,11 @@ class ExchangeWriter {
     if (abridged()) blocks_in_a_section_ = std::max(1, (blocks + sections - 1) / sections);
   }
 
+  /// Each has buffers in the collective library.
+  void add_only_groups() {
+    for (const OperatorRange chunk : ranks_.chunks) sections_of({Pass::forward, chunk});
+  }
+
   TaskId rewrite(Task& task) {
     const auto* compute = task.as<Compute>();
     if (compute == nullptr || compute->gradients == Compute::Gradients::of_weights) {
@@ -54,7 +59,7 @@ class ExchangeWriter {
   }
 
  private:
-  bool abridged() const { return context_.request.detail == Detail::abridged; }
+  bool abridged() const { return context_.request.detail != Detail::full; }
 
   bool hides(const Exchange& exchange) const {
     using enum Exchange::Overlap;
@@ -174,7 +179,11 @@ void add_layer_exchanges(const PassContext& context, Program& program) {
   const std::vector<bool> recomputed = recomputed_operators(context.model, context.implementation);
   for (ClassId index = 0; index < std::ssize(program.classes); ++index) {
     ExchangeWriter writer(context, recomputed, program, index);
-    rewrite_tasks(program.classes[index], [&](Task& task) { return writer.rewrite(task); });
+    if (context.request.detail == Detail::memory) {
+      writer.add_only_groups();
+    } else {
+      rewrite_tasks(program.classes[index], [&](Task& task) { return writer.rewrite(task); });
+    }
   }
 }
 

@@ -15,10 +15,12 @@ double share_used(const Variable& variable, const Training& training) {
          static_cast<double>(std::max<Count>(1, variable.rows()));
 }
 
-/// Mixed precision keeps a 16-bit copy beside the masters, of all but sparse tables. FSDP casts only what it gathers.
+/// Mixed precision keeps a 16-bit copy beside the masters, of all but sparse tables. FSDP casts only what it gathers,
+/// and autocast what it uses.
 bool has_half_copy(const PassContext& context, const Variable& variable) {
   const Training& training = context.training;
   return element_bytes(training.precision) == 2 && training.master_weights && variable.sparse_lookups == 0 &&
+         !context.implementation.autocast &&
          (!context.shards_weights() || gradient_bytes(training) == 2 || training.offload == Offload::optimizer);
 }
 
@@ -42,7 +44,7 @@ VariableState state_of(const PassContext& context, const Variable& variable) {
   const auto elements = static_cast<double>(variable.elements());
   const double held = context.spreads(variable) ? elements / context.replicas : elements;
   const double weight_share = context.shards_weights() ? 1.0 / copies.sharers : 1;
-  const Bytes state_size(training.all_in_half() ? 2 : sizeof(float));
+  const Bytes state_size(learns_in_half(training) ? 2 : sizeof(float));
   const bool half_copy = has_half_copy(context, variable);
   const Bytes working_copy(half_copy ? 2 * held * weight_share : 0);
   const bool whole_for_the_step = context.shards_weights() && !context.gathers_each_block() && copies.sharers > 1;
@@ -66,13 +68,16 @@ VariableState state_of(const PassContext& context, const Variable& variable) {
   state.weights = half_copy ? updated + working_copy : state_size * held * weight_share;
   state.optimizer = updated * state_slots(training.optimizer);
   if (whole_for_the_step) state.buffers += gradient;
+  const bool summed_in_fp32 = framework.sums_bf16_in_fp32 && training.precision == Precision::bf16 &&
+                              training.master_weights && training.parallel.pipeline > 1;
+  if (summed_in_fp32) state.gradients += fp32_size * elements;
   const bool plain_replicas =
       training.strategy == Strategy::allreduce && training.zero == 0 && !training.parallel.splits_model();
   if (framework.copies_into_buckets && plain_replicas && copies.count > 1 && variable.sparse_lookups == 0)
     state.buffers += gradient;
   if (variable.sparse_lookups == 0) {
     if (framework.update_copies_state && state_slots(training.optimizer) == 2) state.in_update += updated;
-    if (gradient_bytes(training) < state_size.value && !context.shards_weights())
+    if (gradient_bytes(training) < state_size.value && !context.shards_weights() && !summed_in_fp32)
       state.in_update += updated;  // The gradients in fp32.
   }
   offload(state, context, updated, half_copy);

@@ -29,7 +29,9 @@ GroupId add_group(Program& program, Group group) {
 
 void rewrite_tasks(RankProgram& ranks, const std::function<TaskId(Task&)>& rewrite) {
   std::vector<TaskId> replacements;
-  for (Task& task : std::exchange(ranks.tasks, {})) {
+  std::vector<Task> tasks = std::exchange(ranks.tasks, {});
+  ranks.tasks.reserve(2 * tasks.size());
+  for (Task& task : tasks) {
     for (TaskId& earlier : task.after) earlier = replacements[earlier];
     replacements.push_back(rewrite(task));
   }

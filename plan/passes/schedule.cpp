@@ -43,6 +43,10 @@ Repetition steady_state(const PassContext& context) {
       parallel.schedule == Schedule::gpipe)
     return {};
   const int stages = parallel.pipeline;
+  if (context.request.detail == Detail::memory) {
+    const int periods = context.training.accumulation / stages, needed = parallel.virtual_stages > 1 ? 3 : 2;
+    return periods > needed ? Repetition{0, stages, periods - needed} : Repetition();
+  }
   const int patterns =
       stages == 1 ? 1 : static_cast<int>(std::clamp(cheap_period / stages / tasks_per_micro_batch(context), 1.0, 24.0));
   const int period = stages * patterns;
@@ -108,6 +112,17 @@ class StageWriter {
     return place->second;
   }
 
+  bool in_step_with_neighbours() const {
+    const Parallelism& parallel = context_.training.parallel;
+    return context_.framework.blocking_sends && parallel.virtual_stages == 1 && parallel.schedule != Schedule::zero_bubble;
+  }
+
+  /// A message leaves only when its receive has been posted. A framework posts it when the turn before has ended, or one
+  /// turn sooner if its sends do not block. An ideal one has posted them all.
+  TaskId posted_after() const {
+    return in_step_with_neighbours() ? last_computed_ : context_.framework.blocking_sends ? computed_before_last_ : no_task;
+  }
+
   /// Messages arrive in their sender's order, so those that it sends earlier are received first.
   TaskId receive(const Turn& turn, int from_chunk) {
     const ClassId sender = pipeline_.stage_of(from_chunk);
@@ -119,7 +134,7 @@ class StageWriter {
       if (!to || pipeline_.stage_of(*to) != stage_) continue;
       const int after_cut = std::max(*to, sent.chunk);
       const Receive message{sender, pipeline_.entering[after_cut], sent.pass, pipeline_.chunks[after_cut].first};
-      received_[{sent.pass, sent.micro_batch, *to}] = add_task(ranks_, {message, from.receiving, {}, sent.micro_batch});
+      received_[{sent.pass, sent.micro_batch, *to}] = add_task(ranks_, {message, from.receiving, {posted_after()}, sent.micro_batch});
     }
     return received_.extract(wanted).mapped();
   }
@@ -136,12 +151,13 @@ class StageWriter {
     const Compute compute{turn.pass, pipeline_.chunks[turn.chunk], turn.gradients};
     const TaskId computed = add_task(
         ranks_, {compute, device_stream, {received, std::exchange(blocking_send_, no_task)}, turn.micro_batch});
+    computed_before_last_ = std::exchange(last_computed_, computed);
     if (!to) return;
     const int after_cut = std::max(*to, turn.chunk);
     const Send message{pipeline_.stage_of(*to), pipeline_.entering[after_cut], turn.pass,
                        pipeline_.chunks[after_cut].first};
     const TaskId sent = add_task(ranks_, {message, neighbour(message.to).sending, {computed}, turn.micro_batch});
-    if (context_.framework.blocking_sends && parallel.virtual_stages == 1) blocking_send_ = sent;
+    if (in_step_with_neighbours()) blocking_send_ = sent;
   }
 
   void add_update() {
@@ -165,7 +181,7 @@ class StageWriter {
   RankProgram& ranks_;
   std::map<ClassId, Neighbour> neighbours_;
   std::map<std::tuple<Pass, int, int>, TaskId> received_;  ///< And not yet used, by micro-batch and chunk.
-  TaskId blocking_send_ = no_task;
+  TaskId blocking_send_ = no_task, last_computed_ = no_task, computed_before_last_ = no_task;
 };
 
 Pipeline lay_out_pipeline(const PassContext& context, int micro_batches) {
