@@ -82,7 +82,7 @@ TEST(Pipelines, DealOutBlocksByNumberAndOtherLayersByWork) {
   const Scenario resnet = scenario_of("resnet50", "batch_size: 1");
   const std::set<Count> block_outputs = {56 * 56 * 256, 28 * 28 * 512, 14 * 14 * 1024, 7 * 7 * 2048};
   for (const OperatorRange& stage : cut_into_stages(*resnet.model, 4))
-    EXPECT_TRUE(stage.first == 0 || block_outputs.contains(values_crossing(*resnet.model, stage.first))) << stage.first;
+    EXPECT_TRUE(stage.first == 0 || block_outputs.contains(values_crossing(*resnet.model)[stage.first])) << stage.first;
 }
 
 TEST(Groups, TensorRanksAreNeighboursAndMaySpanMachines) {
@@ -119,7 +119,8 @@ TEST(Layouts, ImpossibleOnesAreRefusedWithTheirRule) {
               HasSubstr("needs a multiple of 4"));
   EXPECT_THAT(error(small_gpt, "parallel: {tensor: 16}", "workers: {gpus: 16}"),
               HasSubstr("8 heads cannot be split over 16"));
-  EXPECT_THAT(error(small_gpt, "parallel: {pipeline: 9}", "workers: {count: 9}"), HasSubstr("at most 8 stages"));
+  // Eight blocks, the embedding and the head.
+  EXPECT_THAT(error(small_gpt, "parallel: {pipeline: 11}", "workers: {count: 11}"), HasSubstr("at most 10 stages"));
   EXPECT_THAT(error("resnet50", "parallel: {tensor: 2}", "workers: {gpus: 2}"), HasSubstr("model.transformer"));
   EXPECT_THAT(error(small_gpt, "parallel: {pipeline: 2}", "workers: {count: 2}, servers: {count: 1}"),
               HasSubstr("not ps_async"));

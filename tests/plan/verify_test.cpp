@@ -30,8 +30,9 @@ TEST(Verifier, PassesEveryModelUnderEveryStrategy) {
   for (const BuiltInModel& model : built_in_models()) {
     for (const std::string& strategy : names_of(Strategy{})) {
       const std::string training = "batch_size: 2, accumulation: 2, strategy: " + strategy;
-      EXPECT_EQ(verdict(scenario_of(model.name, training, "workers: {count: 3}, servers: {count: 3}"), no_damage),
-                "valid")
+      const std::string cluster =
+          strategy == "data_parallel" ? "workers: {gpus: 3}" : "workers: {count: 3}, servers: {count: 3}";
+      EXPECT_EQ(verdict(scenario_of(model.name, training, cluster), no_damage), "valid")
           << model.name << " " << strategy;
     }
     for (const std::string strategy : {"allreduce", "fsdp"}) {

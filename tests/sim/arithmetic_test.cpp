@@ -154,9 +154,10 @@ TEST(Arithmetic, TheSlowestOfManyFollowsOrderStatistics) {
 
 TEST(Deadlines, TheChanceOfBeingLateIsTheRangesTail) {
   const auto chance_late = [](const std::string& deadline) {
+    const Uncertainty twofold{.below = std::log(2), .above = std::log(2)};
     const ScenarioFile file =
         ScenarioFile::parse(ideal_job + "goal: {samples: 1000, startup: 100s, deadline: " + deadline + "}", "s");
-    return *finish_of(read_goal(file.document()["goal"]), file.resolve(), 1, std::log(2)).chance_late;
+    return *finish_of(read_goal(file.document()["goal"]), file.resolve(), 1, twofold).chance_late;
   };
   // 1,000 s of training, and a standard deviation of a factor of two.
   EXPECT_NEAR(chance_late("1100s"), 0.5, 1e-9);
