@@ -17,9 +17,10 @@
 namespace scalecast {
 namespace {
 
-constexpr double pull_to_prior = 0.04;
+constexpr double pull_to_prior = 0.2;
 constexpr double probe = 0.15;
 constexpr int linearisations = 2;
+constexpr size_t most_of_a_series = 24;
 
 /// The logarithm of predicted over measured, with no observation, and its slope in each constant.
 struct RowError {
@@ -68,8 +69,11 @@ class DecoderFit {
   DecoderFit(const std::string& path, const Names& tables) : constants(path, "decoders") {
     for (const std::string& table : tables) std::ranges::move(read_measured_series(table), std::back_inserter(series));
     for (size_t i = 0; i < series.size(); ++i) {
-      for (const Observation& row : series[i].rows) rows_.emplace_back(i, &row);
-      rows_of_source_[series[i].source()] += static_cast<double>(series[i].rows.size());
+      const std::vector<Observation>& own = series[i].rows;
+      for (size_t row = 0; row < own.size(); row += 1 + own.size() / most_of_a_series) {
+        rows_.emplace_back(i, &own[row]);
+        ++rows_of_source_[series[i].source()];
+      }
     }
   }
 

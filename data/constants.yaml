@@ -251,45 +251,45 @@ frameworks:
 # Decoders on GPUs. `any` comes before a framework's costs, and the others after. bench/fit_decoders adjusts what is marked.
 decoders:
   any:
-    product_time: 1.05  # decoders 1.05
-    attention_time: 1  # decoders 1
-    pointwise_time: 1.2  # decoders 1.2
-    unaligned_time: 2  # decoders 2
-    fp8_time: 1  # decoders 1
-    update_time: 1.5  # decoders 1.5
-    jitter: 0.01  # decoders 0.01
-    send_overhead: 300 us  # decoders 300us
+    product_time: 1.1  # decoders 1.05
+    attention_time: 0.934  # decoders 1
+    pointwise_time: 1.05  # decoders 1.2
+    unaligned_time: 1.07  # decoders 2
+    fp8_time: 0.874  # decoders 0.8
+    update_time: 1.64  # decoders 1.5
+    jitter: 0.00983  # decoders 0.01
+    send_overhead: 292 us  # decoders 300us
     accumulation_bytes: 8
-    rdma:
-      link_efficiency: 0.8  # decoders 0.85
+    rdma: {link_efficiency: 0.85}  # Beside kernels, and with ranks that arrive at different times.
     # Long runs hold these at their power limits.
-    Hopper:
-      product_time: 1.1  # decoders 1.1
+    Hopper: {product_time: 1.05}
     Blackwell:
-      product_time: 1.1  # decoders 1.1
+      product_time: 1.3  # decoders 1.1
   pytorch:
-    pointwise_time: 1.2  # decoders 1.2
-    fp8_time: 1  # decoders 1
-    update_time: 2.5  # decoders 2.5
-    launch: 12 us  # decoders 12us
-    overlap_cost: 0.2  # decoders 0.2
-    send_overhead: 300 us  # decoders 300us
-    collective_overhead: 50 us  # decoders 50us
+    pointwise_time: 1.18  # decoders 1.2
+    fp8_time: 0.614  # decoders 0.8
+    update_time: 3.12  # decoders 2.5
+    launch: 23.1 us  # decoders 20us
+    overlap_cost: 0.211  # decoders 0.2
+    send_overhead: 301 us  # decoders 300us
+    collective_overhead: 64.5 us  # decoders 50us
+    rdma:
+      link_efficiency: 0.846  # decoders 0.85
     # Its attention is FlashAttention 2, which leaves their new instructions unused.
     Hopper:
-      attention_time: 1.8  # decoders 1.8
+      attention_time: 2.6  # decoders 1.8
     Blackwell: {attention_time: 2}
   megatron:
-    pointwise_time: 1.2  # decoders 1.2
-    accumulation_bytes: 4  # decoders 4
+    accumulation_bytes: 3.76  # decoders 4
     launch: 12 us  # decoders 12us
-    overlap_cost: 0.2  # decoders 0.2
-    collective_overhead: 50 us  # decoders 50us
+    overlap_cost: 0.263  # decoders 0.2
+    collective_overhead: 44.2 us  # decoders 50us
   deepspeed:
-    pointwise_time: 1.2  # decoders 1.2
-    update_time: 2  # decoders 2
+    update_time: 1.82  # decoders 2
     send_overhead: 300 us  # decoders 300us
-    collective_overhead: 50 us  # decoders 50us
+    collective_overhead: 54.6 us  # decoders 50us
+    rdma:
+      link_efficiency: 0.72  # decoders 0.85
   native: {send_overhead: 0 s}
   ideal: {product_time: 1, attention_time: 1, pointwise_time: 1, unaligned_time: 1, fp8_time: 1, accumulation_bytes: 0,
           send_overhead: 0 s}
@@ -299,7 +299,7 @@ shaped_links:
 
 simulation:
   noise_period: 50 ms  # A stall needs time to happen in: steps much shorter meet proportionally less of the host's noise.
-  expert_load_spread: 0.1  # Of one expert's tokens in a micro-batch, as a share of the mean, under a balancing loss. An estimate.
+  expert_load_spread: 0.05  # Of one expert's tokens in a micro-batch, as a share of the mean, under a balancing loss. An estimate.
   tree_efficiency: 0.92  # NCCL's src/graph/tuning.cc
 
 memory:

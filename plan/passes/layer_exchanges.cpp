@@ -146,8 +146,12 @@ class ExchangeWriter {
     const auto compute_up_to = [&](int boundary) {
       last_on_device_ = std::max(last_on_device_, add_part(ranks_, task, boundary));
     };
+    // Those that stand for many come in the middle, so that what is hidden has compute beside it as it would among
+    // them.
+    const OperatorRange left = task.as<Compute>()->operators;
+    const int middle = (section.boundary + (task.as<Compute>()->pass == Pass::forward ? left.first : left.end)) / 2;
     for (const PlacedExchange& exchange : section.awaited) {
-      compute_up_to(abridged() ? section.boundary : exchange.boundary);
+      compute_up_to(!abridged() ? exchange.boundary : section.hidden.empty() ? section.boundary : middle);
       last_on_device_ = add_task(ranks_, {.work = exchange.collective, .micro_batch = task.micro_batch});
     }
     compute_up_to(section.boundary);

@@ -11,7 +11,6 @@ namespace {
 
 struct Visit {
   int micro_batch, virtual_stage;
-  int in_its_round;  ///< Micro-batches that go through a chunk before the stage turns to its next.
 };
 
 /// A round has one micro-batch for each stage, and the last round takes what is left over as well.
@@ -21,7 +20,7 @@ std::vector<Visit> visits_of(const Parallelism& parallel, int micro_batches) {
     const int left = micro_batches - first;
     const int size = left < 2 * parallel.pipeline ? left : parallel.pipeline;
     for (int virtual_stage = 0; virtual_stage < parallel.virtual_stages; ++virtual_stage) {
-      for (int i = 0; i < size; ++i) visits.push_back({first + i, virtual_stage, size});
+      for (int i = 0; i < size; ++i) visits.push_back({first + i, virtual_stage});
     }
     first += size;
   }
@@ -34,11 +33,10 @@ std::vector<Turn> stage_order(const Parallelism& parallel, int micro_batches, in
   using Gradients = Compute::Gradients;
   const std::vector<Visit> visits = visits_of(parallel, micro_batches);
   const int count = static_cast<int>(visits.size()), later_stages = parallel.pipeline - 1 - stage;
-  const auto lead = [&](const Visit& visit) {
-    if (parallel.schedule == Schedule::gpipe) return count;
-    return parallel.virtual_stages == 1 ? later_stages
-                                        : 2 * later_stages + (parallel.virtual_stages - 1) * visit.in_its_round;
-  };
+  const int longest_round = std::min(micro_batches, parallel.pipeline + micro_batches % parallel.pipeline);
+  const int to_fill =
+      parallel.virtual_stages == 1 ? later_stages : 2 * later_stages + (parallel.virtual_stages - 1) * longest_round;
+  const int lead = parallel.schedule == Schedule::gpipe ? count : to_fill;
   std::vector<Turn> turns;
   const auto add = [&](Pass pass, int index, Gradients gradients) {
     const Visit& visit = visits[index];
@@ -49,8 +47,7 @@ std::vector<Turn> stage_order(const Parallelism& parallel, int micro_batches, in
   const bool splits_backward = parallel.schedule == Schedule::zero_bubble;
   int forwards = 0, weight_gradients = 0;
   for (int backward = 0; backward < count; ++backward) {
-    while (forwards < std::min(count, backward + 1 + lead(visits[backward])))
-      add(Pass::forward, forwards++, Gradients::all);
+    while (forwards < std::min(count, backward + 1 + lead)) add(Pass::forward, forwards++, Gradients::all);
     add(Pass::backward, backward, splits_backward ? Gradients::of_inputs : Gradients::all);
     // Later stages put more of them off, to fill the time in which the pipeline drains.
     if (splits_backward && backward >= stage) add(Pass::backward, weight_gradients++, Gradients::of_weights);

@@ -10,19 +10,23 @@ static LiveBytes peak_of(const Names& changes) { return small_gpt_with(changes).
 
 /// What one more layer adds, in units of s b h bytes.
 static double activations_of_a_layer(const Names& changes) {
-  const auto with_layers = [&](const char* count) { return peak_of(changes + Names{std::string("model.transformer.layers=") + count})[MemoryPart::activations]; };
+  const auto with_layers = [&](const char* count) {
+    return peak_of(changes + Names{std::string("model.transformer.layers=") + count})[MemoryPart::activations];
+  };
   return (with_layers("9") - with_layers("8")).value / (Gpt::activation_bytes / 2);
 }
 
 static double state_for_each_weight(const Names& changes) {
   const LiveBytes peak = peak_of(changes);
-  return (peak[MemoryPart::weights] + peak[MemoryPart::gradients] + peak[MemoryPart::optimizer]).value / Gpt::parameters;
+  return (peak[MemoryPart::weights] + peak[MemoryPart::gradients] + peak[MemoryPart::optimizer]).value /
+         Gpt::parameters;
 }
 
 TEST(ActivationMemory, MatchesThePapersTable) {
   const double scores = 5 * Gpt::heads * Gpt::tokens / Gpt::hidden;
   const Names stored = {"training.attention=stored"};
-  const Names tensor = stored + Names{"training.parallel.tensor=4"}, sequence = tensor + Names{"training.parallel.sequence=true"};
+  const Names tensor = stored + Names{"training.parallel.tensor=4"},
+              sequence = tensor + Names{"training.parallel.sequence=true"};
   EXPECT_THAT(activations_of_a_layer(stored), about(34 + scores));
   EXPECT_THAT(activations_of_a_layer(tensor), about(10 + (24 + scores) / 4));
   EXPECT_THAT(activations_of_a_layer(sequence), about((34 + scores) / 4));
@@ -35,11 +39,13 @@ TEST(ActivationMemory, MatchesThePapersTable) {
 
 TEST(ActivationMemory, FullRecomputationBringsBackOneBlock) {
   const double unit = Gpt::activation_bytes / 2, embedding_mask = 1;
-  EXPECT_NEAR(peak_of({"training.recompute=full"})[MemoryPart::activations].value / unit, 2 * (Gpt::layers - 1) + 34 + embedding_mask, 0.05);
+  EXPECT_NEAR(peak_of({"training.recompute=full"})[MemoryPart::activations].value / unit,
+              2 * (Gpt::layers - 1) + 34 + embedding_mask, 0.05);
 }
 
 TEST(ActivationMemory, AFusedLossNeverHoldsTheLogits) {
-  const Names wide = {"training.framework=pytorch", "training.accumulation=2", "training.batch_size=32", "model.transformer.vocabulary=100000"};
+  const Names wide = {"training.framework=pytorch", "training.accumulation=2", "training.batch_size=32",
+                      "model.transformer.vocabulary=100000"};
   const double logits = 32 * Gpt::tokens * 100'000;
   const double saved = (peak_of(wide).total() - peak_of(wide + Names{"training.fused_loss=true"}).total()).value;
   EXPECT_NEAR(saved / logits, 12 - 12.0 / 8, 0.1);
@@ -56,21 +62,27 @@ TEST(StateMemory, EachStageOfZeroShardsMore) {
 }
 
 TEST(StateMemory, FrozenWeightsHaveNoGradientOrState) {
-  const double adapters = Gpt::layers * 8 * Gpt::hidden * (4 + 2 + 5 + 5), matrices = Gpt::layers * 12 * Gpt::hidden * Gpt::hidden;
+  const double adapters = Gpt::layers * 8 * Gpt::hidden * (4 + 2 + 5 + 5),
+               matrices = Gpt::layers * 12 * Gpt::hidden * Gpt::hidden;
   for (const auto& [base, bytes] : {std::pair{"bf16", 2.0}, {"int8", 1.0}, {"nf4", 0.5625}}) {
-    const LiveBytes peak = peak_of({std::string("training.lora={rank: 8, targets: all, base_precision: ") + base + "}"});
-    EXPECT_THAT(peak[MemoryPart::weights].value, about(bytes * matrices + 2 * (Gpt::parameters - matrices) + 6 * adapters));
+    const LiveBytes peak =
+        peak_of({std::string("training.lora={rank: 8, targets: all, base_precision: ") + base + "}"});
+    EXPECT_THAT(peak[MemoryPart::weights].value,
+                about(bytes * matrices + 2 * (Gpt::parameters - matrices) + 6 * adapters));
     EXPECT_THAT(peak[MemoryPart::gradients].value, about(4 * adapters));
     EXPECT_THAT(peak[MemoryPart::optimizer].value, about(8 * adapters));
   }
 }
 
 TEST(StateMemory, WhatIsOffloadedMustFitTheHost) {
-  const Names offloaded = {"training.zero=2", "training.offload=optimizer", "cluster.workers={count: 2, gpus: 2, gpu: A100}"};
+  const Names offloaded = {"training.zero=2", "training.offload=optimizer",
+                           "cluster.workers={count: 2, gpus: 2, gpu: A100}"};
   EXPECT_THAT(state_for_each_weight(offloaded), about(2));
   const double on_a_host = 16 * Gpt::parameters / 2;
   EXPECT_THAT(small_gpt_with(offloaded).memory.hosts.at(0).total().value, about(on_a_host));
-  const auto fits_in = [&](double bytes) { return small_gpt_with(offloaded + Names{"cluster.workers.memory=" + std::to_string(bytes) + "B"}).memory.fits(); };
+  const auto fits_in = [&](double bytes) {
+    return small_gpt_with(offloaded + Names{"cluster.workers.memory=" + std::to_string(bytes) + "B"}).memory.fits();
+  };
   EXPECT_TRUE(fits_in(on_a_host * 1.01));
   EXPECT_FALSE(fits_in(on_a_host * 0.99));
   EXPECT_EQ(state_for_each_weight({"training.strategy=fsdp", "training.offload=all"}), 0);
@@ -79,8 +91,9 @@ TEST(StateMemory, WhatIsOffloadedMustFitTheHost) {
 TEST(TightMemory, TheChanceFallsThroughAHalfWhereItStopsFitting) {
   double last_chance = 1;
   int tight = 0;
-  for (int batch = 400; batch < 1400; batch += 40) {
-    const Prediction p = small_gpt_with({"training.framework=megatron", "training.batch_size=" + std::to_string(batch)});
+  for (int batch = 400; batch < 1600; batch += 40) {
+    const Prediction p =
+        small_gpt_with({"training.framework=megatron", "training.batch_size=" + std::to_string(batch)});
     const MemoryLoad& device = p.memory.fullest_device();
     EXPECT_LE(p.memory.chance_fits(), last_chance);
     last_chance = p.memory.chance_fits();
