@@ -14,7 +14,8 @@ rules:
             copies_into_buckets: true, update_copies_state: true, fragments: true}
   # megatron/core: distributed/distributed_data_parallel.py, tensor_parallel/layers.py and pipeline_parallel/
   megatron: {placement: greedy, bucket: 160MB, fused_attention: flash, vocabulary_multiple: 128, scatters_sends: true,
-             blocking_sends: true, hides_input_gradient_sum: true, half_gradients_in_fp16: true}
+             blocking_sends: true, hides_input_gradient_sum: true, reduces_after_backward: true,
+             half_gradients_in_fp16: true}
   # deepspeed/runtime: zero/config.py and pipe/engine.py. Its pipelines and tensor groups are Megatron-DeepSpeed's.
   deepspeed: {placement: greedy, bucket: 1GB, fused_attention: flash, vocabulary_multiple: 128, composes_layers: true,
               scatters_sends: true, blocking_sends: true, reduces_after_backward: true, blocking_weight_gather: true,
@@ -254,7 +255,7 @@ decoders:
     product_time: 1.1  # decoders 1.05
     attention_time: 0.934  # decoders 1
     pointwise_time: 1.05  # decoders 1.2
-    unaligned_time: 1.07  # decoders 2
+    unaligned_time: 3  # decoders 3
     fp8_time: 0.874  # decoders 0.8
     update_time: 1.64  # decoders 1.5
     jitter: 0.00983  # decoders 0.01

@@ -21,6 +21,15 @@ constexpr Bandwidth core_memory_bandwidth(8e9);
 constexpr Seconds cpu_call_cost = microseconds(5);
 constexpr Seconds work_for_one_more_thread = microseconds(100);
 
+/// Whether the rows of its matrices begin at multiples of the 16 bytes that tensor cores load at a time.
+bool is_aligned(const Operation& operation) {
+  constexpr Count values = 8;
+  if (const auto* dense = std::get_if<op::Dense>(&operation))
+    return dense->inputs % values == 0 && dense->outputs % values == 0;
+  const auto* attention = std::get_if<op::Attention>(&operation);
+  return attention == nullptr || attention->head_size % values == 0;
+}
+
 /// A GPU, or so many CPU threads when `gpu` is null.
 struct Processor {
   const Gpu* gpu = nullptr;
@@ -29,25 +38,23 @@ struct Processor {
   bool fused = false;
   const Costs* decoder_costs = nullptr;  ///< Null for any other model.
 
-  KernelTimes::Entry estimate(std::vector<Primitive> calls) const {
+  KernelTimes::Entry estimate(std::vector<Primitive> calls, bool aligned = true) const {
     KernelTimes::Entry total;
     for (Primitive& call : calls) {
       if (fused && call.flops() == 0) call.bytes *= fused_traffic_share;
-      total.device += gpu != nullptr ? gpu_time(call) : cpu_time(call) * call.repeats;
+      total.device += gpu != nullptr ? gpu_time(call, aligned) : cpu_time(call) * call.repeats;
       if (gpu != nullptr) total.launches += call.repeats * (fused ? fused_launch_share : 1);
     }
     return total;
   }
 
   /// A decoder's calls are large and counted one by one, so each takes about as long as it does alone.
-  Seconds gpu_time(const Primitive& call) const {
+  Seconds gpu_time(const Primitive& call, bool aligned) const {
     if (decoder_costs == nullptr) return GpuModel::built_in().time_in_step(call, *gpu);
     const Seconds alone = GpuModel::built_in().time(call, *gpu);
     if (call.kind == Primitive::Kind::attention) return alone * decoder_costs->attention_time;
     if (call.flops() == 0) return alone * decoder_costs->pointwise_time;
-    // Tensor cores load 16 bytes at a time along a row.
-    const auto aligned = [](double size) { return std::fmod(size, 8) == 0; };
-    const bool slowed = element_bytes(call.precision) == 2 && !(aligned(call.n) && aligned(call.k));
+    const bool slowed = element_bytes(call.precision) == 2 && !aligned;
     return alone * decoder_costs->product_time * (slowed ? decoder_costs->unaligned_time : 1) *
            (call.precision == Precision::fp8 ? decoder_costs->fp8_time : 1);
   }
@@ -199,13 +206,14 @@ class TimeSource {
       entry.device = (pass == Pass::forward ? timed->forward : timed->backward) * scale;
       return true;
     }
-    entry = target_.estimate(calls_of(index, *kernel));
+    const bool aligned = is_aligned(kernel->operation);
+    entry = target_.estimate(calls_of(index, *kernel), aligned);
     Kernel as_profiled;
     const Timing* timing = profile_ != nullptr ? profiled_time(index, pass, as_profiled) : nullptr;
     if (timing == nullptr || entry.device.value <= 0) return false;
     estimated_ += entry.device;
     entry.device =
-        timing->median * (entry.device / profiled_.estimate(primitives(as_profiled)).device) * thread_factor_;
+        timing->median * (entry.device / profiled_.estimate(primitives(as_profiled), aligned).device) * thread_factor_;
     measured_ += entry.device;
     return true;
   }

@@ -98,7 +98,9 @@ Keys training_keys() {
       one_of<Lora::Targets>("training.lora.targets", "The matrices that get adapters. Default qv"),
       one_of<Lora::Base>("training.lora.base_precision",
                          "Of the frozen weights; nf4 is QLoRA. Default: the training's"),
-      {"training.overlap", flag, "false: pull everything, compute, then send everything. Default true"},
+      {"training.overlap", flag,
+       "false: pull everything, compute, then send everything. Default true, but for megatron without ZeRO and "
+       "deepspeed below stage 2"},
       {"training.bucket_size", size, "Gradients in one collective; 0B for one each. Default: the framework's", 0, 1e15},
       one_of<Collectives>("training.collectives", "Default nccl, and gloo on CPUs"),
       one_of<Algorithm>("training.algorithm", "Of all-reduce. auto takes the faster of ring and tree, as NCCL does"),

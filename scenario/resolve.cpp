@@ -182,8 +182,12 @@ class Resolver {
 
   void read_exchange_habits() {
     Training& t = result_.training;
-    t.overlap =
-        flag_or(training_["overlap"], !framework_named(t.framework).reduces_after_backward || t.sharding_stage() > 1);
+    const Framework& framework = framework_named(t.framework);
+    // Whoever hides the gathers of ZeRO 1 hides its gradients too.
+    const int hidden_from_stage = !framework.reduces_after_backward ? 0 : framework.blocking_weight_gather ? 2 : 1;
+    t.overlap = flag_or(training_["overlap"], t.sharding_stage() >= hidden_from_stage);
+    if (!t.overlap && training_["overlap"].is_null() && result_.replicas() > 1)
+      assume("training.overlap", "false, as is this framework's default");
     const bool half = element_bytes(t.precision) == 2 && (t.strategy == Strategy::fsdp || gradient_bytes(t) == 2);
     t.wire_precision =
         choice_or(training_["wire_precision"], half ? std::min(t.precision, Precision::bf16) : Precision::fp32);
