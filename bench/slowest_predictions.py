@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from real_runs import PROGRAM, markdown_table
+from real_runs import PROGRAM, Json, markdown_table
 
 LIMITS = {"Alone": 2.0, "With advice and three observations": 6.0}
 KINDS = ("timed", "built_in", "model_parallel")
@@ -39,7 +39,7 @@ def scenario_text(seed: int) -> str:
 
 def observations(speed: float) -> str:
     """Runs that disagree with the prediction and with each other, so that the fit has work to do."""
-    changes = ({}, {"training.overlap": False}, {"cluster.network.latency": "1ms"})
+    changes: tuple[Json, ...] = ({}, {"training.overlap": False}, {"cluster.network.latency": "1ms"})
     shares = (0.85, 0.7, 0.8)
     seen = [{"samples_per_second": speed * share, "set": set_} for share, set_ in zip(shares, changes, strict=True)]
     return "observed=" + json.dumps(seen)

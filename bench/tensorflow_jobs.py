@@ -31,7 +31,7 @@ def after_sleeping(value: Any, duration: str) -> Any:
 
 def gradients(layers: list[Json], weights: Sequence[Any]) -> list[Any]:
     signal = tf.constant(1.0)
-    for layer, weight in zip(layers, weights):
+    for layer, weight in zip(layers, weights, strict=True):
         signal = after_sleeping(signal + tf.reduce_mean(weight), layer["forward"])
     made = []
     for layer in reversed(layers):
@@ -50,7 +50,7 @@ def graph_worker(job: Json, index: int) -> Callable[[], None]:
         if job["mode"] == "synchronous":
             optimizer = v1.train.SyncReplicasOptimizer(optimizer, job["workers"], job["workers"])
             hooks = [optimizer.make_session_run_hook(index == 0, num_tokens=0)]
-        step = optimizer.apply_gradients(zip(gradients(job["layers"], weights), weights), count)
+        step = optimizer.apply_gradients(zip(gradients(job["layers"], weights), weights, strict=True), count)
         config = v1.ConfigProto(device_filters=["/job:ps", device])
         session = v1.train.MonitoredTrainingSession(job["targets"][index], index == 0, hooks=hooks, config=config)
     return lambda: session.run(step)
@@ -86,7 +86,8 @@ def coordinated_job(job: Json) -> list[list[float]]:
 
     def replica_step() -> Any:
         made = gradients(job["layers"], weights)
-        with tf.control_dependencies([weight.assign_sub(change, read_value=False) for weight, change in zip(weights, made)]):
+        updates = [weight.assign_sub(change, read_value=False) for weight, change in zip(weights, made, strict=True)]
+        with tf.control_dependencies(updates):
             return tf.timestamp()
 
     step = tf.function(lambda: strategy.run(replica_step))

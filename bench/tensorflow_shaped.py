@@ -38,7 +38,11 @@ class Case:
             training["steps_per_execution"] = 1
         cluster = {"workers": {"count": self.workers}, "servers": {"count": self.servers}}
         network = {"bandwidth": f"{self.mbps}Mbps", "transport": "tcp"}
-        return {"model": {"layers": MODELS[self.model]}, "training": training, "cluster": {**cluster, "network": network}}
+        return {
+            "model": {"layers": MODELS[self.model]},
+            "training": training,
+            "cluster": {**cluster, "network": network},
+        }
 
 
 def cases() -> list[Case]:
@@ -87,7 +91,9 @@ def measure(chosen: list[Case], seconds: float) -> list[Json]:
                 "targets": [f"grpc://{host.address(FREE)}:{PORT}" for host in jobs["worker"]],
             }
             command = [*chief.prefix(), sys.executable, str(HERE / "tensorflow_jobs.py"), json.dumps(asked)]
-            ends = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=90 + 4 * length).stdout)
+            ends = json.loads(
+                subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=90 + 4 * length).stdout
+            )
             results.append({"case": asdict(case), "measured": steps_per_second(ends), "step_ends": ends})
             print(case, f"{results[-1]['measured']:.2f}", file=sys.stderr)
     return results

@@ -2,6 +2,7 @@
 """Holds the simulator to real runs over links that the kernel shapes.
 
 One calibration serves all configurations. `run` makes each prediction before it starts any node, and nothing is fitted.
+A run from which the host of a virtual machine stole CPU time is repeated.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from real_runs import Json, markdown_table, replay_scenario, scalecast, scenario_file, timed_layers
+from stolen_time import undisturbed
 
 COMPUTE_MS = 90
 TABLE = {"type": "embedding", "rows": 100_000, "width": 64, "lookups": 80, "gradient": "sparse"}
@@ -112,7 +114,8 @@ def measure(case: Case, profile: Path, seconds: float, settling_steps: int, repe
         settles = case.strategy == "ps_async" and case.workers > 1
         steps = max(6, round(seconds / step), settling_steps * settles // (1 if step < 0.5 else 4))
         arguments = ("run", path, "--profile", profile, "--device", "replay", "--shape-links", "--steps", steps)
-        runs = [scalecast(*arguments) for _ in range(repeats)]
+        attempts = [undisturbed(lambda: scalecast(*arguments)) for _ in range(repeats)]
+    runs = [attempt.result for attempt in attempts]
     predicted = runs[0]["predicted"]["samples_per_second"]
     measured = [run["measured"]["samples_per_second"] for run in runs]
     return {
@@ -124,9 +127,32 @@ def measure(case: Case, profile: Path, seconds: float, settling_steps: int, repe
         "bottleneck": runs[0]["predicted"]["bottleneck"]["kind"],
         "predicted": predicted,
         "measured": measured,
+        "stolen": [attempt.stolen for attempt in attempts],
         "error": predicted / statistics.median(measured) - 1,
         "run": runs[0]["measured"],
     }
+
+
+def calibrate(scenario: Path, folder: Path) -> Path:
+    """A profile of its own for each call, so that a repeat leaves the earlier ones as they were."""
+    profile = Path(tempfile.mkdtemp(dir=folder)) / "profile.json"
+    scalecast("calibrate", scenario, "-o", profile, "--budget", "5s")
+    return profile
+
+
+def measure_all(arguments: argparse.Namespace) -> list[Json]:
+    results = []
+    with tempfile.TemporaryDirectory() as folder, scenario_file(cases()[0].scenario()) as path:
+        calibration = undisturbed(lambda: calibrate(path, Path(folder)))
+        profile = calibration.result
+        print(f"calibrated with {calibration.stolen:.1%} of the CPU time stolen", file=sys.stderr)
+        for number, case in enumerate(cases()):
+            if arguments.only and number not in arguments.only:
+                continue
+            repeats = 2 if number % 13 == 2 and not arguments.only else 1
+            results.append(measure(case, profile, arguments.seconds, arguments.steps, repeats))
+            print(number, table(results[-1:]).splitlines()[-1], file=sys.stderr)
+    return results
 
 
 def summary(results: list[Json]) -> str:
@@ -149,9 +175,10 @@ def table(results: list[Json]) -> str:
     rows = [
         [*(result[key] for key in keys), f"{result['predicted']:.0f}"]
         + [" / ".join(f"{rate:.0f}" for rate in result["measured"]), f"{result['error']:+.1%}"]
+        + [" / ".join(f"{share:.1%}" for share in result.get("stolen", []))]
         for result in results
     ]
-    return markdown_table(header, rows)
+    return markdown_table([*header, "CPU stolen"], rows)
 
 
 def plot(results: list[Json], path: Path) -> None:
@@ -176,21 +203,15 @@ def plot(results: list[Json], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, help="save every scenario, prediction and measurement")
+    parser.add_argument("--saved", type=Path, help="run nothing, and report what --json saved")
     parser.add_argument("--plot", type=Path, help="write an SVG plot; needs matplotlib")
     parser.add_argument("--seconds", type=float, default=2.2, help="the least length of one run")
-    parser.add_argument("--steps", type=int, default=100, help="of each asynchronous worker; a quarter if they are long")
+    parser.add_argument(
+        "--steps", type=int, default=100, help="of each asynchronous worker; a quarter if they are long"
+    )
     parser.add_argument("--only", type=int, nargs="+", help="the numbers of the configurations to run, once each")
     arguments = parser.parse_args()
-    results = []
-    with tempfile.TemporaryDirectory() as folder, scenario_file(cases()[0].scenario()) as path:
-        profile = Path(folder) / "profile.json"
-        scalecast("calibrate", path, "-o", profile, "--budget", "5s")
-        for number, case in enumerate(cases()):
-            if arguments.only and number not in arguments.only:
-                continue
-            repeats = 2 if number % 13 == 2 and not arguments.only else 1
-            results.append(measure(case, profile, arguments.seconds, arguments.steps, repeats))
-            print(number, table(results[-1:]).splitlines()[-1], file=sys.stderr)
+    results = json.loads(arguments.saved.read_text()) if arguments.saved else measure_all(arguments)
     print(summary(results), table(results), sep="\n\n")
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1))
