@@ -19,6 +19,14 @@ Origin origin_of(ComputeBasis basis) {
                                           : Origin::assumed;
 }
 
+bool relies_on_many_sockets(const CompiledScenario& compiled) {
+  const Cluster& cluster = compiled.scenario.cluster;
+  return cluster.worker_count() > 1 && !uses_servers(compiled.scenario.training.strategy) &&
+         cluster.network.streams == 0 && compiled.costs[0].sockets > 1;
+}
+
+bool workers_fit(const MemoryUse& memory) { return memory.fullest_device().fits() && memory.hosts.front().fits(); }
+
 std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const ObservationFit& fit) {
   std::vector<Assumption> all;
   const auto add = [&](const Assumption& assumption) {
@@ -36,6 +44,12 @@ std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const O
   std::ranges::for_each(fit.fitted, add);
   std::ranges::for_each(compiled.scenario.assumptions, add);
   const Cluster& cluster = compiled.scenario.cluster;
+  if (relies_on_many_sockets(compiled)) {
+    add({"cluster.network.streams",
+         fmt::format("{} for each ring, as NCCL opens on this cloud; 1 if a container hides the network card",
+                     compiled.costs[0].sockets),
+         Origin::assumed});
+  }
   const auto add_price = [&](const Machines& machines, const std::string& key) {
     if (machines.price && !machines.price_date.empty()) {
       add({key,
@@ -208,10 +222,12 @@ Prediction Predictor::predict(const Settings& changes) const {
       const Scenario changed = file_.resolve(idea.set);
       const MemoryUse needed = memory(changed);
       if (!needed.fits() && (prediction.memory.fits() || needed.shortfall() > prediction.memory.shortfall())) continue;
+      if (workers_fit(prediction.memory) && !workers_fit(needed)) continue;  // It only moves the servers' overflow.
       if (!needed.fits() && has_a_way) continue;  // The speed of what cannot run is of no use then.
       idea.makes_it_fit = needs_room && needed.fits() && (!prediction.memory.fits() || !needed.tight());
       if (needed.tight()) idea.text += " Its memory is tight.";
       idea.text += side_effects(prediction.scenario, changed);
+      if (!needed.fits() && !needed.tight()) idea.text += " It still does not fit.";
       idea.samples_per_second = samples_per_second(changed);
     } catch (const InputError&) {
       continue;  // The idea does not apply to this scenario.

@@ -135,6 +135,9 @@ no_gpu_direct:
   rdma:
     collective_rate: 3.07 GB/s  # curves 4GB/s
 
+virtual_machines:
+  flow_limit: 5 Gbps  # AWS's, outside a placement group. For a GPU that is usually in one, when no instance is named.
+
 # CPU workers share their caches and memory with other tenants, so their steps vary far more than a GPU's.
 cpu_workers:
   jitter: 0.224  # fit 0.05
@@ -226,6 +229,7 @@ frameworks:
     drift: 1
     model_error: 0
     link_efficiency: 1
+    eager_latency: 1
     eager_rate: 1
     direct_share: 1
     training_share: 1
@@ -298,7 +302,8 @@ memory:
 
 # How far observations are trusted, and how far they may move each cost: standard deviations of logarithms.
 observations:
-  noise: {one_device: 0.002, cluster: 0.007, asynchronous: 0.03}  # From one run to the next.
+  # What is one run's own: its noise, and the luck of its machines and of its workers' rhythm.
+  noise: {one_device: 0.002, cluster: 0.018, asynchronous: 0.08}
   # The kernels' spread is the device's range below times one of these, plus the least.
   kernels_alone: 1.7
   kernels_in_a_cluster: 0.8
@@ -307,12 +312,12 @@ observations:
     host: 1
     host_in_a_cluster: 0.4
     device: 0.2  # One kind of device against the others observed.
-    network: 0.15
+    network: 0.13
     software: 0.5
-    server_software: 0.9  # Versions and builds of one framework differ several times over.
+    server_software: 0.5
     interconnect: 0.4
-    waiting: 0.7
-    overlap: 0.4
+    waiting: 0.35
+    overlap: 0.5
     distributed: 0.015
   contradiction: 0.08  # A larger misfit is warned of, and one of twice as much counts as an outlier.
   surprise: 3.5  # So is a cost that has moved by so many spreads.
@@ -334,11 +339,11 @@ ranges:
   other_batch: 0.05
   # Of the cluster. A part's doubt is its share of the step, times its factor here, times model_error.
   parts: {interconnect: 1, pcie: 1.8, worker_network: 1, server_network: 0.4, server_cpu: 1.5, coordinator: 1.5, stragglers: 1.5}
-  hidden: 0.6  # On the low side, that share is at least so much of the time for which the part is busy.
+  hidden: 0.7  # On the low side, that share is at least so much of the time for which the part is busy.
   growth: 0.09  # Times model_error: of all else, for a factor of e in devices.
   growth_on_cpus: 0.3
-  below: 1.3  # Factors on all those, for each side.
-  above: 0.8
+  below: 1.35  # Factors on all those, for each side.
+  above: 0.9
   drifting: 0.08  # Of the time that asynchronous workers lose: they may take turns or collide.
   half_distance: 3  # A cluster this far away, in factors of e, shares half of an observed one's errors.
 

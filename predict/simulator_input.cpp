@@ -29,7 +29,9 @@ MachineKind worker_kind(const WorkerGroup& group, const Costs& costs) {
   MachineKind kind = networked(group, costs);
   kind.gpus = group.gpus / group.processes;
   kind.network_cards = group.network_cards;
-  kind.interconnect = name_of(group.interconnect) + (group.peer_to_peer ? " between the GPUs" : " through the host");
+  // Without peer-to-peer the bytes cross PCIe, whatever else joins the GPUs.
+  const std::string link = !group.peer_to_peer && is_nvlink(group.interconnect) ? "PCIe" : name_of(group.interconnect);
+  kind.interconnect = link + (group.peer_to_peer ? " between the GPUs" : " through the host");
   kind.gpu_port = bus_rate(group, costs);
   kind.host_link = Bandwidth(costs.host_link_rate);
   kind.collective_software = Bandwidth(costs.collective_rate);

@@ -15,7 +15,6 @@ namespace {
 constexpr double usual_core_price = 0.048;  // USD an hour: m5 on AWS and n1-standard on GCP, in 2026.
 constexpr int most_processes = 100'000;
 constexpr Bandwidth usual_bandwidth = gbps(10);
-constexpr Bandwidth virtual_machine_flow_limit = gbps(5);  // AWS's, outside a placement group.
 
 class Resolver {
  public:
@@ -98,7 +97,11 @@ class Resolver {
     group.peer_to_peer = flag_or(block["peer_to_peer"], has_peer_access);
     if (group.gpus > 1 && !has_peer_access && block["peer_to_peer"].is_null())
       assume("cluster.workers.peer_to_peer", "false, as this GPU lacks it over PCIe", Origin::catalog);
-    if (!block["cloud"].is_null()) group.cloud = canonical_name(block["cloud"].text());
+    if (!block["cloud"].is_null()) {
+      group.cloud = canonical_name(block["cloud"].text());
+      if (built_in_constants().at("collectives.nccl")[group.cloud].is_null())
+        assume("cluster.workers.cloud", "not aws or gcp, so NCCL opens one socket for each ring");
+    }
     group.network_cards = whole_or(block["network_cards"], 1);
     return group;
   }
@@ -254,7 +257,7 @@ class Resolver {
       read_link(group, groups[i], "cluster.workers", nullptr);
       if (rdma || ideal || group.flow_limit || !group.instance.empty() || !group.gpu || !group.gpu->usually_virtual)
         continue;
-      group.flow_limit = virtual_machine_flow_limit;
+      group.flow_limit = built_in_constants()["virtual_machines"]["flow_limit"].as(parse_bandwidth);
       if (networked())
         assume("cluster.network.flow_limit", show(*group.flow_limit) + ", as this GPU is usually in a cloud VM");
     }

@@ -108,6 +108,7 @@ const std::vector<BuiltInModel>& built_in_models() {
       {"bert-large", "BERT large with its pooler", 128,
        [](Count steps) { return bert("bert-large", 1024, 24, steps); }},
       {"gpt2", "GPT-2 small", 1024, [](Count steps) { return gpt2("gpt2", 768, 12, steps); }},
+      {"gpt2-medium", "GPT-2 medium", 1024, [](Count steps) { return gpt2("gpt2-medium", 1024, 24, steps); }},
       {"gpt2-large", "GPT-2 large", 1024, [](Count steps) { return gpt2("gpt2-large", 1280, 36, steps); }},
       {"gpt3-175b", "GPT-3 175B", 2048,
        [](Count steps) {

@@ -4,7 +4,8 @@ model: vgg16
 training: {batch_size: 32, framework: horovod, strategy: allreduce}  # batch size assumed
 cluster:
   workers: {count: 2, instance: p3dn.24xlarge}
-  network: {transport: tcp}
+  # Inferred from the 10 Gbps: NCCL opens 16 sockets only where it recognises AWS's network card.
+  network: {transport: tcp, streams: 1}
 observed:
   - samples_per_second: 1532
     set: {cluster.workers.count: 1}

@@ -4,16 +4,25 @@
 
 namespace scalecast::testing {
 
+static std::string case_file(int number) {
+  for (const std::string& path : files_under("scenarios/cases", ".yaml")) {
+    if (std::stoi(std::filesystem::path(path).filename().string()) == number) return path;
+  }
+  throw std::out_of_range("no case " + std::to_string(number));
+}
+
 class Case {
  public:
-  explicit Case(int number)
-      : path(files_under("scenarios/cases", ".yaml").at(number - 1)), result(result_of("simulate", path)) {}
+  explicit Case(int number) : path(case_file(number)), result(result_of("simulate", path)) {}
 
   std::string kind() const { return result["bottleneck"]["kind"]; }
   std::string detail() const { return result["bottleneck"].dump(); }
   std::string warnings() const { return result["warnings"].dump(); }
   Json with(const Names& changes) const { return result_of("simulate", path, changes, {"--no-advice"}); }
   std::string kind_with(const Names& changes) const { return with(changes)["bottleneck"]["kind"]; }
+  bool range_holds(double measured) const {
+    return result["samples_per_second_range"][0] <= measured && measured <= result["samples_per_second_range"][1];
+  }
 
   /// The gain that the report shows for the idea whose text holds these words; 0 if it shows none.
   double gain(const std::string& words) const {
@@ -154,6 +163,12 @@ TEST(Cases, OneTcpFlowMakesTwoMachinesSlowerThanOne) {
   EXPECT_GT(c.gain("one machine"), 1.2);
   EXPECT_THAT(c.gain("network of"), no_gain());
   EXPECT_GT(speed(c.with({"cluster.network.transport=rdma"})), 1532);
+  EXPECT_TRUE(c.range_holds(547));
+  EXPECT_GT(c.gain("16 connections"), 2);
+  // Where NCCL is taken to open its many sockets, the report says so.
+  const Json many_sockets = c.with({"cluster.network.streams=null"});
+  EXPECT_THAT(many_sockets["bottleneck"].dump(), Not(HasSubstr("one TCP connection")));
+  EXPECT_THAT(many_sockets["assumptions"].dump(), HasSubstr("16 for each ring"));
 }
 
 TEST(Cases, StragglersSetThePace) {
@@ -170,6 +185,40 @@ TEST(Cases, CheckpointStallsCountInTheTimeToFinish) {
   const Json background = c.with({"training.checkpoint.stall=0.54s"});
   EXPECT_EQ(background["bottleneck"]["kind"], "compute");
   EXPECT_NEAR(c.result["hours"].get<double>() / background["hours"].get<double>(), 47.3 / 20.54, 0.05);
+}
+
+TEST(Cases, ShardedTablesFitButTheirAllToAllFillsTheNetwork) {
+  const Case c(20);
+  EXPECT_EQ(c.result["memory"]["fits"], true);
+  EXPECT_EQ(c.with({"training.embeddings=replicated"})["memory"]["fits"], false);
+  EXPECT_EQ(c.kind(), "worker_network");
+  EXPECT_THAT(c.detail(), HasSubstr("lookups by all-to-all"));
+  EXPECT_TRUE(c.range_holds(3 * c.result["global_batch"].get<double>()));
+  EXPECT_THAT(c.result["advice"][0]["text"].get<std::string>(), HasSubstr("one machine"));
+  EXPECT_GT(c.gain("one machine"), 2);
+  EXPECT_NE(c.kind_with({"cluster.workers.count=1"}), "worker_network");
+}
+
+TEST(Cases, TwoGpusWithoutPeerToPeerAreSlowerThanOne) {
+  const Case c(21);
+  EXPECT_EQ(c.kind(), "interconnect");
+  EXPECT_THAT(c.detail(), HasSubstr("PCIe through the host"));
+  EXPECT_THAT(c.warnings(), HasSubstr("slower than one device"));
+  EXPECT_TRUE(c.range_holds(6.663 * 8));
+  EXPECT_GT(c.gain("Enable peer-to-peer"), 1.5);
+  const Json ddp = c.with({"cluster.workers.peer_to_peer=true"});
+  EXPECT_GT(ddp["speedup"], 1);
+  EXPECT_LT(speed(c.with({"cluster.workers.peer_to_peer=true", "training.strategy=data_parallel"})), speed(ddp) / 1.1);
+}
+
+TEST(Cases, ServersLoseToAllReduce) {
+  const Case c(23);
+  EXPECT_GT(c.gain("all-reduce"), 1.05);
+  EXPECT_THAT(c.gain("4 servers"), no_gain());
+  const double horovod = speed(c.with({"training.framework=horovod", "training.strategy=allreduce"}));
+  EXPECT_GT(horovod, speed(c.result) * 1.02);
+  EXPECT_LT(speed(c.with({"cluster.network.bandwidth=1Gbps"})),
+            speed(c.with({"cluster.network.bandwidth=1Gbps", "training.strategy=allreduce"})) / 1.2);
 }
 
 TEST(Cases, AdviceReproducesWithItsSettings) {

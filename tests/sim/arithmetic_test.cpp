@@ -78,7 +78,8 @@ TEST(Arithmetic, OneMachinesGpusExchangeAtTheirBusRate) {
   for (const std::string link : {"nvlink2", "nvlink4", "pcie4"})
     expect_step(inside("interconnect: " + link), 0.3 + around / rate(link));
   // Without peer-to-peer, NVLink is of no use.
-  expect_step(inside("gpu: A100, interconnect: nvlink3, peer_to_peer: false"), 0.3 + around / (0.7 * rate("pcie4")));
+  const double left = built_in_constants().at("interconnects.pcie4.no_peer_share").as_number();
+  expect_step(inside("gpu: A100, interconnect: nvlink3, peer_to_peer: false"), 0.3 + around / (left * rate("pcie4")));
 }
 
 TEST(Arithmetic, AnExchangeSlowsTheKernelsBesideIt) {
