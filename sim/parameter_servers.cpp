@@ -12,7 +12,6 @@ ParameterServers::ParameterServers(const Simulation& simulation, const Fold& fol
     : simulation_(simulation),
       costs_(simulation.servers),
       role_(simulation.program->server_role),
-      fold_(fold),
       program_(fold.tasks_of(*simulation.program, 0)),
       fabric_(fabric),
       paths_(fabric.paths()),

@@ -72,7 +72,6 @@ class ParameterServers {
   const Simulation& simulation_;
   const ServerCosts& costs_;
   const ServerRole& role_;
-  const Fold& fold_;
   const RankProgram& program_;
   Fabric& fabric_;
   CausalPaths& paths_;
