@@ -39,7 +39,7 @@ class Executor {
   /// The messages from one class to one representative.
   struct Mailbox {
     std::map<int, int> unread;  ///< By sender. A receive takes one from each.
-    TaskId reader = -1;  ///< The receive that has been posted.
+    TaskId reader = -1;         ///< The receive that has been posted.
   };
 
   const TaskOrder& order_of(const RankState& rank) const { return orders_[rank.of.of_class]; }
@@ -70,11 +70,11 @@ class Executor {
   const Simulation& simulation_;
   const Program& program_;
   std::optional<CollectiveEngine> collectives_;
-  std::vector<TaskOrder> orders_;                           ///< By class.
-  std::map<std::pair<int, ClassId>, Mailbox> mailboxes_;    ///< By representative and sending class.
+  std::vector<TaskOrder> orders_;                            ///< By class.
+  std::map<std::pair<int, ClassId>, Mailbox> mailboxes_;     ///< By representative and sending class.
   std::map<std::pair<int, ClassId>, TaskId> waiting_sends_;  ///< By representative and receiving class.
-  std::map<int, std::vector<std::pair<int, TaskId>>> met_;  ///< By communicator: who has come, and with which task.
-  std::vector<CauseId> compute_causes_;                     ///< By kind of machine.
+  std::map<int, std::vector<std::pair<int, TaskId>>> met_;   ///< By communicator: who has come, and with which task.
+  std::vector<CauseId> compute_causes_;                      ///< By kind of machine.
   CauseId input_cause_, host_cause_, late_cause_, exchange_cause_, copy_cause_, host_update_cause_;
   Trace* trace_ = nullptr;
   bool stopped_ = false;
