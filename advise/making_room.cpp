@@ -180,14 +180,16 @@ class Climber {
     }
   }
 
-  /// From the dearest but one down. A change of several keys may be what a later one builds on, so it stays.
+  /// From the dearest but one down. A change stays if a later one builds on it.
   void drop_needless(std::vector<Change>& taken) const {
-    const Count batch = state_after(taken)->scenario.global_batch();
+    const Scenario whole = state_after(taken)->scenario;
     for (size_t index = taken.size() - 1; index-- > 0;) {
       std::vector<Change> fewer = taken;
       fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(index));
       const std::optional<State> state = state_after(fewer);
-      if (state && state->roomy && state->scenario.global_batch() == batch) taken = std::move(fewer);
+      if (state && state->roomy && state->scenario.global_batch() == whole.global_batch() &&
+          state->scenario.model->trainable_parameters() == whole.model->trainable_parameters())
+        taken = std::move(fewer);
     }
   }
 

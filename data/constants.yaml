@@ -257,13 +257,13 @@ frameworks:
 decoders:
   any:
     product_time: 1.1  # decoders 1.05
-    attention_time: 0.934  # decoders 1
+    attention_time: 0.936  # decoders 1
     pointwise_time: 1.05  # decoders 1.2
-    unaligned_time: 3  # decoders 3
-    fp8_time: 0.874  # decoders 0.8
-    update_time: 1.64  # decoders 1.5
-    jitter: 0.00983  # decoders 0.01
-    send_overhead: 292 us  # decoders 300us
+    unaligned_time: 3.56  # decoders 3
+    fp8_time: 0.878  # decoders 0.8
+    update_time: 1.54  # decoders 1.5
+    jitter: 0.00993  # decoders 0.01
+    send_overhead: 293 us  # decoders 300us
     accumulation_bytes: 8
     rdma: {link_efficiency: 0.85}  # Beside kernels, and with ranks that arrive at different times.
     # Long runs hold these at their power limits.
@@ -272,12 +272,12 @@ decoders:
       product_time: 1.3  # decoders 1.1
   pytorch:
     pointwise_time: 1.18  # decoders 1.2
-    fp8_time: 0.614  # decoders 0.8
-    update_time: 3.12  # decoders 2.5
-    launch: 23.1 us  # decoders 20us
+    fp8_time: 0.612  # decoders 0.8
+    update_time: 3.15  # decoders 2.5
+    launch: 23.4 us  # decoders 20us
     overlap_cost: 0.211  # decoders 0.2
     send_overhead: 301 us  # decoders 300us
-    collective_overhead: 64.5 us  # decoders 50us
+    collective_overhead: 64.9 us  # decoders 50us
     rdma:
       link_efficiency: 0.846  # decoders 0.85
     # Its attention is FlashAttention 2, which leaves their new instructions unused.
@@ -285,16 +285,16 @@ decoders:
       attention_time: 2.6  # decoders 1.8
     Blackwell: {attention_time: 2}
   megatron:
-    accumulation_bytes: 3.76  # decoders 4
+    accumulation_bytes: 3.95  # decoders 4
     launch: 12 us  # decoders 12us
-    overlap_cost: 0.263  # decoders 0.2
-    collective_overhead: 44.2 us  # decoders 50us
+    overlap_cost: 0.229  # decoders 0.2
+    collective_overhead: 45.9 us  # decoders 50us
   deepspeed:
     update_time: 1.82  # decoders 2
     send_overhead: 300 us  # decoders 300us
-    collective_overhead: 54.6 us  # decoders 50us
+    collective_overhead: 54.5 us  # decoders 50us
     rdma:
-      link_efficiency: 0.72  # decoders 0.85
+      link_efficiency: 0.719  # decoders 0.85
   native: {send_overhead: 0 s}
   ideal: {product_time: 1, attention_time: 1, pointwise_time: 1, unaligned_time: 1, fp8_time: 1, accumulation_bytes: 0,
           send_overhead: 0 s}

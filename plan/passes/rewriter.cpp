@@ -1,7 +1,6 @@
 #include "plan/passes/rewriter.hpp"
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
 
 namespace scalecast {
@@ -61,9 +60,10 @@ TaskId add_rest(RankProgram& ranks, Task& task) {
 
 std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, OperatorRange operators) {
   std::vector<ShardUse> uses;
-  std::unordered_set<int> seen;
+  std::vector<bool> seen(model.variables().size());
   const auto use = [&](int variable, int index) {
-    if (!seen.insert(variable).second) return;
+    if (seen[variable]) return;
+    seen[variable] = true;
     const auto shards = std::ranges::equal_range(program.shards, variable, {}, &ParameterShard::variable);
     for (auto shard = shards.begin(); shard != shards.end(); ++shard)
       uses.push_back({static_cast<ShardId>(shard - program.shards.begin()), index});
@@ -81,10 +81,11 @@ std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, 
 
 std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, const RankProgram& ranks) {
   std::vector<ShardUse> uses;
-  std::unordered_set<ShardId> seen;
+  std::vector<bool> seen(program.shards.size());
   for (const OperatorRange chunk : ranks.chunks) {
     for (const ShardUse& use : shards_by_use(model, program, chunk)) {
-      if (seen.insert(use.shard).second) uses.push_back(use);
+      if (!seen[use.shard]) uses.push_back(use);
+      seen[use.shard] = true;
     }
   }
   return uses;

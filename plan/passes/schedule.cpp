@@ -65,6 +65,7 @@ struct Pipeline {
   std::vector<OperatorRange> chunks;
   std::vector<Bytes> entering;           ///< Each chunk: activations one way, and their gradients the other.
   std::vector<std::vector<Turn>> turns;  ///< By stage.
+  double trainable_parameters = 0;
 
   ClassId stage_of(int chunk) const { return chunk % static_cast<int>(turns.size()); }
   /// The chunk that a turn's result goes to; nothing at either end of the model.
@@ -114,13 +115,16 @@ class StageWriter {
 
   bool in_step_with_neighbours() const {
     const Parallelism& parallel = context_.training.parallel;
-    return context_.framework.blocking_sends && parallel.virtual_stages == 1 && parallel.schedule != Schedule::zero_bubble;
+    return context_.framework.blocking_sends && parallel.virtual_stages == 1 &&
+           parallel.schedule != Schedule::zero_bubble;
   }
 
-  /// A message leaves only when its receive has been posted. A framework posts it when the turn before has ended, or one
-  /// turn sooner if its sends do not block. An ideal one has posted them all.
+  /// A message leaves only when its receive has been posted. A framework posts it when the turn before has ended, or
+  /// one turn sooner if its sends do not block. An ideal one has posted them all.
   TaskId posted_after() const {
-    return in_step_with_neighbours() ? last_computed_ : context_.framework.blocking_sends ? computed_before_last_ : no_task;
+    return in_step_with_neighbours()           ? last_computed_
+           : context_.framework.blocking_sends ? computed_before_last_
+                                               : no_task;
   }
 
   /// Messages arrive in their sender's order, so those that it sends earlier are received first.
@@ -134,7 +138,8 @@ class StageWriter {
       if (!to || pipeline_.stage_of(*to) != stage_) continue;
       const int after_cut = std::max(*to, sent.chunk);
       const Receive message{sender, pipeline_.entering[after_cut], sent.pass, pipeline_.chunks[after_cut].first};
-      received_[{sent.pass, sent.micro_batch, *to}] = add_task(ranks_, {message, from.receiving, {posted_after()}, sent.micro_batch});
+      received_[{sent.pass, sent.micro_batch, *to}] =
+          add_task(ranks_, {message, from.receiving, {posted_after()}, sent.micro_batch});
     }
     return received_.extract(wanted).mapped();
   }
@@ -170,7 +175,7 @@ class StageWriter {
       update.shards.push_back(use.shard);
       elements += static_cast<double>(shard.elements) / context_.copies(variable.of_experts).sharers;
     }
-    update.share = elements / static_cast<double>(std::max<Count>(1, context_.model.trainable_parameters()));
+    update.share = elements / std::max(1.0, pipeline_.trainable_parameters);
     add_task(ranks_, {std::move(update)});
   }
 
@@ -187,7 +192,8 @@ class StageWriter {
 Pipeline lay_out_pipeline(const PassContext& context, int micro_batches) {
   const Parallelism& parallel = context.training.parallel;
   Pipeline pipeline{.chunks = cut_into_chunks(context.model, context.training),
-                    .turns = std::vector<std::vector<Turn>>(parallel.pipeline)};
+                    .turns = std::vector<std::vector<Turn>>(parallel.pipeline),
+                    .trainable_parameters = static_cast<double>(context.model.trainable_parameters())};
   for (ClassId stage = 0; stage < parallel.pipeline && micro_batches_communicate(context); ++stage)
     pipeline.turns[stage] = stage_order(parallel, micro_batches, stage);
   if (parallel.pipeline == 1) return pipeline;
