@@ -38,7 +38,21 @@ std::string device_of(const Candidate& c) {
   return device_key(c.prediction.scenario, c.prediction.scenario.cluster.workers[0]);
 }
 
-void find_rivals(Choice& choice) {
+/// The fewest of its machines, without servers, that the job fits; or else the job as it is.
+Scenario smallest_trial(Scenario whole, const Predictor& predictor) {
+  Scenario trial = whole;
+  trial.cluster.workers.resize(1);
+  trial.cluster.workers[0].processes = 1;
+  trial.cluster.servers.count = 0;
+  if (uses_servers(trial.training.strategy)) trial.training.strategy = Strategy::allreduce;
+  int& machines = trial.cluster.workers[0].count;
+  for (machines = machines_for_whole_replicas(trial); machines <= whole.cluster.worker_count(); machines *= 2) {
+    if (predictor.memory(trial).fits()) return trial;
+  }
+  return whole;
+}
+
+void find_rivals(Choice& choice, const Predictor& predictor) {
   const Candidate& best = choice.candidates[0];
   const Uncertainty& ours = best.prediction.uncertainty;
   for (size_t i = 1; i < choice.candidates.size() && choice.indistinguishable.size() < most_rivals; ++i) {
@@ -62,12 +76,7 @@ void find_rivals(Choice& choice) {
   const bool ours_is_vaguer =
       device_decides ? ours.compute >= theirs.compute : ours.communication >= theirs.communication;
   Scenario trial = (ours_is_vaguer ? best : rival).prediction.scenario;
-  if (device_decides) {
-    trial.cluster.workers.resize(1);
-    trial.cluster.workers[0].count = machines_for_whole_replicas(trial);
-    trial.cluster.servers.count = 0;
-    trial.training.strategy = Strategy::allreduce;
-  }
+  if (device_decides) trial = smallest_trial(std::move(trial), predictor);
   const auto hourly = trial.cluster.usd_per_hour();
   choice.deciding_measurement =
       fmt::format("To settle it, train for ten minutes on {}{}, and add the speed under `observed`.", describe(trial),
@@ -157,13 +166,13 @@ Choice choose(const Predictor& predictor, const SearchOptions& options) {
   Prediction advised = predictor.predict(first.set);
   first.prediction.advice = std::move(advised.advice);
   first.prediction.no_gain = std::move(advised.no_gain);
-  if (!predictor.goal().samples)
+  if (!predictor.goal().has_work())
     std::ranges::copy(finish_assumptions(choice.goal, first.prediction.scenario),
                       std::back_inserter(choice.assumptions));
   std::ranges::copy(choice.assumptions, std::back_inserter(first.prediction.assumptions));
   choice.goal_met = first.obstacle.empty();
   choice.verdict = verdict(choice);
-  if (choice.goal_met) find_rivals(choice);
+  if (choice.goal_met) find_rivals(choice, predictor);
   find_scaling_limit(choice, predictor);
   if (choice.goal.global_batch) choice.scaling_limit += " That is with a global batch that grows with them.";
   add_warnings(choice, predictor);

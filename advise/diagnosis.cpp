@@ -74,11 +74,21 @@ std::vector<TableTraffic> table_traffic(const Scenario& scenario) {
   return tables;
 }
 
-/// The device, if it takes half the step or more; otherwise the largest of the other kinds.
+/// Whether it has no time to spare, so that no faster device would gain anything.
+bool is_ceiling(const Prediction& prediction, BottleneckKind kind) {
+  constexpr double any_wait = 0.02, full = 0.97;
+  if (share_of(prediction, kind) < any_wait) return false;
+  const auto busy = prediction.utilisation.find(kind);
+  return kind == input || (kind >= server_network && kind <= coordinator && busy != prediction.utilisation.end() &&
+                           busy->second >= full);
+}
+
+/// A ceiling, or else the device, if it takes half the step or more, or else the largest of the other kinds.
 const Delay& worst_delay(const Prediction& prediction) {
   const bool device_leads = share_of(prediction, compute) + share_of(prediction, launch) >= 0.5;
   return *std::ranges::max_element(prediction.critical_path, {}, [&](const Delay& delay) {
-    return std::tuple(is_device(delay.cause.kind) == device_leads, share_of(prediction, delay.cause.kind), delay.time);
+    return std::tuple(device_leads && is_ceiling(prediction, delay.cause.kind),
+                      is_device(delay.cause.kind) == device_leads, share_of(prediction, delay.cause.kind), delay.time);
   });
 }
 
@@ -251,12 +261,18 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
   const Scenario& scenario = p.scenario;
   const WorkerGroup& group = scenario.cluster.workers[0];
   std::vector<std::string> found;
-  if (p.speedup() < 0.995 && (p.compares_with_one_device() || !scenario.model->transformer())) {
+  if (p.speedup() < 0.995 && p.fits_one_device && (p.compares_with_one_device() || !scenario.model->transformer())) {
     found.push_back(fmt::format("This cluster is slower than one device, which alone does {} samples/s.",
                                 show_number(p.one_device_samples_per_second)));
   }
   if (const MemoryLoad* overflow = p.memory.overflow())
     found.push_back(fmt::format("It does not fit: {}. {}", describe(*overflow), remedy(p, *overflow)));
+  const Training& training = scenario.training;
+  if (scenario.model->transformer() && scenario.model->transformer()->heads % training.parallel.tensor != 0) {
+    found.push_back(fmt::format(
+        "{} heads do not divide among {} GPUs. Most frameworks refuse that; this is the speed with the heads padded.",
+        scenario.model->transformer()->heads, training.parallel.tensor));
+  }
   if (p.memory.tight()) {
     found.push_back(fmt::format("Memory is tight{}. The chance that it fits is about {}.",
                                 p.memory.fits() ? ": " + describe(p.memory.fullest_device()) : "",

@@ -45,7 +45,8 @@ class LayoutIdeas {
     if (training_.fused_attention == false && group_.gpu->bf16 > 0)
       ideas_.push_back({"Fuse attention", {{"training.attention", "fused"}}});
     if (training_.precision == Precision::bf16 && group_.gpu->fp8 > 0 && !training_.lora)
-      ideas_.push_back({"Compute the layers' products in fp8", {{"training.precision", "fp8"}}});
+      ideas_.push_back(
+          {"Compute the layers' products in fp8, with fused layers around them", {{"training.precision", "fp8"}}});
   }
 
   void for_tensor_groups() {

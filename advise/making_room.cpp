@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "advise/change.hpp"
 
@@ -62,7 +63,7 @@ std::optional<Change> shrink_micro_batch(const Scenario& s) {
   while (batch % parts != 0 && parts * parts <= batch) ++parts;
   if (batch % parts != 0) parts = batch;
   const Count accumulation = s.training.accumulation * parts;
-  return Change{fmt::format("run {} micro-batches of {}", accumulation, batch / parts),
+  return Change{fmt::format("use more micro-batches of {}", batch / parts),
                 {{"training.accumulation", std::to_string(accumulation)},
                  {"training.batch_size", std::to_string(batch / parts)}}};
 }
@@ -122,11 +123,14 @@ std::optional<Change> add_gpus(const Scenario& s) {
   constexpr int most_machines = 4096, usual_gpus = 8;
   const WorkerGroup& group = s.cluster.workers[0];
   if (s.cluster.workers.size() > 1 || uses_servers(s.training.strategy) || group.count >= most_machines) return {};
-  if (group.instance.empty() && group.gpus > 0 && 2 * group.gpus <= usual_gpus)
-    return Change{fmt::format("use machines of {} GPUs and shard over them", 2 * group.gpus),
-                  {{"cluster.workers.gpus", std::to_string(2 * group.gpus)}, {"training.strategy", "fsdp"}}};
-  return Change{fmt::format("shard over {} machines", 2 * group.count),
-                {{"cluster.workers.count", std::to_string(2 * group.count)}, {"training.strategy", "fsdp"}}};
+  const bool grows_machines = group.instance.empty() && group.gpus > 0 && 2 * group.gpus <= usual_gpus;
+  const int doubled = 2 * (grows_machines ? group.gpus : group.count);
+  const int accumulation = s.training.accumulation % 2 == 0 ? s.training.accumulation / 2 : s.training.accumulation;
+  return Change{grows_machines ? fmt::format("shard over machines of {} GPUs", doubled)
+                               : fmt::format("shard over {} machines", doubled),
+                {{grows_machines ? "cluster.workers.gpus" : "cluster.workers.count", std::to_string(doubled)},
+                 {"training.strategy", "fsdp"},
+                 {"training.accumulation", std::to_string(accumulation)}}};
 }
 
 class Climber {
@@ -137,35 +141,42 @@ class Climber {
   std::optional<Advice> climb(const Ladder& ladder) const {
     std::vector<Change> taken;
     State state = *state_after(taken);
+    const bool start_fits = state.fullness <= 1;
     for (const Saving saving : ladder) {
       while (!state.roomy) {
         const std::optional<Change> change = saving(state.scenario);
         if (!change) break;
-        taken.push_back(*change);
-        const std::optional<State> next = state_after(taken);
-        const double left = next ? next->fullness / state.fullness : 1;
-        if (left >= least_gain) {
-          taken.pop_back();
-          break;
-        }
+        const std::vector<Change> more = with(taken, *change);
+        const std::optional<State> next = state_after(more);
+        // One that gains nothing yet may matter once a later one has moved the peak, so only a loss is turned down.
+        const double left = next ? next->fullness / state.fullness : HUGE_VAL;
+        const bool open_ended = saving == split_further || saving == add_gpus;
+        if (left > (open_ended && state.fullness <= 1 ? worth_splitting : no_worse)) break;
+        taken = more;
         state = *next;
-        // Splitting further is slow to try, and soon gains nothing.
-        if (saving == split_further && left > worth_splitting) break;
+        if (open_ended && left > worth_splitting) break;
       }
     }
-    if (!state.roomy || taken.empty()) return {};
+    if (taken.empty() || !(state.roomy || (state.fullness <= 1 && !start_fits))) return {};
     drop_needless(taken);
     return advice_of(taken, state.scenario.training.framework);
   }
 
  private:
-  static constexpr double least_gain = 0.998, worth_splitting = 0.8;
+  static constexpr double no_worse = 1.001, worth_splitting = 0.85;
 
   struct State {
     Scenario scenario;
     double fullness = 0;
     bool roomy = false;
   };
+
+  /// A further step of a saving takes the place of the one before.
+  static std::vector<Change> with(std::vector<Change> changes, const Change& next) {
+    if (!changes.empty() && changes.back().values[0].first == next.values[0].first) changes.pop_back();
+    changes.push_back(next);
+    return changes;
+  }
 
   /// Nothing if the changes are impossible.
   std::optional<State> state_after(const std::vector<Change>& changes) const {
@@ -182,12 +193,14 @@ class Climber {
 
   /// From the dearest but one down. A change stays if a later one builds on it.
   void drop_needless(std::vector<Change>& taken) const {
-    const Scenario whole = state_after(taken)->scenario;
+    const State all = *state_after(taken);
+    const Scenario& whole = all.scenario;
     for (size_t index = taken.size() - 1; index-- > 0;) {
       std::vector<Change> fewer = taken;
       fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(index));
       const std::optional<State> state = state_after(fewer);
-      if (state && state->roomy && state->scenario.global_batch() == whole.global_batch() &&
+      if (state && (state->roomy || state->fullness <= all.fullness) &&
+          state->scenario.global_batch() == whole.global_batch() &&
           state->scenario.model->trainable_parameters() == whole.model->trainable_parameters())
         taken = std::move(fewer);
     }
@@ -236,7 +249,7 @@ std::vector<Advice> ways_to_make_room(const Predictor& predictor, const Settings
   // These are slow, change what is trained, or cost more.
   try_ladder(costless + smaller + Ladder{shard_everything, offload_optimizer, offload_weights});
   try_ladder(Ladder{tune_adapters} + costless + smaller + Ladder{quantise_base, shard_everything});
-  try_ladder(costless + smaller + Ladder{shard_everything, add_gpus});
+  try_ladder(costless + smaller + Ladder{shard_everything, add_gpus, split_further, split_tokens});
   return ways;
 }
 

@@ -66,6 +66,8 @@ struct Prediction {
   Seconds step;                 ///< One worker's.
   double one_device_samples_per_second = 0;
   double device_utilisation = 0;  ///< The share of a step in which kernels run.
+  bool fits_one_device = true;
+  Utilisation utilisation;
   Bottleneck bottleneck;
   StepSplit split;
   std::vector<Delay> critical_path;
@@ -87,7 +89,7 @@ struct Prediction {
 
   /// One device is no measure for a job that is split or sharded because it is too large for one.
   bool compares_with_one_device() const {
-    return !scenario.training.parallel.splits_model() && scenario.training.sharding_stage() == 0;
+    return fits_one_device && !scenario.training.parallel.splits_model() && scenario.training.sharding_stage() == 0;
   }
   double speedup() const { return samples_per_second / one_device_samples_per_second; }
 };

@@ -9,6 +9,7 @@
 #include "advise/what_if.hpp"
 #include "model/flops.hpp"
 #include "predict/beyond_data.hpp"
+#include "predict/physical_limit.hpp"
 
 namespace scalecast {
 namespace {
@@ -86,8 +87,11 @@ Predictor::Predictor(const ScenarioFile& file, std::optional<Profile> profile, S
       compiler_(std::move(profile)),
       options_(options),
       goal_(read_goal(file.document()["goal"])),
-      observations_(file.observations()),
-      fit_(fit_observations(observations_, compiler_, options.seed)) {}
+      observations_(file.observations()) {
+  const Names set_aside = set_aside_impossible(observations_);
+  fit_ = fit_observations(observations_, compiler_, options.seed);
+  fit_.warnings.insert(fit_.warnings.begin(), set_aside.begin(), set_aside.end());
+}
 
 CompiledScenario Predictor::compile(Scenario scenario) const {
   CompiledScenario compiled =
@@ -144,7 +148,7 @@ double Predictor::speed_bound(const Scenario& scenario) const {
       speed, sampling_margin * samples * carried.value / (dense * element_bytes(scenario.training.wire_precision)));
 }
 
-double Predictor::one_device_speed(const Scenario& scenario) const {
+std::vector<Scenario> Predictor::on_one_device(const Scenario& scenario) {
   Scenario alone = scenario;
   alone.training.strategy = Strategy::single;
   alone.training.backup_workers = alone.training.steps_per_execution = 0;
@@ -153,13 +157,22 @@ double Predictor::one_device_speed(const Scenario& scenario) const {
   alone.training.zero = alone.training.shard_group = 0;
   alone.rank_model = alone.model;
   alone.cluster.servers.count = 0;
-  double fastest = 0;
+  std::vector<Scenario> each;
   for (WorkerGroup group : scenario.cluster.workers) {
-    static_cast<Machines&>(group) = {.count = 1, .cpus = group.cpus, .bandwidth = group.bandwidth};
+    static_cast<Machines&>(group) = {
+        .count = 1, .cpus = group.cpus, .memory = group.memory, .bandwidth = group.bandwidth};
     if (group.gpus == 0) group.cpus /= group.processes;
     group.gpus = std::min(group.gpus, 1);
     group.processes = 1;
     alone.cluster.workers = {group};
+    each.push_back(alone);
+  }
+  return each;
+}
+
+double Predictor::one_device_speed(const Scenario& scenario) const {
+  double fastest = 0;
+  for (const Scenario& alone : on_one_device(scenario)) {
     // A search asks for the same device again and again.
     const auto [known, fresh] = one_device_speeds_.try_emplace(ScenarioIdentity(alone));
     if (fresh) known->second = samples_per_second(alone);
@@ -185,6 +198,7 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result)
                         .steps_per_second = result.updates_per_second,
                         .step = result.step,
                         .one_device_samples_per_second = alone ? result.samples_per_second : one_device_speed(scenario),
+                        .utilisation = std::move(result.utilisation),
                         .critical_path = std::move(result.critical_path),
                         .payload_per_step = payload_per_step(*compiled.program),
                         .group_traffic = group_traffic(*compiled.program),
@@ -195,6 +209,8 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result)
                         .beyond_data = beyond_data(scenario),
                         .shortcuts = std::move(result.shortcuts),
                         .trace = std::move(result.trace)};
+  if (!alone && !scenario.training.parallel.splits_model())
+    prediction.fits_one_device = memory(on_one_device(scenario)[0]).fits();
   add_language_figures(prediction);
   diagnose(prediction, *compiled.program, compiled.times(fit_.corrections)[0], compiler_.profile());
   if (goal_.has_work()) {
@@ -223,7 +239,8 @@ Prediction Predictor::predict(const Settings& changes) const {
       const MemoryUse needed = memory(changed);
       if (!needed.fits() && (prediction.memory.fits() || needed.shortfall() > prediction.memory.shortfall())) continue;
       if (workers_fit(prediction.memory) && !workers_fit(needed)) continue;  // It only moves the servers' overflow.
-      if (!needed.fits() && has_a_way) continue;  // The speed of what cannot run is of no use then.
+      if (!needed.fits() && (has_a_way || changed.model->transformer()))
+        continue;  // The speed of what cannot run is of no use then.
       idea.makes_it_fit = needs_room && needed.fits() && (!prediction.memory.fits() || !needed.tight());
       if (needed.tight()) idea.text += " Its memory is tight.";
       idea.text += side_effects(prediction.scenario, changed);

@@ -42,6 +42,8 @@ class Predictor {
   const std::vector<Observation>& observations() const { return observations_; }
 
  private:
+  /// For each group of workers.
+  static std::vector<Scenario> on_one_device(const Scenario& scenario);
   double one_device_speed(const Scenario& scenario) const;
 
   const ScenarioFile& file_;

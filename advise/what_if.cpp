@@ -139,7 +139,7 @@ class Ideas {
     if (group_.gpus < 2) return;
     if (!group_.peer_to_peer && (!group_.gpu || group_.gpu->peer_to_peer || is_nvlink(group_.interconnect)))
       add("Enable peer-to-peer access between the GPUs", {{"cluster.workers.peer_to_peer", "true"}});
-    if (!is_nvlink(group_.interconnect))
+    if (!is_nvlink(group_.interconnect) && (!group_.gpu || group_.gpu->nvlink.value > 0))
       add("Use machines with NVLink",
           {{"cluster.workers.interconnect", "nvlink2"}, {"cluster.workers.peer_to_peer", "true"}});
   }
@@ -152,6 +152,8 @@ class Ideas {
           {{"training.sparse_gradients", sparse ? "false" : "true"}});
     }
     if (training_.wire_precision == Precision::fp32) add("Send 16-bit values", {{"training.wire_precision", "fp16"}});
+    if (training_.sharded_embeddings && element_bytes(training_.precision) == 4)
+      add("Use mixed precision, so that looked-up rows travel in 16 bits", {{"training.precision", "fp16"}});
     if (!training_.overlap) add("Overlap transfers with compute", {{"training.overlap", "true"}});
     if (training_.strategy != Strategy::fsdp)
       add("Accumulate four times as many batches in a step",

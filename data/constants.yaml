@@ -272,7 +272,6 @@ decoders:
       product_time: 1.3  # decoders 1.1
   pytorch:
     pointwise_time: 1.18  # decoders 1.2
-    fp8_time: 0.612  # decoders 0.8
     update_time: 3.15  # decoders 2.5
     launch: 23.4 us  # decoders 20us
     overlap_cost: 0.211  # decoders 0.2
@@ -309,6 +308,8 @@ simulation:
 
 memory:
   gpu_overhead: 800 MiB  # The CUDA context with cuDNN's and cuBLAS's buffers.
+  # GDDR memory has no chips of its own for error correction, which these cards keep on.
+  error_correction: {share: 0.0625, gpus: [K40, K80, M40, M60, P4, T4, A10, A10G, A40, L4, L40, L40S]}
   communicator: 512 MiB  # NCCL's buffers, for each kind of group.
   # As shares of what comes and goes in a step, and of what stays: a caching allocator holds on to so much more.
   slack: {passing: 0.2, resident: 0.1}

@@ -29,8 +29,22 @@ Count required(const Node& config, std::string_view keys) {
 std::optional<Family> family_of(const std::string& type) {
   if (among(type, "bert roberta xlm-roberta camembert distilbert")) return Family::bert;
   if (among(type, "gpt2 gpt_neox opt")) return Family::gpt2;
-  if (among(type, "llama mistral mixtral qwen2 qwen3 qwen3_moe gemma gemma2 phi3")) return Family::llama;
+  if (among(type, "llama mistral mixtral qwen2 qwen2_moe qwen3 qwen3_moe gemma gemma2 phi3 deepseek_v2 deepseek_v3"))
+    return Family::llama;
   return {};
+}
+
+void read_experts(const Node& config, Transformer& t) {
+  t.experts = whole(first_of(config, "num_local_experts num_experts n_routed_experts"), 0, 0);
+  t.active_experts = whole(config["num_experts_per_tok"], 2);
+  if (t.experts <= 1) return;
+  t.shared_experts =
+      whole(config["n_shared_experts"], whole(config["shared_expert_intermediate_size"], 0, 0) / t.feed_forward, 0);
+  t.dense_feed_forward = whole(config["intermediate_size"], t.feed_forward);
+  // Where dense layers lie among the others, they are taken to come first.
+  const Count sparse_layers = t.layers / whole(first_of(config, "decoder_sparse_step moe_layer_freq"), 1);
+  t.dense_layers = std::min(t.layers, t.layers - sparse_layers + whole(config["first_k_dense_replace"], 0, 0) +
+                                          std::ssize(config["mlp_only_layers"].items()));
 }
 
 Transformer sizes_of(const Node& config, const std::string& type, Family family) {
@@ -50,11 +64,15 @@ Transformer sizes_of(const Node& config, const std::string& type, Family family)
   t.token_types = whole(config["type_vocab_size"], type == "distilbert" ? 0 : 2, 0);
   t.tied_output = flag_of(config["tie_word_embeddings"],
                           (family != Family::llama && type != "gpt_neox") || type.starts_with("gemma"));
-  t.attention_bias = flag_of(config["attention_bias"], type == "qwen2");
+  t.attention_bias = flag_of(config["attention_bias"], type.starts_with("qwen2"));
   t.head_norms = type.starts_with("qwen3");
   t.output_norms = type == "gemma2";
-  t.experts = whole(first_of(config, "num_local_experts num_experts"), 0, 0);
-  t.active_experts = whole(config["num_experts_per_tok"], 2);
+  read_experts(config, t);
+  t.key_rank = whole(config["kv_lora_rank"], 0);
+  if (t.key_rank == 0) return t;
+  t.query_rank = whole(config["q_lora_rank"], 0);
+  t.rotary_size = whole(config["qk_rope_head_dim"], 0);
+  t.head_size = required(config, "qk_nope_head_dim");
   return t;
 }
 
@@ -119,9 +137,11 @@ Reading read_hugging_face(const Node& document, const Source& source) {
   const std::string type = lower(trim(text_of(config["model_type"]))),
                     architecture = text_of(document.at("architectures.0"));
   const std::string head = canonical_name(architecture);
-  const Family guess = !config["type_vocab_size"].is_null() ? Family::bert
-                       : !config["rms_norm_eps"].is_null()  ? Family::llama
-                                                            : Family::gpt2;
+  const Family guess =
+      !config["type_vocab_size"].is_null() ? Family::bert
+      : !first_of(config, "rms_norm_eps num_key_value_heads").is_null() || text_of(config["hidden_act"]) == "silu"
+          ? Family::llama
+          : Family::gpt2;
   Transformer sizes = sizes_of(config, type, family_of(type).value_or(guess));
   sizes.name = source.stem() == "config" && !type.empty() ? printable(type) : source.stem();
   const bool bert = sizes.family == Family::bert;

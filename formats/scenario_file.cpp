@@ -102,14 +102,19 @@ double observed_speed(const Node& item, const Scenario& scenario) {
   const Node& samples = item["samples_per_second"];
   const Node& steps = item["steps_per_second"];
   const Node& time = item["step_time"];
-  if (!samples.is_null() + !steps.is_null() + !time.is_null() != 1) {
-    item.fail("an observation needs exactly one of samples_per_second, steps_per_second and step_time");
+  const Node& tokens = item["tokens_per_second"];
+  if (!samples.is_null() + !tokens.is_null() + !steps.is_null() + !time.is_null() != 1) {
+    item.fail(
+        "an observation needs exactly one of samples_per_second, tokens_per_second, steps_per_second and step_time");
   }
+  if (!tokens.is_null() && !scenario.tokens_in_a_sample())
+    tokens.fail("tokens need a model of sequences; set training.sequence_length");
   const auto batch = static_cast<double>(scenario.global_batch());
   const int at_once = scenario.training.strategy == Strategy::ps_async ? scenario.cluster.process_count() : 1;
-  const double speed = !samples.is_null() ? samples.as_number()
-                       : !steps.is_null() ? steps.as_number() * batch
-                                          : batch * at_once / time.as(parse_seconds).value;
+  const double speed = !samples.is_null()  ? samples.as_number()
+                       : !tokens.is_null() ? tokens.as_number() / static_cast<double>(*scenario.tokens_in_a_sample())
+                       : !steps.is_null()  ? steps.as_number() * batch
+                                           : batch * at_once / time.as(parse_seconds).value;
   if (!(speed > 1e-9 && speed < 1e15))
     item.fail("an observed speed must be positive, and below 10^15 samples a second");
   return speed;
@@ -217,7 +222,7 @@ std::vector<Observation> ScenarioFile::observations() const {
   }
   std::vector<Observation> found;
   for (const Node& item : items) {
-    check_keys(item, {"samples_per_second", "steps_per_second", "step_time", "set"});
+    check_keys(item, {"samples_per_second", "tokens_per_second", "steps_per_second", "step_time", "set"});
     Settings settings;
     collect_settings(item["set"], "", settings);
     Node measured = written_;

@@ -14,6 +14,13 @@ namespace {
 
 double memory_constant(const std::string& name) { return built_in_constants()["memory"].at(name).as_number(); }
 
+Bytes usable_memory(const Gpu& gpu) {
+  static const Node& correction = built_in_constants().at("memory.error_correction");
+  const bool corrected =
+      std::ranges::any_of(correction["gpus"].items(), [&](const Node& name) { return name.text() == gpu.name; });
+  return gpu.memory * (corrected ? 1 - correction["share"].as_number() : 1);
+}
+
 void add_all(LiveBytes& sum, const LiveBytes& more, double times = 1) {
   for (const MemoryPart part : {MemoryPart::weights, MemoryPart::gradients, MemoryPart::optimizer,
                                 MemoryPart::activations, MemoryPart::workspace})
@@ -73,7 +80,7 @@ class WorkerMemory {
         device.passing = ranks.passing;
       }
       add_all(device.peak, on_each_gpu);
-      if (group.gpu) device.capacity = group.gpu->memory;
+      if (group.gpu) device.capacity = usable_memory(*group.gpu);
       device.name = group.gpus > 0 ? "a GPU" : "a worker";
       keep_fullest(devices[index], std::move(device));
     }

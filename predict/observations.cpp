@@ -258,6 +258,7 @@ ObservationFit fit_observations(const std::vector<Observation>& observations, co
     fit.device_doubts.push_back(range_of_compute(runs[run]));
     fit.runs.push_back(misfit.simulation_at(run, values));
   }
+  fit.usual_step = fit.runs[0].step * std::exp(fit.misfit[0] - misfit(0, Vector(unknowns.size())));
   for (size_t i = 0; i < unknowns.size(); ++i) {
     const std::string factor = show_number(std::exp(values[i]));
     if (i == 0 || std::abs(values[i]) > 0.02)

@@ -15,6 +15,7 @@ struct ObservationFit {
   std::vector<double> misfit;         ///< By observation: the logarithm of simulated over observed.
   std::vector<Simulated> runs;        ///< By observation, with the corrections.
   std::vector<double> device_doubts;  ///< By observation, about its devices before it was made.
+  Seconds usual_step;                 ///< Of the first run, without any correction.
 };
 
 /// The most probable corrections: each is pulled toward no change, as firmly as its default is known.

@@ -3,11 +3,16 @@
 #include <string>
 #include <utility>
 
+#include "formats/scenario_file.hpp"
 #include "predict/compile.hpp"
 
 namespace scalecast {
 
-/// The most samples a second that the hardware could do, and what sets that.
+/// The most samples a second that the links could carry, and what sets that.
 std::pair<double, std::string> physical_limit(const CompiledScenario& run);
+
+/// Removes those that need more arithmetic than their GPUs have, and returns a warning for each. One that a link
+/// could not carry stays, since the link's stated rate may be what is wrong.
+Names set_aside_impossible(std::vector<Observation>& observations);
 
 }  // namespace scalecast

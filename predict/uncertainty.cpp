@@ -161,6 +161,16 @@ Uncertainty after_observing(const std::vector<Doubts>& runs) {
   return {std::sqrt(std::max(0.0, left.compute)), std::sqrt(std::max(0.0, left.communication))};
 }
 
+/// A cluster that is far slower than its devices should be may have a fault, which a smaller one need not share. This
+/// is what the fit put on the devices beyond their doubt, if the question is of fewer than any that were observed.
+double misplaced_blame(const Scenario& asked, const std::vector<Observation>& observations, const ObservationFit& fit) {
+  const auto is_larger = [&](const Observation& seen) {
+    return seen.scenario.cluster.device_count() > asked.cluster.device_count();
+  };
+  if (observations.empty() || !std::ranges::all_of(observations, is_larger)) return 0;
+  return std::max(0.0, std::log(fit.runs[0].step / fit.usual_step) - std::ranges::max(fit.device_doubts));
+}
+
 }  // namespace
 
 double Uncertainty::low_factor() const { return std::exp(-ninetieth_percentile * below); }
@@ -196,7 +206,8 @@ Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& re
   const Uncertainty upward = on_side(Side::above);
   doubt.compute = std::hypot(doubt.compute, misfit);
   doubt.below = std::hypot(doubt.compute, doubt.communication);
-  doubt.above = std::hypot(upward.compute, upward.communication, misfit);
+  doubt.above = std::hypot(upward.compute, upward.communication,
+                           std::hypot(misfit, misplaced_blame(compiled.scenario, observations, fit)));
   return doubt;
 }
 

@@ -44,7 +44,9 @@ std::string candidate_label(const Candidate& candidate) {
   std::string text = describe(candidate.prediction.scenario);
   for (const Setting& setting : candidate.set) {
     const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
-    const Names described = {"count", "instance", "gpu", "gpus", "bandwidth", "strategy", "spot", "tensor", "pipeline"};
+    const Names described = {"count",    "instance", "gpu",    "gpus",     "bandwidth",
+                             "strategy", "spot",     "tensor", "pipeline", "virtual_stages",
+                             "context",  "expert",   "zero"};
     if (!setting.value.is_null() && std::ranges::count(described, name) == 0)
       text += ", " + name + " " + to_flow_yaml(setting.value);
   }

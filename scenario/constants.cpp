@@ -55,8 +55,7 @@ Framework read_framework(const Node& rules) {
 }
 
 bool has_fp32_adapters(const Training& training) {
-  return training.lora && framework_named(training.framework).composes_layers && !training.parallel.splits_model() &&
-         training.precision != Precision::fp8;
+  return training.lora && framework_named(training.framework).composes_layers && training.precision != Precision::fp8;
 }
 
 void apply(Costs& costs, const Node& section) {
@@ -103,14 +102,11 @@ Implementation implementation_of(const Graph& model, const Training& training) {
   // Whoever computes in fp8 has fused layers too.
   const bool eager = decoder && framework.composes_layers && !training.fused_kernels &&
                      training.precision != Precision::fp8 && !(gpt && framework.fuses_gpt);
-  // So has a trainer that shards the optimizer or splits the model by itself, but for the gates.
-  const bool own_layers =
-      training.strategy == Strategy::allreduce && (training.parallel.splits_model() || training.zero == 1);
   const bool upcasts = decoder && training.framework != "ideal" && training.framework != "native";
   const bool replicated =
       training.sharding_stage() == 0 && training.offload == Offload::none && !training.parallel.splits_model();
   return {.fused_attention = training.fused_attention,
-          .composed_layers = eager && !own_layers,
+          .composed_layers = eager,
           .composed_gates = eager,
           .fp32_adapters = has_fp32_adapters(training),
           .autocast = framework.autocasts && replicated && training.master_weights &&

@@ -121,7 +121,8 @@ Parallelism nearest_layout(const Graph& model, int devices, const Parallelism& w
     const double away = distance(layout.tensor, wanted.tensor) + distance(layout.pipeline, wanted.pipeline) +
                         distance(layout.context, wanted.context) + distance(layout.expert, wanted.expert) +
                         distance(layout.virtual_stages, wanted.virtual_stages) / 2;
-    if (away >= least || check(limits, devices, layout)) return;
+    const bool pads_heads = limits.shape && limits.shape->heads % layout.tensor != 0 && layout.tensor != wanted.tensor;
+    if (away >= least || pads_heads || check(limits, devices, layout)) return;
     least = away;
     nearest = layout;
   };

@@ -91,6 +91,10 @@ void read_memory_savings(Scenario& scenario, const Node& block) {
   if (scenario.model->is_decoder()) {
     if (training.fused_attention) assume("attention", *training.fused_attention ? "fused" : "stored");
     assume("recompute", "none");
+    if (training.precision == Precision::fp8 && framework_named(training.framework).composes_layers &&
+        !training.fused_kernels)
+      scenario.assumptions.push_back(
+          {"training.precision", "norms, gates and the loss are fused too, as in Transformer Engine"});
   }
   training.lora = read_lora(block);
   if (!training.lora) return;

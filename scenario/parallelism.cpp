@@ -106,6 +106,11 @@ void read_experts(Scenario& scenario, const Node& block) {
   };
   training.expert_imbalance =
       optional_value(block["expert_imbalance"], parse_plain).value_or(usual_imbalance(scenario));
+  if (training.expert_imbalance > layout.expert)
+    block["expert_imbalance"].fail(
+        fmt::format("one of {} GPUs can have at most {} times the mean", layout.expert, layout.expert));
+  if (layout.tensor == 1 && whole_or(block.at("parallel.expert_tensor"), 1) > 1)
+    assume("parallel.expert_tensor", "1, as there is no tensor group");
   if (block["expert_imbalance"].is_null()) assume("expert_imbalance", show_number(training.expert_imbalance));
   if (layout.tensor == 1) return;
   if (block.at("parallel.expert_tensor").is_null())
@@ -122,6 +127,13 @@ void read_parallelism(Scenario& scenario, const Node& training) {
   check_layout(scenario, training["parallel"]);
   if (layout.tensor > 1) note_uneven_layers(scenario);
   if (layout.pipeline > 1) note_uneven_stages(scenario);
+  if (const int left_over = scenario.training.accumulation % layout.pipeline;
+      left_over > 0 && layout.virtual_stages > 1 && scenario.training.accumulation > layout.pipeline) {
+    scenario.assumptions.push_back(
+        {"training.accumulation",
+         fmt::format("a last round of {} micro-batches, which takes more memory than a multiple of {} would",
+                     layout.pipeline + left_over, layout.pipeline)});
+  }
   if (layout.expert > 1) read_experts(scenario, training);
 }
 
