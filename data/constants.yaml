@@ -256,14 +256,14 @@ frameworks:
 # Decoders on GPUs. `any` comes before a framework's costs, and the others after. bench/fit_decoders adjusts what is marked.
 decoders:
   any:
-    product_time: 1.1  # decoders 1.05
-    attention_time: 0.936  # decoders 1
+    product_time: 1.11  # decoders 1.05
+    attention_time: 0.968  # decoders 1
     pointwise_time: 1.05  # decoders 1.2
-    unaligned_time: 3.56  # decoders 3
-    fp8_time: 0.878  # decoders 0.8
-    update_time: 1.54  # decoders 1.5
-    jitter: 0.00993  # decoders 0.01
-    send_overhead: 293 us  # decoders 300us
+    unaligned_time: 3.7  # decoders 3
+    fp8_time: 0.842  # decoders 0.8
+    update_time: 1.52  # decoders 1.5
+    jitter: 0.00977  # decoders 0.01
+    send_overhead: 294 us  # decoders 300us
     accumulation_bytes: 8
     rdma: {link_efficiency: 0.85}  # Beside kernels, and with ranks that arrive at different times.
     # Long runs hold these at their power limits.
@@ -271,29 +271,29 @@ decoders:
     Blackwell:
       product_time: 1.3  # decoders 1.1
   pytorch:
-    pointwise_time: 1.18  # decoders 1.2
-    update_time: 3.15  # decoders 2.5
-    launch: 23.4 us  # decoders 20us
-    overlap_cost: 0.211  # decoders 0.2
-    send_overhead: 301 us  # decoders 300us
-    collective_overhead: 64.9 us  # decoders 50us
+    pointwise_time: 1.05  # decoders 1.2
+    update_time: 3.16  # decoders 2.5
+    launch: 23.8 us  # decoders 20us
+    overlap_cost: 0.207  # decoders 0.2
+    send_overhead: 300 us  # decoders 300us
+    collective_overhead: 56.5 us  # decoders 50us
     rdma:
-      link_efficiency: 0.846  # decoders 0.85
+      link_efficiency: 0.859  # decoders 0.85
     # Its attention is FlashAttention 2, which leaves their new instructions unused.
     Hopper:
-      attention_time: 2.6  # decoders 1.8
+      attention_time: 2.43  # decoders 1.8
     Blackwell: {attention_time: 2}
   megatron:
-    accumulation_bytes: 3.95  # decoders 4
+    accumulation_bytes: 4.1  # decoders 4
     launch: 12 us  # decoders 12us
-    overlap_cost: 0.229  # decoders 0.2
+    overlap_cost: 0.23  # decoders 0.2
     collective_overhead: 45.9 us  # decoders 50us
   deepspeed:
     update_time: 1.82  # decoders 2
     send_overhead: 300 us  # decoders 300us
     collective_overhead: 54.5 us  # decoders 50us
     rdma:
-      link_efficiency: 0.719  # decoders 0.85
+      link_efficiency: 0.722  # decoders 0.85
   native: {send_overhead: 0 s}
   ideal: {product_time: 1, attention_time: 1, pointwise_time: 1, unaligned_time: 1, fp8_time: 1, accumulation_bytes: 0,
           send_overhead: 0 s}
