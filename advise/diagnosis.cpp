@@ -272,9 +272,10 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
                                 scenario.training.threads, group.cpus));
   }
   if (profile && profile->compute && times.compute.basis < ComputeBasis::carried) {
-    found.push_back(
-        fmt::format("The profile's kernel times ({} on {}) are for another model or kind of device, and were not used.",
-                    printable(profile->model), printable(profile->compute->name)));
+    found.push_back(fmt::format(
+        "The profile's kernel times ({} on {}) are for another model or kind of device, or a GPU that it does not "
+        "describe, and were not used.",
+        printable(profile->model), printable(profile->compute->name)));
   }
   p.warnings.insert(p.warnings.begin(), found.begin(), found.end());
   p.warnings.insert(p.warnings.end(), scenario.model->notes().begin(), scenario.model->notes().end());

@@ -60,7 +60,9 @@ void add_language_figures(Prediction& prediction) {
     if (!group.gpu) return;
     const Gpu& gpu = *group.gpu;
     const double by_precision[] = {gpu.fp32, gpu.tf32, std::max(gpu.fp16, gpu.fp32), gpu.bf16, gpu.fp8};
-    peak += by_precision[static_cast<int>(scenario.training.precision)] * group.count * group.gpus;
+    const bool in_tf32 = scenario.training.tf32 != Tf32::nowhere && gpu.tf32 > 0;
+    peak += by_precision[static_cast<int>(in_tf32 ? Precision::tf32 : scenario.training.precision)] * group.count *
+            group.gpus;
   }
   prediction.mfu = prediction.samples_per_second * model_flops(*scenario.model) / peak;
 }

@@ -39,6 +39,8 @@ class Case(NamedTuple):
         query = ["nvidia-smi", "--id=0", "--query-gpu=name", "--format=csv,noheader"]
         gpu = subprocess.check_output(query, text=True).strip()
         training = {"batch_size": self.batch, "precision": self.precision, "optimizer": self.optimizer}
+        if self.model.startswith(("bert", "gpt")):
+            training["attention"] = "fused"  # As transformers has it.
         scenario = {"training": {**training, "framework": framework}, "cluster": {"workers": {"gpu": gpu}}}
         with scenario_file({"model": self.model, **scenario}) as path:
             yield path
@@ -67,8 +69,9 @@ def against(predicted: Json, measured: float) -> str:
 
 
 def compare_native(case: Case, keep: Path, others: Path | None) -> list[object]:
+    with case.scenario("pytorch") as path:  # Such a profile also has what only another framework needs.
+        scalecast("calibrate", path, "--device", "cuda", "--budget", "25s", "-o", case.profile(keep))
     with case.scenario("native") as path:
-        scalecast("calibrate", path, "--device", "cuda", "--budget", "15s", "-o", case.profile(keep))
         expected = scalecast("simulate", path, "--profile", case.profile(keep), "--no-advice")["step_seconds"]
         steps = max(15, round(1.5 / expected))
         run = scalecast("run", path, "--device", "cuda", "--steps", steps, "--profile", case.profile(keep))

@@ -1,6 +1,11 @@
-"""The built-in models as PyTorch users write them, and the time of their training step in eager mode."""
+"""The built-in models as PyTorch users write them, and the time of their training step in eager mode.
 
+Usage: torch_models.py MODEL BATCH PRECISION OPTIMIZER DEVICE
+"""
+
+import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -85,3 +90,15 @@ def step_seconds(name: str, batch: int, precision: str, optimizer: str, device: 
             torch.cuda.synchronize()
         times.append((time.perf_counter() - start) / steps)
     return statistics.median(times[1:])
+
+
+def main() -> None:
+    if len(sys.argv) != 6:
+        raise SystemExit(__doc__)
+    name, batch, precision, optimizer, device = sys.argv[1:]
+    seconds = step_seconds(name, int(batch), precision, optimizer, device)
+    print(json.dumps({"samples_per_second": int(batch) / seconds, "torch": torch.__version__}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,5 @@
-// Kernels are timed where they will run, inside real steps: there they meet the caches as a step leaves them, and
-// pay for adding up gradients, so their sum is the step. A model too large or slow for that has them timed one by one.
+// Kernels are timed inside real steps, where they pay for adding up gradients, so that their sum is the step. On a GPU,
+// a model too large for that is timed by its distinct blocks. Failing both, kernels are timed one by one.
 
 #include "calibrate/kernels.hpp"
 
@@ -8,90 +8,18 @@
 #include <set>
 #include <utility>
 
-#include "calibrate/kernels_sampling.hpp"
-#include "exec/device/device_model.hpp"
-#include "exec/device/kernel_rig.hpp"
+#include "calibrate/timed_steps.hpp"
+#include "exec/device/fusion.hpp"
 #include "exec/device/loops.hpp"
 #include "exec/device/open_devices.hpp"
+#include "exec/device/routines.hpp"
 #include "exec/weights.hpp"
+#include "scenario/profiled_kernels.hpp"
 
 namespace scalecast {
 namespace {
 
-/// A model that trains on a device, with a clock on every pass.
-class TimedSteps {
- public:
-  TimedSteps(Device& device, const Graph& model, const Training& training)
-      : device_(device), model_(model), batch_(training.batch_size), copy_(device, model, training, 0, 1) {
-    std::vector<float> staged;
-    for (int v = 0; v < std::ssize(model.variables()); ++v) {
-      constexpr Count chunk = 1 << 20;
-      for (Count first = 0, end = model.variables()[v].elements(); first < end; first += chunk) {
-        staged.resize(std::min(chunk, end - first));
-        initial_weights(model, v, first, staged, 0);
-        device.upload(copy_.variable(v).weights() + first, staged.data(), staged.size() * sizeof(float));
-      }
-    }
-    const int count = static_cast<int>(model.operators().size());
-    for (int i = 0; i < 2 * count; ++i) {
-      const Pass pass = i < count ? Pass::forward : Pass::backward;
-      const int index = i < count ? i : 2 * count - 1 - i;
-      const std::optional<Kernel> kernel = model.kernel(index, pass, batch_, training.precision);
-      passes_.push_back({index, pass, kernel ? kernel->key() : ""});
-      if (kernel) ++uses_[kernel->key()];
-    }
-  }
-
-  /// Forward and backward, with no clock inside.
-  Seconds plain_step() {
-    return wall_time([&] {
-      copy_.load_batch(batch_ * steps_++, true);
-      for (const Place& place : passes_) run(place);
-      device_.synchronize();
-    });
-  }
-
-  /// Adds a sample for each kernel, the mean over its uses, and for the update. Returns their sum.
-  Seconds timed_step(std::map<std::string, Samples>& kernels, Samples& update) {
-    // Making the batch, and the rare sum of gradients behind a reshape, go to the kernel that comes next.
-    const Seconds loading = wall_time([&] { copy_.load_batch(batch_ * steps_++, true); });
-    Seconds carried = device_.is_host() ? loading : Seconds(), total;
-    std::map<std::string, Seconds> sums;
-    for (const Place& place : passes_) {
-      carried += device_.time([&] { run(place); });
-      if (!place.key.empty()) sums[place.key] += std::exchange(carried, Seconds());
-    }
-    for (const auto& [key, sum] : sums) {
-      kernels[key].add(sum / uses_.at(key));
-      total += sum;
-    }
-    const Seconds updating = device_.time([&] {
-      for (int v = 0; v < std::ssize(model_.variables()); ++v) {
-        if (model_.variables()[v].trainable) copy_.update(v, 1);
-      }
-    });
-    update.add(updating);
-    return total + updating;
-  }
-
- private:
-  struct Place {
-    int index;
-    Pass pass;
-    std::string key;
-  };
-
-  void run(const Place& place) {
-    place.pass == Pass::forward ? copy_.forward(place.index) : copy_.backward(place.index);
-  }
-
-  Device& device_;
-  const Graph& model_;
-  Count batch_, steps_ = 0;
-  DeviceModel copy_;
-  std::vector<Place> passes_;
-  std::map<std::string, int> uses_;
-};
+using Way = KernelMeasurement::Way;
 
 class KernelTimer {
  public:
@@ -104,6 +32,8 @@ class KernelTimer {
                 .batch = training.batch_size,
                 .precision = training.precision,
                 .optimizer = training.optimizer};
+    if (device.supports(Precision::tf32)) profile_.tf32 = training.tf32;
+    profile_.updated_weights = model.trainable_parameters();
     if (device.is_host()) profile_.threads = options.threads > 0 ? options.threads : available_cores();
   }
 
@@ -111,14 +41,15 @@ class KernelTimer {
     device_.activate();
     time_alone(Seconds());  // A first look, which says what a step will take.
     const Seconds step = profiled_step(model_, profile_);
-    result_.in_whole_steps = result_.unmeasured == 0 && can_train() && 5 * step < time_left();
-    if (result_.in_whole_steps) {
-      time_in_steps(steady_now() + time_left() * (device_.is_host() ? 0.6 : 1));
+    result_.way = 5 * step < time_left() ? way_that_fits() : Way::one_by_one;
+    if (result_.way != Way::in_whole_steps) time_update_alone();
+    if (result_.way != Way::one_by_one) {
+      time_in_steps(steady_now() + time_left() * (device_.is_host() ? 0.6 : 0.5));
       if (device_.is_host()) time_thread_counts();
-    } else {
-      time_update_alone();
-      if (step.value > 0) time_alone(Seconds(0.02));
+    } else if (step.value > 0) {
+      time_alone(Seconds(0.02));
     }
+    if (!device_.is_host()) compare_with_frameworks();
     explain_gaps();
     return std::move(result_);
   }
@@ -127,13 +58,20 @@ class KernelTimer {
   Seconds time_left() const { return deadline_ - steady_now(); }
   void report() { progress_.update((steady_now() - start_).value, (deadline_ - start_).value); }
 
+  Way way_that_fits() const {
+    if (result_.unmeasured == 0 && can_train()) return Way::in_whole_steps;
+    if (device_.is_host() || out_of_time_ || profile_.kernels.empty()) return Way::one_by_one;
+    return TimedSteps::bytes_by_blocks(device_, model_, training_) < device_.free_memory() * 0.9 ? Way::by_blocks
+                                                                                                 : Way::one_by_one;
+  }
+
   bool can_train() const {
     try {
       require_trainable(model_);
     } catch (const InputError&) {
       return false;
     }
-    return device_model_bytes(model_, training_) < device_.free_memory() * 0.9;
+    return device_model_bytes(device_, model_, training_) < device_.free_memory() * 0.9;
   }
 
   struct Passes {
@@ -145,10 +83,10 @@ class KernelTimer {
   std::map<std::pair<double, std::string>, Passes> distinct_kernels() const {
     std::map<std::pair<double, std::string>, Passes> distinct;
     for (int index = 0; index < std::ssize(model_.operators()); ++index) {
-      const auto forward = model_.kernel(index, Pass::forward, profile_.batch, profile_.precision);
-      const auto backward = model_.kernel(index, Pass::backward, profile_.batch, profile_.precision);
+      const auto forward = kernel_on(device_, model_, index, Pass::forward, training_);
+      const auto backward = kernel_on(device_, model_, index, Pass::backward, training_);
       if (!forward || std::holds_alternative<op::Timed>(forward->operation)) continue;
-      distinct.try_emplace({KernelRig::bytes_needed(*forward).value, backward.value_or(*forward).key()},
+      distinct.try_emplace({KernelRig::bytes_needed(device_, *forward).value, backward.value_or(*forward).key()},
                            Passes{*forward, backward});
     }
     return distinct;
@@ -165,11 +103,13 @@ class KernelTimer {
     for (const auto& [order, passes] : distinct) {
       const Bytes size(order.first);
       const bool possible = is_runnable(passes.forward.operation) && size < device_.free_memory() * 0.8;
-      const bool in_time = (steady_now() - begun) * (size / done) < time_left();
+      // On a GPU a kernel's time is small beside that of planning it, which does not grow with its size.
+      const bool in_time = (device_.is_host() ? (steady_now() - begun) * (size / done) : Seconds()) < time_left();
       out_of_time_ |= possible && !in_time;
       std::optional<KernelRig> rig;
       if (possible && in_time) {
         rig.emplace(device_, passes.backward.value_or(passes.forward));
+        rig->convert_weights_once(keeps_half_weights(training_));
         done += size;
       }
       for (const std::optional<Kernel>& kernel : {std::optional(passes.forward), passes.backward}) {
@@ -196,7 +136,8 @@ class KernelTimer {
   }
 
   void time_in_steps(Seconds deadline) {
-    TimedSteps steps(device_, model_, training_);
+    const bool trains = result_.way == Way::in_whole_steps;
+    TimedSteps steps(device_, model_, training_, trains ? TimedSteps::Form::whole : TimedSteps::Form::by_blocks);
     std::map<std::string, Samples> kernels, cold_kernels;
     Samples update, cold_update, whole;
     steps.timed_step(cold_kernels, cold_update);
@@ -206,11 +147,65 @@ class KernelTimer {
       last = wall_time([&] { whole.add(steps.timed_step(kernels, update)); });
     }
     for (const auto& [key, samples] : kernels) profile_.kernels[key] = samples.timing();
-    profile_.update = update.timing();
+    if (trains) profile_.update = update.timing();
+    if (!device_.is_host()) scale_to_sustained(steps);
     if (whole.timing().spread > 0.1) {
       result_.warnings.push_back(
           fmt::format("steps varied by {:.0f}%, so something else is using this machine; the times may be too long",
                       100 * whole.timing().spread));
+    }
+  }
+
+  /// A GPU raises its clock in the pauses between timed kernels, and one that is short of power cannot hold it through
+  /// a step (NVIDIA's TensorRT guide, "GPU power consumption and power throttling").
+  void scale_to_sustained(TimedSteps& steps) {
+    const Seconds in_pieces = profiled_step(model_, profile_) - (profile_.update ? profile_.update->median : Seconds());
+    const auto once = [&] { return steps.unbroken_step(); };
+    const Seconds settling = std::min(time_left() / 6, Seconds(2));
+    repeat_until_steady(once, settling, steady_now() + settling);
+    const double factor = repeat_until_steady(once, Seconds(0.5), steady_now() + time_left() / 4).median / in_pieces;
+    // Where the host barely keeps ahead, a longer step may only be waiting for launches, which are modelled apart.
+    if (factor > 1 && steps.queueing() > in_pieces * 0.7) return;
+    result_.sustained_factor = factor;
+    for (auto& [key, timing] : profile_.kernels) timing.median *= factor;
+  }
+
+  /// Records what a simulation needs to tell whether a time stands for another framework's kernel.
+  void compare_with_frameworks() {
+    for (const auto& [order, passes] : distinct_kernels()) {
+      for (const std::optional<Kernel>& kernel : {std::optional(passes.forward), passes.backward}) {
+        if (kernel && ran_fused(device_, *kernel) && profile_.kernels.contains(kernel->key()))
+          profile_.fused.insert(kernel->key());
+      }
+      const bool fits = Bytes(order.first) < device_.free_memory() * 0.4;
+      if (!runs_our_kernels(training_) && fits && time_left().value > 0) time_channels_first(passes);
+    }
+    for (std::string& note : fusion_notes(device_)) result_.warnings.push_back(std::move(note));
+  }
+
+  /// The bare convolution runs alone in both layouts, and the difference is added to its time in the step.
+  void time_channels_first(const Passes& passes) {
+    Kernel bare = passes.backward.value_or(passes.forward);
+    auto* shape = std::get_if<op::Convolution>(&bare.operation);
+    if (shape == nullptr) return;
+    shape->bias = false;
+    for (op::Window* window : {&shape->vertical, &shape->horizontal})
+      window->pad_before = window->pad_after = std::max(window->pad_before, window->pad_after);
+    std::unique_ptr<Routine> routine = device_.channels_first_convolution(*shape, bare.batch, bare.precision);
+    if (!routine) return;
+    KernelRig usual(device_, bare), turned(device_, bare, std::move(routine));
+    for (const std::optional<Kernel>& kernel : {std::optional(passes.forward), passes.backward}) {
+      if (!kernel || !profile_.kernels.contains(kernel->key())) continue;
+      const auto time_of = [&](KernelRig& rig) {
+        const auto once = [&] {
+          return device_.time([&] { kernel->pass == Pass::forward ? rig.forward() : rig.backward(); });
+        };
+        once();  // It searches for an algorithm.
+        return repeat_until_steady(once, Seconds(0.002), deadline_).median * result_.sustained_factor;
+      };
+      Timing& timing = profile_.channels_first[kernel->key()] = profile_.kernels.at(kernel->key());
+      const Seconds alone = time_of(turned);
+      timing.median = alone + std::max(Seconds(), timing.median - time_of(usual));
     }
   }
 
@@ -246,8 +241,12 @@ class KernelTimer {
     if (lookups == 0) device_.zero(variable.gradient(), rows * sizeof(float));
     std::vector<Count> ids;
     for (Count i = 0; i < lookups; ++i) ids.push_back(static_cast<Count>(substream(0, i) % rows));
+    const Memory on_device = device_.allocate(lookups * sizeof(Count));
+    device_.upload(on_device.get(), ids.data(), lookups * sizeof(Count));
+    const auto* rows_named = static_cast<const Count*>(on_device.get());
     const auto once = [&] {
-      return device_.time([&] { lookups > 0 ? variable.update(ids, floats(values), 1) : variable.update(1); });
+      return device_.time(
+          [&] { lookups > 0 ? variable.update_rows(rows_named, lookups, floats(values), 1) : variable.update(1); });
     };
     once();
     return repeat_until_steady(once, Seconds(0.005), deadline);
@@ -269,7 +268,7 @@ class KernelTimer {
       }
       const auto cpu = open_devices({.threads = threads});
       cpu->device(0).activate();
-      TimedSteps steps(cpu->device(0), model_, training_);
+      TimedSteps steps(cpu->device(0), model_, training_, TimedSteps::Form::whole);
       const auto once = [&] {
         report();
         return steps.plain_step();
@@ -288,8 +287,8 @@ class KernelTimer {
           fmt::format("{} not measured, and will be estimated: {}", counted(result_.unmeasured, "kernel"),
                       out_of_time_ || time_left().value <= 0 ? "the budget ran out; raise --budget"
                       : model_.runnable()                    ? "they do not fit in memory"
-                                                             : "the model gives only their size"));
-    } else if (!result_.in_whole_steps && !model_.timed()) {
+                                          : "the model gives only their size, or its ranks share them"));
+    } else if (result_.way == Way::one_by_one && !model_.timed()) {
       result_.warnings.emplace_back(
           "whole steps did not fit the memory or the budget, so kernels were timed one by one; their sum may be "
           "somewhat short");
@@ -322,7 +321,9 @@ Seconds profiled_step(const Graph& model, const ComputeProfile& profile) {
   Seconds total = profile.update ? profile.update->median : Seconds();
   for (int index = 0; index < std::ssize(model.operators()); ++index) {
     for (const Pass pass : {Pass::forward, Pass::backward}) {
-      const std::optional<Kernel> kernel = model.kernel(index, pass, profile.batch, profile.precision);
+      const std::optional<Kernel> kernel =
+          model.kernel(index, pass, profile.batch,
+                       precision_of(model.operators()[index].operation, profile.precision, profile.tf32));
       const auto found = kernel ? profile.kernels.find(kernel->key()) : profile.kernels.end();
       if (found != profile.kernels.end()) total += found->second.median;
     }

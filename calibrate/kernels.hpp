@@ -8,7 +8,8 @@ namespace scalecast {
 
 struct KernelMeasurement {
   ComputeProfile profile;
-  bool in_whole_steps = false;  ///< Otherwise each kernel ran on its own.
+  enum class Way { one_by_one, by_blocks, in_whole_steps } way = Way::one_by_one;
+  double sustained_factor = 1;  ///< By which a GPU's times were scaled to those of steps without pauses.
   int unmeasured = 0;           ///< Distinct kernels that the profile lacks.
   std::vector<std::string> warnings;
 };

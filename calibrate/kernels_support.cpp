@@ -58,29 +58,4 @@ Bandwidth measure_host_copy(Device& gpu, Seconds budget) {
   return Bytes(2.0 * bytes) / repeat_until_steady(once, Seconds(0.05), steady_now() + budget).median;
 }
 
-CollectiveProfile measure_all_reduce(DeviceGroup& gpus, Seconds budget) {
-  constexpr size_t smallest = 1024, largest = size_t{64} << 20;
-  const Seconds deadline = steady_now() + budget;
-  std::vector<Memory> memory;
-  std::vector<float*> arrays;
-  for (int i = 0; i < gpus.size(); ++i) {
-    Device& gpu = gpus.device(i);
-    gpu.activate();
-    arrays.push_back(floats(memory.emplace_back(gpu.allocate(largest))));
-    gpu.zero(arrays.back(), largest);
-    gpu.synchronize();
-  }
-  CollectiveProfile profile{.ranks = gpus.size()};
-  const auto reduce = [&](size_t bytes) {
-    return wall_time([&] { gpus.all_reduce(arrays, static_cast<Count>(bytes / sizeof(float))); });
-  };
-  reduce(smallest);  // NCCL connects the GPUs on first use.
-  for (size_t bytes = smallest; bytes <= largest && (bytes == smallest || steady_now() < deadline); bytes *= 4) {
-    const Timing timing = repeat_until_steady([&] { return reduce(bytes); }, Seconds(0.02),
-                                              std::min(deadline, steady_now() + budget / 8));
-    profile.curve.push_back({Bytes(static_cast<double>(bytes)), timing});
-  }
-  return profile;
-}
-
 }  // namespace scalecast

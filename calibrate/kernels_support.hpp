@@ -18,6 +18,5 @@ std::vector<std::pair<std::string, Bytes>> wire_sizes(const Graph& model, const 
 Seconds measure_launch(Device& gpu, Seconds budget);
 /// The mean of both directions.
 Bandwidth measure_host_copy(Device& gpu, Seconds budget);
-CollectiveProfile measure_all_reduce(DeviceGroup& gpus, Seconds budget);
 
 }  // namespace scalecast

@@ -154,7 +154,8 @@ void use_links(TrialRun& trial, Links links) {
   std::optional<Profile>& profile = trial.profile;
   if (links == Links::real || trial.job.nodes() == 1) return;
   if (profile && profile->transfers && !profile->transfers->loopback) profile->transfers.reset();
-  if (profile && profile->collectives && profile->collectives->machines > 1) profile->collectives.reset();
+  if (profile)
+    std::erase_if(profile->collectives, [](const CollectiveProfile& measured) { return measured.machines > 1; });
   const bool profiled = profile && profile->transfers;
   if (links == Links::shaped) {
     trial.notes.push_back(fmt::format("The kernel held each worker's link to {}. It adds no latency{}.",

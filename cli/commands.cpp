@@ -111,13 +111,17 @@ Command list() {
 Command calibrate() {
   return {"calibrate", "Measure the model's kernels and transfers here",
           "scalecast calibrate job.yaml -o profile.json --device cuda",
-          with_credentials({scenario,
-                            set,
-                            json,
-                            {"-o,--output", "FILE", "The profile to write", {}, false, true},
-                            {"--device", "DEVICE", "What to measure (default cpu)", {"cpu", "cuda"}},
-                            {"--budget", "TIME", "The most time to take (default 2m)"},
-                            {"--peer", "HOST:PORT", "Measure the link to a `scalecast node`"}}),
+          with_credentials(
+              {scenario,
+               set,
+               json,
+               {"-o,--output", "FILE", "The profile to write", {}, false, true},
+               {"--device", "DEVICE", "What to measure (default cpu)", {"cpu", "cuda"}},
+               {"--budget", "TIME", "The most time to take (default 2m)"},
+               {"--peer", "HOST:PORT", "Measure the link to a `scalecast node`"},
+               {"--across-machines", "", "Time NCCL among the processes that srun, mpirun or torchrun started"},
+               {"--root", "HOST[:PORT]", "Where the first of those runs, if the launcher does not say"},
+               {"--startup-limit", "TIME", "The longest wait for the others (default 2m)"}}),
           runtime_command};
 }
 

@@ -4,28 +4,31 @@
 
 rules:
   typical: {placement: greedy, bucket: 25MiB, local_servers_in_process: true, fused_attention: flash,
-            composes_layers: true}
-  # python/training/device_setter.py; the legacy Keras Adam.
+            composes_layers: true, tf32: convolutions}
+  # python/training/device_setter.py; the legacy Keras Adam; TF32 is on since version 2.4.
   tensorflow: {placement: round_robin, bucket: 32MiB, fuses_waiting: true, unordered_pulls: true,
-               local_servers_in_process: true, dense_adam: true, composes_layers: true}
+               local_servers_in_process: true, dense_adam: true, composes_layers: true, tf32: everywhere}
   # torch/csrc/distributed/c10d/reducer.hpp; torch/optim/adam.py; torchtitan's selective checkpoints.
+  # torch.backends.cudnn.allow_tf32 is true by default, and torch.backends.cuda.matmul.allow_tf32 false.
   pytorch: {placement: greedy, first_bucket: 1MiB, bucket: 25MiB, fused_attention: always, composes_layers: true,
             selective_keeps_products: true, balances_stages: true, blocking_weight_gather: true, frees_gradients: true,
-            copies_into_buckets: true, update_copies_state: true}
+            copies_into_buckets: true, update_copies_state: true, tf32: convolutions}
   # megatron/core: distributed/distributed_data_parallel.py, tensor_parallel/layers.py and pipeline_parallel/
   megatron: {placement: greedy, bucket: 160MB, fused_attention: flash, vocabulary_multiple: 128, scatters_sends: true,
-             blocking_sends: true, hides_input_gradient_sum: true, half_gradients_in_fp16: true}
+             blocking_sends: true, hides_input_gradient_sum: true, half_gradients_in_fp16: true,
+             keeps_half_weights: true, tf32: convolutions}
   # deepspeed/runtime: zero/config.py and pipe/engine.py. Its pipelines and tensor groups are Megatron-DeepSpeed's.
   deepspeed: {placement: greedy, bucket: 1GB, fused_attention: flash, vocabulary_multiple: 128, composes_layers: true,
               scatters_sends: true, blocking_sends: true, reduces_after_backward: true, blocking_weight_gather: true,
-              half_gradients: true}
+              half_gradients: true, keeps_half_weights: true, tf32: convolutions}
   # docs/tensor-fusion.rst
-  horovod: {placement: greedy, bucket: 128MiB, fuses_waiting: true, fused_attention: flash, composes_layers: true}
+  horovod: {placement: greedy, bucket: 128MiB, fuses_waiting: true, fused_attention: flash, composes_layers: true,
+            tf32: convolutions}
   # BYTEPS_PARTITION_BYTES
   byteps: {placement: partitioned, synchronous_servers: true, bucket: 4MB, message_limit: 4MB,
-           fused_attention: flash, composes_layers: true}
+           fused_attention: flash, composes_layers: true, tf32: convolutions}
   # MXNET_KVSTORE_BIGARRAY_BOUND
-  mxnet: {placement: partitioned, synchronous_servers: true, bucket: 0B, composes_layers: true}
+  mxnet: {placement: partitioned, synchronous_servers: true, bucket: 0B, composes_layers: true, tf32: convolutions}
   native: {placement: greedy, bucket: 25MiB, batch_below: 256KiB, message_limit: 1MiB, ring_only: true,
            rings_of_machines: true, fused_attention: flash}
   ideal: {placement: round_robin, bucket: 25MiB, ring_only: true, fused_attention: flash, exact_memory: true}
@@ -325,6 +328,7 @@ ranges:
   catalog: 0.25
   carried_profile: 0.15
   profile: 0.04
+  profile_for_a_framework: 0.08  # An estimate: its kernels are like ours, but not the same.
   layer_times: 0.01
   observed: 0.012  # Of any one run.
   # Of carrying an observation to something else. other_batch is for a factor of e.

@@ -7,6 +7,7 @@
 
 #include "exec/cpu/host_loops.hpp"
 #include "exec/device/device_model.hpp"
+#include "exec/device/fusion.hpp"
 #include "exec/device/open_devices.hpp"
 #include "exec/weights.hpp"
 
@@ -239,12 +240,14 @@ std::unique_ptr<Replica> make_replica(const Graph& model, const Training& traini
   Device& device = devices->device(0);
   device.activate();
   require_precision(device, training.precision);
-  const Bytes needed = device_model_bytes(model, training), free = device.free_memory();
+  const Bytes needed = device_model_bytes(device, model, training), free = device.free_memory();
   if (needed > free) {
     throw InputError(fmt::format("model {} needs about {} at a batch size of {}, and {} has {} free",
                                  quote(model.name()), show(needed), training.batch_size, device.name(), show(free)));
   }
-  return std::make_unique<DeviceReplica>(model, training, std::move(devices), options.seed);
+  auto replica = std::make_unique<DeviceReplica>(model, training, std::move(devices), options.seed);
+  for (const std::string& note : fusion_notes(device)) fmt::print(stderr, "note: {}\n", note);
+  return replica;
 }
 
 }  // namespace scalecast

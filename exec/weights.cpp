@@ -19,7 +19,8 @@ void initial_weights(const Graph& model, int variable, Count first_element, std:
   const bool is_table = std::holds_alternative<op::Embedding>(user.operation);
   const float bound = is_table ? 0.05F : std::sqrt(3 / static_cast<float>(std::max<Count>(1, inputs)));
   const std::uint64_t stream = substream(seed, variable);
-  VectorLanes().each(std::ssize(out), [=](Count i) { out[i] = bound * (2 * uniform(stream, first_element + i) - 1); });
+  VectorLanes<1>().each(std::ssize(out),
+                        [=](Count i) { out[i] = bound * (2 * uniform(stream, first_element + i) - 1); });
 }
 
 float learning_rate(const Training& training) {

@@ -203,7 +203,7 @@ Draft::Result Draft::finish() && {
     if (!imported.collectives) continue;
     result.profile_path = fs::path(path_).replace_extension(".profile.json").string();
     result.profile =
-        to_json(Profile{.hardware = "the machines of an nccl-tests run", .collectives = imported.collectives});
+        to_json(Profile{.hardware = "the machines of an nccl-tests run", .collectives = {*imported.collectives}});
     put("profile", Node::scalar(fs::path(result.profile_path).filename().string()), "the all-reduce times");
   }
   for (const Setting& setting : settings_) {

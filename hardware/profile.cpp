@@ -25,25 +25,47 @@ Json written(const Curve& curve) {
   return points;
 }
 
+Json written(const std::map<std::string, Timing>& kernels, const std::set<std::string>& fused) {
+  Json list = Json::array();
+  for (const auto& [key, timing] : kernels) {
+    list.push_back({{"kernel", key}});
+    list.back().update(written(timing));
+    if (fused.contains(key)) list.back()["fused"] = true;
+  }
+  return list;
+}
+
+Json written(const GpuMeasurements& gpu) {
+  Json json = {{"architecture", gpu.architecture},      {"multiprocessors", gpu.multiprocessors},
+               {"memory_bytes", gpu.memory.value},      {"l2_cache_bytes", gpu.l2_cache.value},
+               {"stream_bytes", gpu.stream_size.value}, {"stream_seconds", gpu.stream_time.value},
+               {"product_side", gpu.product_side}};
+  for (const auto& [precision, time] : gpu.product_times) json["product_seconds"][name_of(precision)] = time.value;
+  return json;
+}
+
+Json written(const CollectiveProfile& measured) {
+  return {{"kind", name_of(measured.kind)},
+          {"ranks", measured.ranks},
+          {"machines", measured.machines},
+          {"curve", written(measured.curve)}};
+}
+
 Json written(const ComputeProfile& compute) {
-  Json json = {{"device", compute.device},
-               {"name", compute.name},
-               {"method", compute.method},
-               {"threads", compute.threads},
-               {"batch", compute.batch},
-               {"precision", name_of(compute.precision)},
-               {"optimizer", name_of(compute.optimizer)}};
+  Json json = {{"device", compute.device},      {"name", compute.name},
+               {"method", compute.method},      {"threads", compute.threads},
+               {"batch", compute.batch},        {"precision", name_of(compute.precision)},
+               {"tf32", name_of(compute.tf32)}, {"optimizer", name_of(compute.optimizer)}};
   if (compute.update) json["update"] = written(*compute.update);
+  if (compute.updated_weights > 0) json["updated_weights"] = compute.updated_weights;
+  if (compute.gpu) json["gpu"] = written(*compute.gpu);
   if (compute.launch) json["launch_seconds"] = compute.launch->value;
   if (compute.host_copy) json["host_copy_bytes_per_second"] = compute.host_copy->value;
   for (const auto& [threads, time] : compute.step_by_threads) {
     json["step_by_threads"].push_back({{"threads", threads}, {"seconds", time.value}});
   }
-  json["kernels"] = Json::array();
-  for (const auto& [key, timing] : compute.kernels) {
-    json["kernels"].push_back({{"kernel", key}});
-    json["kernels"].back().update(written(timing));
-  }
+  json["kernels"] = written(compute.kernels, compute.fused);
+  if (!compute.channels_first.empty()) json["channels_first"] = written(compute.channels_first, {});
   return json;
 }
 
@@ -88,6 +110,37 @@ Curve read_curve(const Node& node) {
   return curve;
 }
 
+double positive(const Node& parent, const char* key, double least, double most) {
+  const double value = amount(parent, key, most);
+  if (value < least) parent[key].fail(fmt::format("the profile is damaged: \"{}\" is out of range", key));
+  return value;
+}
+
+GpuMeasurements read_gpu(const Node& node) {
+  const auto time = [](const Node& parent, const char* key) { return Seconds(positive(parent, key, 1e-5, 1e6)); };
+  GpuMeasurements gpu{.architecture = field(node, "architecture").text(),
+                      .multiprocessors = static_cast<int>(positive(node, "multiprocessors", 1, 1e6)),
+                      .memory = Bytes(amount(node, "memory_bytes")),
+                      .l2_cache = Bytes(positive(node, "l2_cache_bytes", 1, 1e15)),
+                      .product_side = static_cast<Count>(positive(node, "product_side", 1, 1e6)),
+                      .stream_size = Bytes(positive(node, "stream_bytes", 1, 1e15)),
+                      .stream_time = time(node, "stream_seconds")};
+  const Node& products = field(node, "product_seconds");
+  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
+    const std::string name = name_of(precision);
+    if (precision == Precision::fp32 || !products[name].is_null())
+      gpu.product_times[precision] = time(products, name.c_str());
+  }
+  return gpu;
+}
+
+CollectiveProfile read_collective(const Node& node) {
+  CollectiveProfile measured{whole(node, "ranks"), whole(node, "machines"), read_curve(node["curve"])};
+  if (!node["kind"].is_null())
+    measured.kind = node["kind"].as([](auto& text) { return parse_name<GpuCollective>(text, "collective"); });
+  return measured;
+}
+
 ComputeProfile read_compute(const Node& node) {
   const Names devices = {"cpu", "cuda"};
   const size_t device = field(node, "device").as([&](auto& text) { return index_of_name(text, devices, "device"); });
@@ -105,7 +158,14 @@ ComputeProfile read_compute(const Node& node) {
   }
   for (const Node& kernel : field(node, "kernels").items()) {
     compute.kernels[field(kernel, "kernel").text()] = read_timing(kernel);
+    if (!kernel["fused"].is_null() && kernel["fused"].as_bool()) compute.fused.insert(kernel["kernel"].text());
   }
+  for (const Node& kernel : node["channels_first"].items())
+    compute.channels_first[field(kernel, "kernel").text()] = read_timing(kernel);
+  if (!node["tf32"].is_null())
+    compute.tf32 = node["tf32"].as([](auto& text) { return parse_name<Tf32>(text, "use of TF32"); });
+  if (!node["updated_weights"].is_null()) compute.updated_weights = static_cast<Count>(amount(node, "updated_weights"));
+  if (!node["gpu"].is_null()) compute.gpu = read_gpu(node["gpu"]);
   return compute;
 }
 
@@ -132,10 +192,10 @@ std::string to_json(const Profile& profile) {
     json["server_update"].push_back({{"optimizer", optimizer}, {"bytes_per_second", rate.value}});
   }
   if (profile.transfers) json["transfers"] = written(*profile.transfers);
-  if (const auto& all_reduce = profile.collectives) {
-    json["collectives"] = {
-        {"ranks", all_reduce->ranks}, {"machines", all_reduce->machines}, {"curve", written(all_reduce->curve)}};
-  }
+  // Version 1 had room for one curve, and programs that read it find it in the same place.
+  if (!profile.collectives.empty()) json["collectives"] = written(profile.collectives[0]);
+  for (size_t i = 1; i < profile.collectives.size(); ++i)
+    json["more_collectives"].push_back(written(profile.collectives[i]));
   for (const auto& [name, size] : profile.wire_sizes) {
     json["wire_sizes"].push_back({{"variable", name}, {"bytes", size.value}});
   }
@@ -166,9 +226,8 @@ Profile parse_profile(const std::string& text, const std::string& file) {
     profile.server_update[field(item, "optimizer").text()] = Bandwidth(amount(item, "bytes_per_second"));
   }
   if (!root["transfers"].is_null()) profile.transfers = read_transfers(root["transfers"]);
-  if (const Node& node = root["collectives"]; !node.is_null()) {
-    profile.collectives = {whole(node, "ranks"), whole(node, "machines"), read_curve(node["curve"])};
-  }
+  if (!root["collectives"].is_null()) profile.collectives.push_back(read_collective(root["collectives"]));
+  for (const Node& item : root["more_collectives"].items()) profile.collectives.push_back(read_collective(item));
   for (const Node& item : root["wire_sizes"].items()) {
     profile.wire_sizes.emplace_back(field(item, "variable").text(), Bytes(amount(item, "bytes")));
   }

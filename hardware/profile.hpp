@@ -2,10 +2,11 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "model/kernel.hpp"
+#include "model/tf32.hpp"
 
 namespace scalecast {
 
@@ -22,6 +23,17 @@ struct CurvePoint {
 /// Times for rising sizes.
 using Curve = std::vector<CurvePoint>;
 
+/// What a GPU's driver says of it, and two kinds of work that show its rates.
+struct GpuMeasurements {
+  std::string architecture;
+  int multiprocessors = 0;
+  Bytes memory, l2_cache;
+  Count product_side = 0;
+  std::map<Precision, Seconds> product_times;  ///< Of one product of square matrices, among many in a row.
+  Bytes stream_size;                           ///< That one sum of two tensors reads and writes.
+  Seconds stream_time;
+};
+
 /// The model's kernels on one device.
 struct ComputeProfile {
   std::string device;  ///< "cpu" or "cuda".
@@ -36,6 +48,11 @@ struct ComputeProfile {
   std::optional<Seconds> launch;           ///< Host time for one kernel launch.
   std::optional<Bandwidth> host_copy;      ///< Between pinned host memory and the device, one way.
   std::map<int, Seconds> step_by_threads;  ///< CPU only: forward and backward with so many threads.
+  Tf32 tf32 = Tf32::nowhere;
+  std::set<std::string> fused;                   ///< The kernels that ran as one call of the vendor's library.
+  std::map<std::string, Timing> channels_first;  ///< Convolutions again, in the layout that frameworks use for fp32.
+  Count updated_weights = 0;                     ///< Behind `update`; 0 if not recorded.
+  std::optional<GpuMeasurements> gpu;
 };
 
 /// Transfers between two processes of the native runtime.
@@ -50,11 +67,18 @@ struct TransferProfile {
   Bandwidth bytes_per_cpu_second;      ///< At one end.
 };
 
-/// All-reduce among `ranks` GPUs on `machines` machines.
+/// The collectives that nccl-tests times, under its names. In `send_recv` each rank sends to the next of a ring.
+enum class GpuCollective { all_reduce, all_gather, reduce_scatter, all_to_all, send_recv };
+inline Names names_of(GpuCollective /*tag*/) {
+  return {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send_recv"};
+}
+
+/// One collective among `ranks` GPUs on `machines` machines. A size is that of a rank's larger buffer.
 struct CollectiveProfile {
   int ranks = 0;
   int machines = 1;
   Curve curve;
+  GpuCollective kind = GpuCollective::all_reduce;
 };
 
 /// What was measured. Every part is optional, and a simulation says which it used.
@@ -65,11 +89,11 @@ struct Profile {
   /// Bytes of weights that one server thread updates in a second, by optimizer name.
   std::map<std::string, Bandwidth> server_update;
   std::optional<TransferProfile> transfers;
-  std::optional<CollectiveProfile> collectives;
+  std::vector<CollectiveProfile> collectives;
   std::vector<std::pair<std::string, Bytes>> wire_sizes;  ///< Each variable's gradient as it is sent.
 };
 
-inline constexpr int profile_format_version = 1;
+inline constexpr int profile_format_version = 2;
 
 std::string to_json(const Profile& profile);
 /// Throws an InputError for a damaged profile or one of a newer format.

@@ -14,10 +14,24 @@ std::optional<Bandwidth> bus_bandwidth(const CollectiveProfile& measured, Bytes 
   // The smallest size shows the fixed cost, which is modelled apart.
   const Seconds moving = std::max(point.time.median - measured.curve[0].time.median, point.time.median / 2);
   if (moving.value <= 0 || point.size < mib(1)) return {};
-  return point.size / moving * (2.0 * (measured.ranks - 1) / measured.ranks);
+  const double rounds = measured.kind == GpuCollective::all_reduce ? 2 : 1;
+  return point.size / moving * (rounds * (measured.ranks - 1) / measured.ranks);
 }
 
 Bytes usual_bucket(const Training& training) { return std::max(training.bucket_size.value_or(mib(25)), mib(8)); }
+
+/// Of the collectives that carry the job's gradients and weights, inside one machine or across several.
+std::optional<Bandwidth> measured_bus_bandwidth(const Profile& profile, const Training& training, bool across) {
+  const auto rate_of = [&](GpuCollective kind) -> std::optional<Bandwidth> {
+    const auto found = std::ranges::find_if(profile.collectives, [&](const CollectiveProfile& measured) {
+      return measured.kind == kind && (measured.machines > 1) == across;
+    });
+    return found != profile.collectives.end() ? bus_bandwidth(*found, usual_bucket(training)) : std::nullopt;
+  };
+  const auto gather = rate_of(GpuCollective::all_gather), scatter = rate_of(GpuCollective::reduce_scatter);
+  if (training.sharding_stage() == 0 || !gather || !scatter) return rate_of(GpuCollective::all_reduce);
+  return Bandwidth(2 / (1 / gather->value + 1 / scatter->value));
+}
 
 void restate(Scenario& scenario, const std::string& key, const std::string& value) {
   std::erase_if(scenario.assumptions, [&](const Assumption& assumption) { return assumption.key == key; });
@@ -35,8 +49,8 @@ void apply_measured_links(const Profile& profile, Scenario& scenario) {
     const bool assumed = std::ranges::count(scenario.assumptions, "cluster.network.latency", &Assumption::key) > 0;
     if (assumed && link->latency.value > 0)
       restate(scenario, "cluster.network.latency", show(cluster.network.latency = link->latency));
-  } else if (profile.collectives && profile.collectives->machines > 1) {
-    payload = bus_bandwidth(*profile.collectives, usual_bucket(scenario.training));
+  } else {
+    payload = measured_bus_bandwidth(profile, scenario.training, true);
   }
   if (!payload || payload->value < 1) return;
   const double efficiency = costs_for(scenario, cluster.workers[0]).link_efficiency;
@@ -84,8 +98,8 @@ void apply_measured_costs(const Profile& profile, const Scenario& scenario, cons
     if (profile.compute->launch && training.framework == "native")
       take(&Costs::launch, profile.compute->launch->value, true);
   }
-  if (profile.collectives && profile.collectives->machines == 1 && group.gpus > 1) {
-    if (const auto rate = bus_bandwidth(*profile.collectives, usual_bucket(training))) {
+  if (group.gpus > 1) {
+    if (const auto rate = measured_bus_bandwidth(profile, training, false)) {
       take(&Costs::bus_rate, rate->value / (group.peer_to_peer ? 1 : costs.no_peer_share), true);
       costs.pair_gain = costs.switch_gain = 1;
     }

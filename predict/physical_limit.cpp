@@ -24,7 +24,8 @@ std::pair<double, std::string> physical_limit(const CompiledScenario& run) {
         }
       }
     }
-    const double peak = scenario.training.precision == Precision::fp32
+    const double peak = scenario.training.precision == Precision::fp32 &&
+                                (scenario.training.tf32 == Tf32::nowhere || group.gpu->tf32 == 0)
                             ? group.gpu->fp32
                             : std::max({group.gpu->fp32, group.gpu->fp16,
                                         scenario.training.precision == Precision::fp8 ? group.gpu->fp8 : 0});

@@ -168,7 +168,13 @@ double range_of_compute(const CompiledScenario& compiled) {
   // In the order of ComputeBasis.
   const Names names = {"guessed_model", "assumed_cpu", "catalog", "carried_profile", "profile", "layer_times"};
   const bool guessed = compiled.basis() <= ComputeBasis::catalog && compiled.scenario.model->guessed();
-  return range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
+  const double usual = range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
+  double widest = usual;
+  for (const auto& group : compiled.kernels) {
+    const double measured = std::max(usual, group->from_like_kernels ? range_constant("profile_for_a_framework") : 0);
+    widest = std::max(widest, std::lerp(measured, range_constant("catalog"), group->estimated_share));
+  }
+  return widest;
 }
 
 Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& result,

@@ -9,6 +9,7 @@
 #include "hardware/catalog.hpp"
 #include "hardware/gpu_model.hpp"
 #include "model/activations.hpp"
+#include "scenario/profiled_kernels.hpp"
 
 namespace scalecast {
 namespace {
@@ -87,12 +88,14 @@ class TimeSource {
                : group.gpu     ? &*group.gpu
                                : &reference,
                compute_threads(training_, group), costs.cpu_flops, training_.fused_kernels, decoder_costs};
+    if (group.gpu && group.gpu->tf32 > 0) tf32_ = training_.tf32;
     if (profile == nullptr || !profile->compute) return;
     const ComputeProfile& measured = *profile->compute;
     const bool on_cpu = measured.device == "cpu";
     if (on_cpu ? group.gpu.has_value() : group.gpus == 0) return;
-    const Gpu* known = on_cpu ? nullptr : Catalog::built_in().find_gpu(measured.name);
-    if (!on_cpu && known == nullptr) known = target_.gpu;
+    if (!on_cpu) profiled_gpu_ = profiled_gpu(measured, group.gpu);
+    if (!on_cpu && !profiled_gpu_ && group.gpu) return;
+    const Gpu* known = profiled_gpu_ ? &*profiled_gpu_ : target_.gpu;
     profile_ = &measured;
     profiled_ = {known, std::max(1, measured.threads), costs.cpu_flops, false, decoder_costs};
     if (!any_kernel_matches()) {
@@ -103,8 +106,11 @@ class TimeSource {
     if (group.gpus > 0 && !group.gpu)
       target_ = {known, training_.threads > 0 ? training_.threads : profiled_.threads, costs.cpu_flops, target_.fused,
                  decoder_costs};
-    carried_ = measured.batch != training_.batch_size || measured.precision != training_.precision || target_.fused ||
-               (on_cpu ? target_.threads != profiled_.threads : known->name != target_.gpu->name);
+    if (target_.gpu != nullptr && target_.gpu->tf32 > 0) tf32_ = training_.tf32;
+    carried_ = measured.batch != training_.batch_size || target_.fused || measured.precision != training_.precision ||
+               measured.tf32 != tf32_ ||
+               (on_cpu ? target_.threads != profiled_.threads
+                       : known->name != target_.gpu->name || known->multiprocessors != target_.gpu->multiprocessors);
     if (const auto ratio =
             on_cpu ? thread_ratio(measured.step_by_threads, profiled_.threads, target_.threads) : std::nullopt) {
       thread_factor_ = *ratio;
@@ -123,7 +129,14 @@ class TimeSource {
       }
     }
     // What the profile lacks is off by as much as the model is for what it has.
-    const double correction = estimated_.value > 0 ? measured_ / estimated_ : 1;
+    double correction = estimated_.value > 0 ? measured_ / estimated_ : 1;
+    if (profile_ != nullptr && profiled_.gpu != nullptr) {
+      Seconds missing = unrepresented_;
+      for (const KernelTimes::Entry* entry : unmeasured) missing += entry->device;
+      result.estimated_share = missing.value > 0 ? missing / (missing + estimated_) : 0;
+      result.from_like_kernels = !runs_our_kernels(training_);
+      correction = std::pow(correction, 1 - result.estimated_share);  // A few kernels say little of the rest.
+    }
     for (KernelTimes::Entry* entry : unmeasured) entry->device *= correction;
     add_recomputation(result);
     if (training_.parallel.schedule == Schedule::zero_bubble) split_backward(result);
@@ -133,25 +146,16 @@ class TimeSource {
   }
 
  private:
-  const Timing* profiled_time(int index, Pass pass, Kernel& as_profiled) const {
-    const std::optional<Kernel> kernel = model_.kernel(index, pass, profile_->batch, profile_->precision);
-    const auto found = kernel ? profile_->kernels.find(kernel->key()) : profile_->kernels.end();
-    if (found == profile_->kernels.end()) return nullptr;
-    as_profiled = *kernel;
-    as_profiled.implementation = implementation_;
-    return &found->second;
-  }
-
   bool any_kernel_matches() const {
-    Kernel ignored;
     for (size_t index = 0; index < model_.operators().size(); ++index) {
-      if (profiled_time(static_cast<int>(index), Pass::forward, ignored) != nullptr) return true;
+      if (find_profiled(*profile_, model_, static_cast<int>(index), Pass::forward, training_)) return true;
     }
     return false;
   }
 
   std::optional<Kernel> kernel_of(int index, Pass pass) const {
-    std::optional<Kernel> kernel = model_.kernel(index, pass, training_.batch_size, training_.precision);
+    const Precision precision = precision_of(model_.operators()[index].operation, training_.precision, tf32_);
+    std::optional<Kernel> kernel = model_.kernel(index, pass, training_.batch_size, precision);
     if (kernel) kernel->implementation = implementation_;
     return kernel;
   }
@@ -189,7 +193,7 @@ class TimeSource {
     }
   }
 
-  /// Returns whether the time rests on a measurement, or there is no work.
+  /// Returns false if there is work for which the profile has no time.
   bool fill(KernelTimes::Entry& entry, int index, Pass pass) {
     const std::optional<Kernel> kernel = kernel_of(index, pass);
     if (!kernel) return true;
@@ -199,12 +203,14 @@ class TimeSource {
       return true;
     }
     entry = target_.estimate(calls_of(index, *kernel));
-    Kernel as_profiled;
-    const Timing* timing = profile_ != nullptr ? profiled_time(index, pass, as_profiled) : nullptr;
-    if (timing == nullptr || entry.device.value <= 0) return false;
+    const auto timed = profile_ != nullptr ? find_profiled(*profile_, model_, index, pass, training_) : std::nullopt;
+    if (!timed || entry.device.value <= 0) return false;
+    if (!timed->represents_job) {
+      unrepresented_ += entry.device;
+      return true;
+    }
     estimated_ += entry.device;
-    entry.device =
-        timing->median * (entry.device / profiled_.estimate(primitives(as_profiled)).device) * thread_factor_;
+    entry.device = timed->time * (entry.device / profiled_.estimate(primitives(timed->kernel)).device) * thread_factor_;
     measured_ += entry.device;
     return true;
   }
@@ -220,10 +226,11 @@ class TimeSource {
       if (variable.trainable)
         calls.push_back({.bytes = update_traffic(share * static_cast<double>(variable.elements()), optimizer).value});
     }
-    for (Primitive& call : calls)
-      call.bytes *= costs_.update_time / costs_.pointwise_time / (training_.all_in_half() ? 2 : 1);
+    for (Primitive& call : calls) call.bytes *= update_passes_of_job() / costs_.pointwise_time;
     return calls;
   }
+
+  double update_passes_of_job() const { return costs_.update_time / (training_.all_in_half() ? 2 : 1); }
 
   KernelTimes::Entry update() const {
     if (training_.framework == "ideal") return {};
@@ -231,7 +238,12 @@ class TimeSource {
     updating.fused = target_.fused && !model_.is_decoder();  // Compiling a model leaves its optimizer as it is.
     KernelTimes::Entry entry = updating.estimate(update_calls(training_.optimizer, training_.batch_size));
     if (profile_ != nullptr && profile_->update && entry.device.value > 0) {
-      const Seconds expected = profiled_.estimate(update_calls(profile_->optimizer, profile_->batch)).device;
+      std::vector<Primitive> ours = update_calls(profile_->optimizer, profile_->batch);
+      // Ours is one pass in fp32, whatever the framework's is, and over the weights of the layout that was profiled.
+      for (Primitive& call : ours) call.bytes /= profiled_.gpu != nullptr ? update_passes_of_job() : 1;
+      const auto weights = static_cast<double>(model_.trainable_parameters());
+      const double share = profile_->updated_weights > 0 ? static_cast<double>(profile_->updated_weights) / weights : 1;
+      const Seconds expected = profiled_.estimate(ours).device * share;
       entry.device = profile_->update->median * (entry.device / expected);
     }
     return entry;
@@ -243,6 +255,9 @@ class TimeSource {
       result.basis = exact ? ComputeBasis::profile : ComputeBasis::carried;
       result.source = fmt::format("kernels timed on {}{}", printable(profile_->name),
                                   exact ? "" : ", scaled to this configuration");
+      if (result.estimated_share >= 0.01)
+        result.source += fmt::format("; the kernel model for the {:.0f}% of the time that this job computes otherwise",
+                                     100 * result.estimated_share);
     } else if (model_.timed() && (!some_unmeasured || !group_.gpu)) {
       result.basis = ComputeBasis::layer_times;
       result.source = training_.batch_size == training_.timed_batch_size
@@ -264,10 +279,12 @@ class TimeSource {
   const Costs& costs_;
   Implementation implementation_;
   const ComputeProfile* profile_ = nullptr;
+  std::optional<Gpu> profiled_gpu_;
   Processor target_, profiled_;
+  Tf32 tf32_ = Tf32::nowhere;  ///< Only on a GPU that is known to have it.
   bool carried_ = false;
   double thread_factor_ = 1;
-  Seconds measured_, estimated_;
+  Seconds measured_, estimated_, unrepresented_;
 };
 
 }  // namespace

@@ -45,6 +45,8 @@ struct KernelTimes {
   std::vector<double> weight_gradient_share;
   Entry update;
   ComputeBasis basis = ComputeBasis::none;
+  double estimated_share = 0;      ///< Of the time, for which a GPU's profile has nothing that the job would run.
+  bool from_like_kernels = false;  ///< A GPU's profile stands for another framework's kernels.
   std::string source;
 };
 

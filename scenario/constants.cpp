@@ -46,7 +46,9 @@ Framework read_framework(const Node& rules) {
           flag("frees_gradients"),
           flag("copies_into_buckets"),
           flag("update_copies_state"),
-          flag("exact_memory")};
+          flag("exact_memory"),
+          flag("keeps_half_weights"),
+          choice_or(rules["tf32"], Tf32::nowhere)};
 }
 
 void apply(Costs& costs, const Node& section) {

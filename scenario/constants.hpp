@@ -47,6 +47,8 @@ struct Framework {
   bool copies_into_buckets = false;  ///< That are as large as the gradients, and stay.
   bool update_copies_state = false;  ///< Adam makes its denominators for all weights at once.
   bool exact_memory = false;         ///< No temporaries, and no allocator.
+  bool keeps_half_weights = false;   ///< Between updates, where autocast converts them in every forward pass.
+  Tf32 tf32 = Tf32::nowhere;
 };
 inline Names names_of(Framework::FusedAttention /*tag*/) { return {"never", "flash", "always"}; }
 

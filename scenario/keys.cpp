@@ -55,7 +55,8 @@ Keys training_keys() {
       {"training.sequence_length", count, "Tokens in a sample. Default: the model's", 1, 1e7},
       {"training.accumulation", count, "Micro-batches in a step, which are also a pipeline's. Default 1", 1, 1e5},
       one_of<Precision>("training.precision",
-                        "The last three are mixed precision; fp8 is bf16 with 8-bit products. Default fp32"),
+                        "The last three are mixed precision; fp8 is bf16 with 8-bit products. Default fp32, "
+                        "with TF32 where the framework turns it on"),
       one_of<Optimizer>("training.optimizer", "Default sgd. sparse_adam updates only the rows that were looked up"),
       {"training.learning_rate", number, "For real runs", 1e-12, 1e3},
       {"training.framework", choice, "Default typical", 0, 0, framework_names()},

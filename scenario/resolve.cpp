@@ -17,6 +17,24 @@ constexpr int most_processes = 100'000;
 constexpr Bandwidth usual_bandwidth = gbps(10);
 constexpr Bandwidth virtual_machine_flow_limit = gbps(5);  // AWS's, outside a placement group.
 
+/// What the framework does unasked, as far as it touches this model on these GPUs.
+Tf32 default_tf32(const Scenario& scenario) {
+  const Tf32 usual = framework_named(scenario.training.framework).tf32;
+  const auto has_it = [](const WorkerGroup& group) { return group.gpus > 0 && (!group.gpu || group.gpu->tf32 > 0); };
+  const auto uses_it = [&](const Operator& layer) {
+    return precision_of(layer.operation, Precision::fp32, usual) == Precision::tf32;
+  };
+  const bool matters = !scenario.model->timed() && std::ranges::any_of(scenario.cluster.workers, has_it) &&
+                       std::ranges::any_of(scenario.model->operators(), uses_it);
+  return matters ? usual : Tf32::nowhere;
+}
+
+std::string default_precision_in_words(Tf32 tf32) {
+  if (tf32 == Tf32::nowhere) return "fp32";
+  return fmt::format("fp32, with {} in TF32 on GPUs that have it, as the framework does by default",
+                     tf32 == Tf32::everywhere ? "all products" : "convolutions and LSTMs");
+}
+
 class Resolver {
  public:
   Resolver(const Node& document, const Catalog& catalog)
@@ -119,6 +137,7 @@ class Resolver {
     const Node& framework = training_["framework"];
     t.framework =
         framework.is_null() ? "typical" : frameworks[index_of_name(framework.text(), frameworks, "framework")];
+    if (training_["precision"].is_null()) t.tf32 = default_tf32(result_);
     t.bucket_size = optional_value(training_["bucket_size"], parse_bytes);
     t.collectives = choice_or(training_["collectives"], lead_group().gpus > 0 ? Collectives::nccl : Collectives::gloo);
     t.algorithm = choice_or(training_["algorithm"], Algorithm::automatic);
@@ -137,7 +156,7 @@ class Resolver {
                     optional_value(stragglers["delay"], parse_seconds).value_or(Seconds())};
     t.checkpoint = {optional_value(training_.at("checkpoint.interval"), parse_seconds),
                     optional_value(training_.at("checkpoint.stall"), parse_seconds)};
-    for (const auto& [key, value] : {std::pair{"precision", name_of(t.precision)},
+    for (const auto& [key, value] : {std::pair{"precision", default_precision_in_words(t.tf32)},
                                      {"optimizer", name_of(t.optimizer)},
                                      {"framework", t.framework}}) {
       if (training_[key].is_null()) assume(std::string("training.") + key, value);

@@ -11,6 +11,7 @@
 #include "core/document.hpp"
 #include "hardware/gpu.hpp"
 #include "model/graph.hpp"
+#include "model/tf32.hpp"
 
 namespace scalecast {
 
@@ -90,6 +91,7 @@ struct Training {
   Count sequence_length = 0;
   int accumulation = 1;
   Precision precision = Precision::fp32;
+  Tf32 tf32 = Tf32::nowhere;  ///< On GPUs that have it. Only an unset precision allows it.
   Optimizer optimizer = Optimizer::sgd;
   std::optional<double> learning_rate;  ///< Real runs only.
   std::string framework;                ///< A name in data/constants.yaml; "typical" when unset.

@@ -1,7 +1,14 @@
 #include <fmt/core.h>
 
+#include <cmath>
+#include <cstdlib>
+#include <future>
+
+#include "calibrate/collectives.hpp"
+#include "calibrate/gpu_rates.hpp"
 #include "calibrate/kernels.hpp"
 #include "calibrate/kernels_support.hpp"
+#include "calibrate/launched_process.hpp"
 #include "calibrate/links.hpp"
 #include "cli/runtime/handlers.hpp"
 #include "cli/runtime/network_arguments.hpp"
@@ -19,8 +26,16 @@ void print_row(const std::string& label, const std::string& value) { fmt::print(
 void print_compute(const Graph& model, const KernelMeasurement& measured) {
   const ComputeProfile& compute = measured.profile;
   if (!compute.kernels.empty()) {
-    print_row("Kernels", fmt::format("{} distinct, timed {}", compute.kernels.size(),
-                                     measured.in_whole_steps ? "inside real steps" : "one by one"));
+    const Names ways = {"one by one", "by one of each distinct block", "inside real steps"};
+    print_row("Kernels",
+              fmt::format("{} distinct, timed {}", compute.kernels.size(), ways[static_cast<size_t>(measured.way)]));
+    if (compute.tf32 != Tf32::nowhere)
+      print_row("Precision",
+                fmt::format("fp32, with TF32 {}, as the framework does by default",
+                            compute.tf32 == Tf32::everywhere ? "for all products" : "for convolutions and LSTMs"));
+    if (measured.sustained_factor != 1)
+      print_row("Without pauses", fmt::format("a step takes {:.2f} times their sum, and they are scaled to that",
+                                              measured.sustained_factor));
   }
   if (!compute.kernels.empty() && measured.unmeasured == 0 && !model.timed()) {
     const Seconds step = profiled_step(model, compute);
@@ -36,6 +51,14 @@ void print_compute(const Graph& model, const KernelMeasurement& measured) {
     print_row("Threads",
               fmt::format("{}; the knee is at {}", join(points, ", "), thread_knee(compute.step_by_threads)));
   }
+  if (compute.gpu) {
+    Names rates;
+    const double flops = 2 * std::pow(static_cast<double>(compute.gpu->product_side), 3);
+    for (const auto& [precision, time] : compute.gpu->product_times)
+      rates.push_back(fmt::format("{} in {}", show_number(flops / time.value / 1e12), name_of(precision)));
+    print_row("TFLOP/s", join(rates, ", "));
+    print_row("Memory", show(Bytes((compute.gpu->stream_size / compute.gpu->stream_time).value)) + "/s");
+  }
   if (compute.launch) print_row("Kernel launch", show(*compute.launch));
   if (compute.host_copy) print_row("Host copies", show(*compute.host_copy));
 }
@@ -44,10 +67,10 @@ void print_summary(const Profile& profile, const Graph& model, const KernelMeasu
                    const std::string& path) {
   fmt::print("Measured {} on {}, and wrote {}.\n\n", printable(profile.model), profile.hardware, path);
   print_compute(model, measured);
-  if (const auto& collectives = profile.collectives) {
-    const CurvePoint& last = collectives->curve.back();
-    print_row("GPU all-reduce",
-              fmt::format("{} among {} GPUs in {}", show(last.size), collectives->ranks, show(last.time.median)));
+  for (const CollectiveProfile& collective : profile.collectives) {
+    const CurvePoint& last = collective.curve.back();
+    print_row(name_of(collective.kind), fmt::format("{} among {} GPUs on {} in {}", show(last.size), collective.ranks,
+                                                    counted(collective.machines, "machine"), show(last.time.median)));
   }
   for (const auto& [optimizer, rate] : profile.server_update) {
     print_row("Server update", fmt::format("{} of weights a second and thread", show(Bytes(rate.value))));
@@ -72,37 +95,90 @@ TransferProfile measure_transfers(const Arguments& arguments, Seconds budget) {
                       std::min(budget * 0.5, Seconds(30)));
 }
 
+/// NCCL waits for a missing rank for ever and cannot be interrupted, so past the limit this ends the process.
+template <class Work>
+auto within(Seconds limit, const char* otherwise, Work work) {
+  auto result = std::async(std::launch::async, work);
+  if (result.wait_for(std::chrono::duration<double>(limit.value)) == std::future_status::timeout) {
+    fmt::print(stderr, "error: {} within {}; NCCL_DEBUG=INFO shows how far NCCL came\n", otherwise, show(limit));
+    std::_Exit(1);
+  }
+  return result.get();
+}
+
+LaunchedProcess launched_process(const Arguments& arguments) {
+  if (arguments.text("device", "cpu") != "cuda")
+    throw InputError("--across-machines times NCCL, and needs --device cuda");
+  const auto variable = [](const std::string& name) {
+    const char* value = std::getenv(name.c_str());
+    return std::string(value != nullptr ? value : "");
+  };
+  return find_launched_process(variable, arguments.text("root", ""));
+}
+
+std::vector<CollectiveProfile> measure_with_peers(const LaunchedProcess& process, Seconds startup_limit,
+                                                  Seconds budget) {
+  const std::unique_ptr<DeviceGroup> gpus = within(startup_limit, "the other processes did not all join", [&] {
+    return open_gpus(process.first_gpu, process.gpus, process.peers);
+  });
+  return within(startup_limit + budget * 2, "the collectives did not end",
+                [&] { return measure_collectives(*gpus, process.peers.processes, process.machines, budget); });
+}
+
+/// What a device can run of the job.
+Training as_calibrated(Training training) {
+  if (training.precision != Precision::fp8) return training;
+  fmt::print(stderr,
+             "warning: there are no fp8 kernels to time, so this measures bf16, and simulations scale from that\n");
+  training.precision = Precision::bf16;
+  return training;
+}
+
 }  // namespace
 
 int calibrate_command(const Arguments& arguments) {
-  const Seconds budget = arguments.parsed("budget", parse_budget, "2m"), deadline = steady_now() + budget;
+  const Seconds budget = arguments.parsed("budget", parse_budget, "2m");
+  Seconds deadline = steady_now() + budget;
   const ScenarioFile file = scenario_argument(arguments);
   check_outputs(arguments, file, {"output"});
   const Scenario scenario = file.resolve();
-  const Graph& model = *scenario.model;
-  const Training& training = scenario.training;
+  std::vector<CollectiveProfile> across;
+  if (arguments.has("across-machines")) {
+    const LaunchedProcess process = launched_process(arguments);
+    across = measure_with_peers(process, arguments.parsed("startup-limit", parse_budget, "2m"), budget * 0.2);
+    if (process.peers.process > 0) return 0;
+    deadline = steady_now() + budget * 0.8;  // The wait for the others does not count.
+  }
+  const Graph& model = *scenario.rank_model;
+  const Training training = as_calibrated(scenario.training);
   const ReplicaOptions options{.device = arguments.text("device", "cpu"), .threads = training.threads, .gpus = 0};
   const std::unique_ptr<DeviceGroup> devices = open_devices(options);
   Device& device = devices->device(0);
   if (!model.timed()) require_precision(device, training.precision);
 
   Profile profile{.hardware = fmt::format("{}, {}", processor_name(), counted(available_cores(), "core")),
-                  .model = model.name()};
+                  .model = scenario.model->name()};
   if (!device.is_host())
     profile.hardware = fmt::format("{} x {}; {}", devices->size(), device.name(), profile.hardware);
-  profile.wire_sizes = wire_sizes(model, training);
+  profile.wire_sizes = wire_sizes(*scenario.model, training);
   profile.transfers = measure_transfers(arguments, budget);
   profile.server_update[name_of(training.optimizer)] = measure_server_update(model, training.optimizer, budget * 0.03);
   std::optional<Seconds> launch;
   std::optional<Bandwidth> host_copy;
+  std::optional<GpuMeasurements> gpu;
   if (!device.is_host()) {
     launch = measure_launch(device, budget * 0.02);
     host_copy = measure_host_copy(device, budget * 0.03);
-    if (devices->size() > 1) profile.collectives = measure_all_reduce(*devices, budget * 0.1);
+    gpu = measure_gpu(device, budget * 0.05);
+    const bool inside_is_known = !across.empty() && across[0].machines == 1;
+    if (devices->size() > 1 && !inside_is_known)
+      profile.collectives = measure_collectives(*devices, 1, 1, budget * 0.1);
   }
+  profile.collectives.insert(profile.collectives.end(), across.begin(), across.end());
   KernelMeasurement measured = measure_kernels(device, model, training, options, (deadline - steady_now()) * 0.9);
   measured.profile.launch = launch;
   measured.profile.host_copy = host_copy;
+  measured.profile.gpu = gpu;
   profile.compute = measured.profile;
 
   const std::string text = to_json(profile);

@@ -40,6 +40,11 @@ Finding examine_device(const std::string& kind) {
   const std::vector<ConformanceCheck> checks = check_conformance(*devices);
   const auto passed = std::ranges::count(checks, std::string(), &ConformanceCheck::failure);
   finding.details.push_back(fmt::format("{} of {} conformance checks passed", passed, checks.size()));
+  std::map<std::string, int> notes;
+  for (const ConformanceCheck& check : checks) ++notes[check.note];
+  notes.erase("");
+  for (const auto& [note, count] : notes)
+    finding.details.push_back(fmt::format("{} {}", counted(count, "shape"), note));
   for (const ConformanceCheck& check : checks) {
     if (check.failure.empty()) continue;
     finding.status = "failed";

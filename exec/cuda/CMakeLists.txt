@@ -38,12 +38,13 @@ add_custom_command(OUTPUT launch.o DEPENDS launch.cu DEPFILE launch.d VERBATIM C
                            -c ${CMAKE_CURRENT_SOURCE_DIR}/launch.cu -o launch.o)
 
 # The test double links these same objects.
-add_library(scalecast_cuda_host OBJECT convolution.cpp cudnn_library.cpp gpu.cpp module.cpp)
+add_library(scalecast_cuda_host OBJECT attention_graphs.cpp convolution.cpp cudnn_graph.cpp cudnn_library.cpp fused_attention.cpp
+            fused_dense.cpp fused_lstm.cpp gpu.cpp module.cpp own_batch_norm.cpp)
 target_include_directories(scalecast_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(scalecast_cuda_host PUBLIC scalecast_options fmt::fmt ${CUDNN_LIBRARY})
 
 add_library(scalecast_cuda MODULE ${CMAKE_CURRENT_BINARY_DIR}/launch.o)
-target_link_libraries(scalecast_cuda PRIVATE scalecast_cuda_host CUDA::cudart CUDA::cublas ${NCCL_LIBRARY})
+target_link_libraries(scalecast_cuda PRIVATE scalecast_cuda_host CUDA::cudart CUDA::cublas CUDA::cublasLt ${NCCL_LIBRARY})
 target_link_options(scalecast_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(scalecast_cuda PROPERTIES PREFIX "" OUTPUT_NAME scalecast-cuda LINKER_LANGUAGE CXX
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec INSTALL_RPATH_USE_LINK_PATH ON)

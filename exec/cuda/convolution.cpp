@@ -7,13 +7,15 @@ namespace {
 /// Each stage runs the algorithm that cuDNN finds fastest, as frameworks do when they are told to benchmark.
 class Convolution : public ComposedRoutine<op::Convolution> {
  public:
-  Convolution(Cudnn& cudnn, const op::Convolution& shape, Count batch, Precision precision)
+  Convolution(Cudnn& cudnn, const op::Convolution& shape, Count batch, Precision precision, cudnnTensorFormat_t layout)
       : ComposedRoutine({cudnn.device, batch, precision}, shape),
         cudnn_(cudnn),
-        x_(device_, shape.vertical, shape.horizontal, batch, shape.inputs, precision, 0),
-        y_(describe_images(batch, shape.vertical.output(), shape.horizontal.output(), shape.outputs, precision)) {
+        layout_(layout),
+        x_(device_, shape.vertical, shape.horizontal, batch, shape.inputs, precision, 0, layout),
+        y_(describe_images(batch, shape.vertical.output(), shape.horizontal.output(), shape.outputs, precision,
+                           layout)) {
     const char* doing = "describing a convolution";
-    check(cudnnSetFilter4dDescriptor(filter_.get(), cudnn_type(precision), CUDNN_TENSOR_NHWC, small(shape.outputs),
+    check(cudnnSetFilter4dDescriptor(filter_.get(), cudnn_type(precision), layout, small(shape.outputs),
                                      small(shape.inputs / shape.groups), small(shape.vertical.size),
                                      small(shape.horizontal.size)),
           doing);
@@ -34,10 +36,16 @@ class Convolution : public ComposedRoutine<op::Convolution> {
   void forward(const Tensors& t) override {
     x_.load(t.inputs[0]);
     weights_ = converted(t.weights[0], weight_count_, copy_);
-    const Cudnn::Choice choice = choose<cudnnConvolutionFwdAlgoPerf_t>(0, [&](auto... results) {
-      return cudnnFindConvolutionForwardAlgorithm(handle(), x_.descriptor(), filter_.get(), window_.get(), y_.get(),
-                                                  results...);
-    });
+    const Cudnn::Choice choice = choose<cudnnConvolutionFwdAlgoPerf_t>(
+        0,
+        [&](auto... results) {
+          return cudnnFindConvolutionForwardAlgorithm(handle(), x_.descriptor(), filter_.get(), window_.get(), y_.get(),
+                                                      results...);
+        },
+        [&](auto... asked) {
+          return cudnnGetConvolutionForwardWorkspaceSize(handle(), x_.descriptor(), filter_.get(), window_.get(),
+                                                         y_.get(), asked...);
+        });
     check(cudnnConvolutionForward(handle(), &one, x_.descriptor(), x_.data(), filter_.get(), weights_, window_.get(),
                                   static_cast<cudnnConvolutionFwdAlgo_t>(choice.algorithm),
                                   cudnn_.workspace(choice.workspace_bytes), choice.workspace_bytes, &nought, y_.get(),
@@ -60,10 +68,16 @@ class Convolution : public ComposedRoutine<op::Convolution> {
   cudnnHandle_t handle() const { return cudnn_.handle.get(); }
 
   void backward_data(const void* dy, void* dx) {
-    const Cudnn::Choice choice = choose<cudnnConvolutionBwdDataAlgoPerf_t>(1, [&](auto... results) {
-      return cudnnFindConvolutionBackwardDataAlgorithm(handle(), filter_.get(), y_.get(), window_.get(),
-                                                       x_.descriptor(), results...);
-    });
+    const Cudnn::Choice choice = choose<cudnnConvolutionBwdDataAlgoPerf_t>(
+        1,
+        [&](auto... results) {
+          return cudnnFindConvolutionBackwardDataAlgorithm(handle(), filter_.get(), y_.get(), window_.get(),
+                                                           x_.descriptor(), results...);
+        },
+        [&](auto... asked) {
+          return cudnnGetConvolutionBackwardDataWorkspaceSize(handle(), filter_.get(), y_.get(), window_.get(),
+                                                              x_.descriptor(), asked...);
+        });
     check(cudnnConvolutionBackwardData(handle(), &one, filter_.get(), weights_, y_.get(), dy, window_.get(),
                                        static_cast<cudnnConvolutionBwdDataAlgo_t>(choice.algorithm),
                                        cudnn_.workspace(choice.workspace_bytes), choice.workspace_bytes, &nought,
@@ -72,10 +86,16 @@ class Convolution : public ComposedRoutine<op::Convolution> {
   }
 
   void backward_filter(const void* dy, void* dw) {
-    const Cudnn::Choice choice = choose<cudnnConvolutionBwdFilterAlgoPerf_t>(2, [&](auto... results) {
-      return cudnnFindConvolutionBackwardFilterAlgorithm(handle(), x_.descriptor(), y_.get(), window_.get(),
-                                                         filter_.get(), results...);
-    });
+    const Cudnn::Choice choice = choose<cudnnConvolutionBwdFilterAlgoPerf_t>(
+        2,
+        [&](auto... results) {
+          return cudnnFindConvolutionBackwardFilterAlgorithm(handle(), x_.descriptor(), y_.get(), window_.get(),
+                                                             filter_.get(), results...);
+        },
+        [&](auto... asked) {
+          return cudnnGetConvolutionBackwardFilterWorkspaceSize(handle(), x_.descriptor(), y_.get(), window_.get(),
+                                                                filter_.get(), asked...);
+        });
     check(cudnnConvolutionBackwardFilter(handle(), &one, x_.descriptor(), x_.data(), y_.get(), dy, window_.get(),
                                          static_cast<cudnnConvolutionBwdFilterAlgo_t>(choice.algorithm),
                                          cudnn_.workspace(choice.workspace_bytes), choice.workspace_bytes, &nought,
@@ -84,19 +104,21 @@ class Convolution : public ComposedRoutine<op::Convolution> {
   }
 
   /// Also sets the math mode for the call that follows.
-  template <class Result, class Search>
-  Cudnn::Choice choose(Count stage, Search search) {
-    std::vector<Count> key{stage, batch_, static_cast<Count>(precision_), shape_.inputs, shape_.outputs, shape_.groups};
+  template <class Result, class Search, class Sizing>
+  Cudnn::Choice choose(Count stage, Search search, Sizing workspace_size) {
+    std::vector<Count> key{stage,         layout_,        batch_,       static_cast<Count>(precision_),
+                           shape_.inputs, shape_.outputs, shape_.groups};
     for (const op::Window& w : {shape_.vertical, shape_.horizontal})
       key.insert(key.end(), {w.input, w.size, w.stride, w.pad_before, w.pad_after});
     auto known = cudnn_.fastest.find(key);
-    if (known == cudnn_.fastest.end()) known = cudnn_.fastest.emplace(key, find_fastest<Result>(search)).first;
+    if (known == cudnn_.fastest.end())
+      known = cudnn_.fastest.emplace(key, find_fastest<Result>(search, workspace_size)).first;
     check(cudnnSetConvolutionMathType(window_.get(), known->second.math), "setting a math mode");
     return known->second;
   }
 
-  template <class Result, class Search>
-  Cudnn::Choice find_fastest(Search search) {
+  template <class Result, class Search, class Sizing>
+  Cudnn::Choice find_fastest(Search search, Sizing workspace_size) {
     // cuDNN's default mode would let fp32 run as TF32.
     const bool exact = precision_ == Precision::fp32;
     check(cudnnSetConvolutionMathType(window_.get(), exact ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH),
@@ -109,15 +131,19 @@ class Convolution : public ComposedRoutine<op::Convolution> {
     for (int i = 0; i < found; ++i) {
       const Result& result = results[i];
       const bool uses_tensor_cores = result.mathType != CUDNN_FMA_MATH && result.mathType != CUDNN_DEFAULT_MATH;
-      if (result.status != CUDNN_STATUS_SUCCESS || (exact && uses_tensor_cores) ||
-          static_cast<double>(result.memory) > room)
-        continue;
-      return {result.algo, exact ? CUDNN_FMA_MATH : result.mathType, result.memory};
+      if (result.status != CUDNN_STATUS_SUCCESS || (exact && uses_tensor_cores)) continue;
+      // The search may have sized the workspace for another math mode than the one that will run.
+      Cudnn::Choice choice{result.algo, exact ? CUDNN_FMA_MATH : result.mathType};
+      check(cudnnSetConvolutionMathType(window_.get(), choice.math), "setting a math mode");
+      if (workspace_size(result.algo, &choice.workspace_bytes) != CUDNN_STATUS_SUCCESS) continue;
+      choice.workspace_bytes = std::max(choice.workspace_bytes, result.memory);
+      if (static_cast<double>(choice.workspace_bytes) <= room) return choice;
     }
     throw RunError("cuDNN has no algorithm for a convolution that fits in the free memory");
   }
 
   Cudnn& cudnn_;
+  cudnnTensorFormat_t layout_;
   WindowInput x_;
   Owned<cudnnTensorDescriptor_t> y_;
   Owned<cudnnFilterDescriptor_t> filter_ = create(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor);
@@ -132,9 +158,9 @@ class Convolution : public ComposedRoutine<op::Convolution> {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_convolution(Cudnn& cudnn, const op::Convolution& shape, Count batch,
-                                          Precision precision) {
-  return std::make_unique<Convolution>(cudnn, shape, batch, precision);
+std::unique_ptr<Routine> make_convolution(Cudnn& cudnn, const op::Convolution& shape, Count batch, Precision precision,
+                                          cudnnTensorFormat_t layout) {
+  return std::make_unique<Convolution>(cudnn, shape, batch, precision, layout);
 }
 
 }  // namespace scalecast::cuda

@@ -101,17 +101,17 @@ class BatchNorm : public Routine {
 }  // namespace
 
 Owned<cudnnTensorDescriptor_t> describe_images(Count batch, Count height, Count width, Count channels,
-                                               Precision precision) {
+                                               Precision precision, cudnnTensorFormat_t layout) {
   small(batch * height * width * channels);
   Owned<cudnnTensorDescriptor_t> images = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-  check(cudnnSetTensor4dDescriptor(images.get(), CUDNN_TENSOR_NHWC, cudnn_type(precision), small(batch),
-                                   small(channels), small(height), small(width)),
+  check(cudnnSetTensor4dDescriptor(images.get(), layout, cudnn_type(precision), small(batch), small(channels),
+                                   small(height), small(width)),
         "describing a tensor");
   return images;
 }
 
 WindowInput::WindowInput(Device& device, const op::Window& vertical, const op::Window& horizontal, Count batch,
-                         Count channels, Precision precision, float fill)
+                         Count channels, Precision precision, float fill, cudnnTensorFormat_t layout)
     : device_(device),
       vertical_(vertical),
       horizontal_(horizontal),
@@ -126,7 +126,7 @@ WindowInput::WindowInput(Device& device, const op::Window& vertical, const op::W
     width_ += horizontal.pad_before + horizontal.pad_after;
     padded_ = device.allocate(batch * height_ * width_ * channels * element_bytes(precision));
   }
-  descriptor_ = describe_images(batch, height_, width_, channels, precision);
+  descriptor_ = describe_images(batch, height_, width_, channels, precision, layout);
 }
 
 void WindowInput::load(const void* input) {

@@ -23,6 +23,8 @@ Owned<Handle> create(cudnnStatus_t (*make)(Handle*), cudnnStatus_t (*destroy)(Ha
   return {handle, destroy};
 }
 
+class CudnnGraph;
+
 /// cuDNN on one GPU.
 struct Cudnn {
   Cudnn(Device& owner, cudaStream_t stream) : device(owner), handle(create(cudnnCreate, cudnnDestroy)) {
@@ -40,6 +42,9 @@ struct Cudnn {
   Device& device;
   Owned<cudnnHandle_t> handle;
   std::map<std::vector<Count>, Choice> fastest;  ///< By a convolution's sizes and stage; searching takes long.
+  /// Forward and backward, by their sizes.
+  std::map<std::vector<Count>, std::pair<std::shared_ptr<const CudnnGraph>, std::shared_ptr<const CudnnGraph>>>
+      attention_graphs;
 };
 
 inline constexpr float one = 1, nought = 0;
@@ -51,13 +56,13 @@ inline cudnnDataType_t cudnn_type(Precision precision) {
 }
 
 Owned<cudnnTensorDescriptor_t> describe_images(Count batch, Count height, Count width, Count channels,
-                                               Precision precision);
+                                               Precision precision, cudnnTensorFormat_t layout = CUDNN_TENSOR_NHWC);
 
 /// The input of a sliding window. cuDNN pads both sides alike, so uneven padding is written out first.
 class WindowInput {
  public:
   WindowInput(Device& device, const op::Window& vertical, const op::Window& horizontal, Count batch, Count channels,
-              Precision precision, float fill);
+              Precision precision, float fill, cudnnTensorFormat_t layout = CUDNN_TENSOR_NHWC);
 
   cudnnTensorDescriptor_t descriptor() const { return descriptor_.get(); }
   /// The padding that is left to cuDNN.
@@ -81,8 +86,12 @@ class WindowInput {
   const void* data_ = nullptr;
 };
 
-std::unique_ptr<Routine> make_convolution(Cudnn& cudnn, const op::Convolution& shape, Count batch, Precision precision);
+std::unique_ptr<Routine> make_convolution(Cudnn& cudnn, const op::Convolution& shape, Count batch, Precision precision,
+                                          cudnnTensorFormat_t layout);
 std::unique_ptr<Routine> make_pooling(Cudnn& cudnn, const op::Pooling& shape, Count batch, Precision precision);
 std::unique_ptr<Routine> make_batch_norm(Cudnn& cudnn, const op::BatchNorm& shape, Count batch, Precision precision);
+/// From our own loops.
+std::unique_ptr<Routine> make_own_batch_norm(Device& device, const op::BatchNorm& shape, Count batch,
+                                             Precision precision);
 
 }  // namespace scalecast::cuda

@@ -6,25 +6,35 @@
 #include <algorithm>
 #include <optional>
 
-#include "exec/cuda/cudnn_library.hpp"
+#include "exec/cuda/fused.hpp"
 #include "exec/cuda/launch.hpp"
 
 namespace scalecast::cuda {
 namespace {
 
-void check_blas(cublasStatus_t status, const char* doing) {
-  if (status != CUBLAS_STATUS_SUCCESS)
-    throw RunError(fmt::format("cuBLAS failed in {}: {}", doing, cublasGetStatusString(status)));
-}
-
 Owned<cublasHandle_t> make_blas(cudaStream_t stream) {
   cublasHandle_t handle = nullptr;
-  check_blas(cublasCreate(&handle), "starting");
+  check(cublasCreate(&handle), "starting");
   Owned<cublasHandle_t> owned(handle, cublasDestroy);
-  check_blas(cublasSetStream(handle, stream), "starting");
+  check(cublasSetStream(handle, stream), "starting");
   // In this mode only a product's compute type can allow TF32.
-  check_blas(cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH), "starting");
+  check(cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH), "starting");
   return owned;
+}
+
+Owned<cublasLtHandle_t> make_light_blas() {
+  cublasLtHandle_t handle = nullptr;
+  check(cublasLtCreate(&handle), "starting");
+  return {handle, cublasLtDestroy};
+}
+
+/// By compute capability. One that is still to come is taken to be like the newest.
+const char* architecture_of(int major, int minor) {
+  if (major >= 10) return "Blackwell";
+  if (major == 9) return "Hopper";
+  if (major == 8) return minor == 9 ? "Ada" : "Ampere";
+  if (major == 7) return minor == 5 ? "Turing" : "Volta";
+  return major == 6 ? "Pascal" : "Maxwell";
 }
 
 cudaDeviceProp select_and_describe(int ordinal) {
@@ -34,6 +44,8 @@ cudaDeviceProp select_and_describe(int ordinal) {
   return properties;
 }
 
+constexpr int ampere = 8;
+
 class Gpu : public Device {
  public:
   explicit Gpu(int ordinal) : ordinal_(ordinal) {}
@@ -41,12 +53,11 @@ class Gpu : public Device {
   std::string name() const override { return properties_.name; }
   std::string method(Precision precision) const override {
     const char* math = precision == Precision::fp32 ? "TF32 off" : "tensor cores allowed, fp32 sums";
-    return fmt::format(
-        "CUDA {}.{}, cuDNN {} (legacy calls, NHWC), cuBLAS, {} ({}), unfused kernels, launch time left out",
-        CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, cudnnGetVersion(), name_of(precision), math);
+    return fmt::format("CUDA {}.{}, cuDNN {} (NHWC), cuBLAS, {} ({}), one kernel for each layer, launch time left out",
+                       CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, cudnnGetVersion(), name_of(precision), math);
   }
   bool supports(Precision precision) const override {
-    constexpr int ampere = 8;
+    if (precision == Precision::fp8) return false;
     return precision == Precision::fp32 || precision == Precision::fp16 || properties_.major >= ampere;
   }
   bool is_host() const override { return false; }
@@ -54,6 +65,10 @@ class Gpu : public Device {
     size_t free = 0, total = 0;
     check(cudaMemGetInfo(&free, &total), "asking for free memory");
     return Bytes(static_cast<double>(free));
+  }
+  GpuMeasurements described() const override {
+    return {architecture_of(properties_.major, properties_.minor), properties_.multiProcessorCount,
+            Bytes(static_cast<double>(properties_.totalGlobalMem)), Bytes(properties_.l2CacheSize)};
   }
   void activate() override { check(cudaSetDevice(ordinal_), "choosing a GPU"); }
 
@@ -90,6 +105,8 @@ class Gpu : public Device {
     std::visit(
         [&]<class Body>(const Body& body) {
           if constexpr (std::is_base_of_v<loop::Columns, Body>) zero(body.totals, body.columns * sizeof(float));
+          if constexpr (std::is_base_of_v<loop::ColumnPairs, Body>)
+            zero(body.second_totals, body.columns * sizeof(float));
         },
         loop.body);
     check(launch(loop, precision, work_.get()), "launching a kernel");
@@ -97,28 +114,44 @@ class Gpu : public Device {
 
   /// cuBLAS is column-major, so it computes the transposed result from the factors in reverse order.
   void multiply(const Product& p, Precision precision) override {
-    const cudaDataType type = precision == Precision::fp16   ? CUDA_R_16F
-                              : precision == Precision::bf16 ? CUDA_R_16BF
-                                                             : CUDA_R_32F;
+    const cudaDataType type = blas_type(precision);
     const cudaDataType result = p.fp32_result ? CUDA_R_32F : type;
-    const cublasComputeType_t math = precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    const cublasComputeType_t math = blas_math(precision);
     const auto turn = [](const Product::Factor& factor) { return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
     const float alpha = 1, beta = p.add ? 1 : 0;
-    check_blas(cublasGemmStridedBatchedEx(blas_.get(), turn(p.right), turn(p.left), small(p.n), small(p.m), small(p.k),
-                                          &alpha, p.right.data, type, small(p.right.stride), p.k * p.n, p.left.data,
-                                          type, small(p.left.stride), p.m * p.k, &beta, p.result, result,
-                                          small(p.result_stride), p.m * p.n, small(p.count), math, CUBLAS_GEMM_DEFAULT),
-               "a matrix product");
+    check(cublasGemmStridedBatchedEx(blas_.get(), turn(p.right), turn(p.left), small(p.n), small(p.m), small(p.k),
+                                     &alpha, p.right.data, type, small(p.right.stride), p.k * p.n, p.left.data, type,
+                                     small(p.left.stride), p.m * p.k, &beta, p.result, result, small(p.result_stride),
+                                     p.m * p.n, small(p.count), math, CUBLAS_GEMM_DEFAULT),
+          "a matrix product");
   }
 
   std::unique_ptr<Routine> convolution(const op::Convolution& shape, Count batch, Precision precision) override {
-    return make_convolution(cudnn_, shape, batch, precision);
+    return make_convolution(cudnn_, shape, batch, precision, CUDNN_TENSOR_NHWC);
+  }
+  std::unique_ptr<Routine> channels_first_convolution(const op::Convolution& shape, Count batch,
+                                                      Precision precision) override {
+    const auto even = [](const op::Window& window) { return window.pad_before == window.pad_after; };
+    if (element_bytes(precision) == 2 || shape.bias || !even(shape.vertical) || !even(shape.horizontal)) return nullptr;
+    return make_convolution(cudnn_, shape, batch, precision, CUDNN_TENSOR_NCHW);
   }
   std::unique_ptr<Routine> pooling(const op::Pooling& shape, Count batch, Precision precision) override {
     return make_pooling(cudnn_, shape, batch, precision);
   }
   std::unique_ptr<Routine> batch_norm(const op::BatchNorm& shape, Count batch, Precision precision) override {
+    // cuDNN promises its fast kernels for fp16 only, and PyTorch keeps bf16 away from it.
+    if (precision == Precision::bf16) return make_own_batch_norm(*this, shape, batch, precision);
     return make_batch_norm(cudnn_, shape, batch, precision);
+  }
+  std::unique_ptr<Routine> fused(const Operation& operation, Count batch, Precision precision) override {
+    if (const auto* dense = std::get_if<op::Dense>(&operation); dense != nullptr && dense->bias)
+      return make_fused_dense({*this, batch, precision}, *dense, light_blas_.get(), work_.get());
+    if (const auto* lstm = std::get_if<op::Lstm>(&operation)) return make_fused_lstm(cudnn_, *lstm, batch, precision);
+    const auto* attention = std::get_if<op::Attention>(&operation);
+    if (attention == nullptr) return nullptr;
+    if (element_bytes(precision) != 2 || properties_.major < ampere || attention->head_size % 8 != 0)
+      throw RunError("cuDNN fuses attention only in 16 bits, from Ampere on, for heads of a multiple of 8");
+    return make_fused_attention(cudnn_, *attention, batch, precision);
   }
 
  private:
@@ -146,6 +179,7 @@ class Gpu : public Device {
   Owned<cudaStream_t> work_ = make_stream(), uploads_ = make_stream(), downloads_ = make_stream();
   Owned<cudaEvent_t> start_ = make_event(), stop_ = make_event();
   Owned<cublasHandle_t> blas_ = make_blas(work_.get());
+  Owned<cublasLtHandle_t> light_blas_ = make_light_blas();
   Cudnn cudnn_{*this, work_.get()};
   std::optional<Seconds> event_cost_;
 };

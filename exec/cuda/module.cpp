@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <nccl.h>
 
+#include <cstdlib>
 #include <mutex>
 #include <numeric>
 
@@ -16,45 +17,111 @@ void check_nccl(ncclResult_t status, const char* doing) {
   if (status != ncclSuccess) throw RunError(fmt::format("NCCL failed in {}: {}", doing, ncclGetErrorString(status)));
 }
 
-/// One process drives them all, so each all-reduce is one group of NCCL calls.
+/// Calls that NCCL starts together. One thread that drives several GPUs would otherwise wait for the first for ever.
+template <class Calls>
+void as_one_group(const char* doing, Calls calls) {
+  check_nccl(ncclGroupStart(), doing);
+  try {
+    calls();
+  } catch (const RunError&) {
+    ncclGroupEnd();
+    throw;
+  }
+  check_nccl(ncclGroupEnd(), doing);
+}
+
 class GpuGroup : public DeviceGroup {
  public:
-  GpuGroup(int first, int count) {
+  GpuGroup(int first, int count, const Peers& peers)
+      : first_rank_(peers.process * count), ranks_(peers.processes * count) {
     for (int i = 0; i < count; ++i) {
       gpus_.push_back(make_gpu(first + i));
       streams_.push_back(make_stream());
+      if (i == 0) events_ = {make_event(), make_event()};
     }
-    if (count == 1) return;
-    std::vector<int> ordinals(count);
-    std::iota(ordinals.begin(), ordinals.end(), first);
+    if (ranks_ == 1) return;
     std::vector<ncclComm_t> made(count);
-    check_nccl(ncclCommInitAll(made.data(), count, ordinals.data()), "starting");
+    if (peers.processes > 1) {
+      join(peers.root, made);
+    } else {
+      std::vector<int> ordinals(count);
+      std::iota(ordinals.begin(), ordinals.end(), first);
+      check_nccl(ncclCommInitAll(made.data(), count, ordinals.data()), "starting");
+    }
     for (ncclComm_t communicator : made) communicators_.emplace_back(communicator, ncclCommDestroy);
   }
 
   int size() const override { return static_cast<int>(gpus_.size()); }
   Device& device(int index) override { return *gpus_.at(index); }
 
-  void all_reduce(const std::vector<float*>& arrays, Count elements) override {
-    if (communicators_.empty()) return;
+  Seconds exchange(GpuCollective kind, const std::vector<float*>& from, const std::vector<float*>& to, Count elements,
+                   int repeats) override {
+    if (communicators_.empty()) return {};
     const std::lock_guard lock(mutex_);
-    check_nccl(ncclGroupStart(), "an all-reduce");
-    ncclResult_t queued = ncclSuccess;
-    for (int i = 0; i < size() && queued == ncclSuccess; ++i) {
-      queued =
-          ncclAllReduce(arrays[i], arrays[i], elements, ncclFloat, ncclSum, communicators_[i].get(), streams_[i].get());
+    mark(events_[0]);
+    for (int repeat = 0; repeat < repeats; ++repeat) {
+      as_one_group("a collective", [&] {
+        for (int i = 0; i < size(); ++i) queue(kind, i, from[i], to[i], elements);
+      });
     }
-    check_nccl(ncclGroupEnd(), "an all-reduce");
-    check_nccl(queued, "an all-reduce");
+    mark(events_[1]);
     for (int i = 0; i < size(); ++i) {
       gpus_[i]->activate();
-      check(cudaStreamSynchronize(streams_[i].get()), "an all-reduce");
+      check(cudaStreamSynchronize(streams_[i].get()), "a collective");
     }
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, events_[0].get(), events_[1].get()), "timing");
+    return Seconds(milliseconds / 1e3);
   }
 
  private:
+  /// Given NCCL_COMM_ID, every process derives the same id from that address, and rank 0 listens there (NCCL's
+  /// src/bootstrap.cc). So the processes need no channel of their own to pass the id round.
+  void join(const std::string& root, std::vector<ncclComm_t>& made) {
+    ::setenv("NCCL_COMM_ID", root.c_str(), 1);
+    ncclUniqueId id{};
+    check_nccl(ncclGetUniqueId(&id), "finding the first machine");
+    as_one_group("joining the other machines", [&] {
+      for (int i = 0; i < size(); ++i) {
+        gpus_[i]->activate();
+        check_nccl(ncclCommInitRank(&made[i], ranks_, id, first_rank_ + i), "joining the other machines");
+      }
+    });
+    ::unsetenv("NCCL_COMM_ID");
+  }
+
+  void mark(const Owned<cudaEvent_t>& event) {
+    gpus_[0]->activate();
+    check(cudaEventRecord(event.get(), streams_[0].get()), "timing");
+  }
+
+  void queue(GpuCollective kind, int gpu, const float* from, float* to, Count elements) {
+    ncclComm_t group = communicators_[gpu].get();
+    cudaStream_t stream = streams_[gpu].get();
+    const Count share = elements / ranks_;
+    const int rank = first_rank_ + gpu;
+    const auto pass_on = [&](Count first, Count count, int receiver, int sender) {
+      check_nccl(ncclSend(from + first, count, ncclFloat, receiver, group, stream), "a send");
+      check_nccl(ncclRecv(to + first, count, ncclFloat, sender, group, stream), "a receive");
+    };
+    switch (kind) {
+      case GpuCollective::all_reduce:
+        return check_nccl(ncclAllReduce(from, to, elements, ncclFloat, ncclSum, group, stream), "an all-reduce");
+      case GpuCollective::all_gather:
+        return check_nccl(ncclAllGather(from, to, share, ncclFloat, group, stream), "an all-gather");
+      case GpuCollective::reduce_scatter:
+        return check_nccl(ncclReduceScatter(from, to, share, ncclFloat, ncclSum, group, stream), "a reduce-scatter");
+      case GpuCollective::all_to_all:
+        for (int peer = 0; peer < ranks_; ++peer) pass_on(peer * share, share, peer, peer);
+        return;
+      case GpuCollective::send_recv: return pass_on(0, elements, (rank + 1) % ranks_, (rank + ranks_ - 1) % ranks_);
+    }
+  }
+
+  int first_rank_, ranks_;
   std::vector<std::unique_ptr<Device>> gpus_;
   std::vector<Owned<cudaStream_t>> streams_;
+  std::array<Owned<cudaEvent_t>, 2> events_;  ///< On the first GPU.
   std::vector<Owned<ncclComm_t>> communicators_;
   std::mutex mutex_;
 };
@@ -62,7 +129,7 @@ class GpuGroup : public DeviceGroup {
 }  // namespace
 }  // namespace scalecast::cuda
 
-scalecast::DeviceGroup* scalecast_open_gpus(int first, int count) {
+scalecast::DeviceGroup* scalecast_open_gpus(int first, int count, const scalecast::Peers& peers) {
   using scalecast::InputError;
   int present = 0;
   const cudaError_t status = cudaGetDeviceCount(&present);
@@ -71,7 +138,8 @@ scalecast::DeviceGroup* scalecast_open_gpus(int first, int count) {
                                  CUDART_VERSION / 1000));
   }
   if (status != cudaSuccess) throw InputError(fmt::format("CUDA is not available: {}", cudaGetErrorString(status)));
+  if (peers.processes > 1 && present == 1) first = 0;
   const int needed = first + std::max(count, 1);
   if (needed > present) throw InputError(fmt::format("this needs {} GPUs, and CUDA finds {}", needed, present));
-  return new scalecast::cuda::GpuGroup(first, count > 0 ? count : present - first);
+  return new scalecast::cuda::GpuGroup(first, count > 0 ? count : present - first, peers);
 }

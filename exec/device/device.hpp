@@ -3,11 +3,12 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "model/kernel.hpp"
+#include "hardware/profile.hpp"
 
 namespace scalecast {
 
@@ -29,6 +30,8 @@ struct Tensors {
   float loss_scale = 1;                  ///< The gradient of the mean loss is multiplied by it.
   std::uint64_t random_stream = 0;
   Count first_sample = 0;
+  /// For timing only: dense layers skip the conversion that a framework with 16-bit weights does not make.
+  bool converts_weights_once = false;
 };
 
 /// Both kernels of one operator, with what its forward pass keeps for the backward pass that follows it.
@@ -66,6 +69,8 @@ class Device {
   virtual bool supports(Precision precision) const = 0;
   virtual bool is_host() const = 0;
   virtual Bytes free_memory() const = 0;
+  /// What a GPU's driver says of it; the times are left empty.
+  virtual GpuMeasurements described() const { return {}; }
   /// A thread calls this before it uses the device, and again after it has used another.
   virtual void activate() = 0;
 
@@ -87,6 +92,19 @@ class Device {
   virtual std::unique_ptr<Routine> pooling(const op::Pooling& shape, Count batch, Precision precision) = 0;
   virtual std::unique_ptr<Routine> batch_norm(const op::BatchNorm& shape, Count batch, Precision precision) = 0;
 
+  /// The same on images and filters whose channels come first, as frameworks keep them for fp32 on a GPU; else null.
+  /// Our other routines have the channels last, so it serves only for timing. It takes no bias or uneven padding.
+  virtual std::unique_ptr<Routine> channels_first_convolution(const op::Convolution& /*shape*/, Count /*batch*/,
+                                                              Precision /*precision*/) {
+    return nullptr;
+  }
+  /// One call of the vendor's library for what our routine does in several, or null. It is unchecked; see fusion.hpp.
+  virtual std::unique_ptr<Routine> fused(const Operation& /*operation*/, Count /*batch*/, Precision /*precision*/) {
+    return nullptr;
+  }
+  /// The fused routines that were tried, each with its fault or an empty text.
+  std::map<std::string, std::string> fusions;
+
   /// Memory that all routines share, valid until the next call for the same slot.
   void* scratch(size_t slot, size_t bytes) {
     auto& [memory, size] = scratch_.at(slot);
@@ -103,6 +121,12 @@ class Device {
   std::array<std::pair<Memory, size_t>, 5> scratch_;
 };
 
+/// A process among others with as many GPUs each, whose collectives span them all.
+struct Peers {
+  int process = 0, processes = 1;
+  std::string root;  ///< HOST:PORT, where process 0 awaits the others.
+};
+
 /// The devices of one worker: a CPU, or some GPUs of one machine.
 class DeviceGroup {
  public:
@@ -110,7 +134,13 @@ class DeviceGroup {
   virtual int size() const = 0;
   virtual Device& device(int index) = 0;
   /// Leaves in each device's array the sum of all. It runs beside queued work, and returns when it is done.
-  virtual void all_reduce(const std::vector<float*>& arrays, Count elements) = 0;
+  void all_reduce(const std::vector<float*>& arrays, Count elements) {
+    exchange(GpuCollective::all_reduce, arrays, arrays, elements, 1);
+  }
+  /// Runs a collective `repeats` times in a row, and returns the time of all. Each rank's larger buffer has `elements`,
+  /// which the ranks must divide if the collective deals them out.
+  virtual Seconds exchange(GpuCollective kind, const std::vector<float*>& from, const std::vector<float*>& to,
+                           Count elements, int repeats) = 0;
 };
 
 }  // namespace scalecast

@@ -62,7 +62,16 @@ void require_trainable(const Graph& model) {
   }
 }
 
-Bytes device_model_bytes(const Graph& model, const Training& training) {
+std::optional<Kernel> kernel_on(const Device& device, const Graph& model, int index, Pass pass,
+                                const Training& training) {
+  const Tf32 tf32 = device.supports(Precision::tf32) ? training.tf32 : Tf32::nowhere;
+  std::optional<Kernel> kernel = model.kernel(
+      index, pass, training.batch_size, precision_of(model.operators()[index].operation, training.precision, tf32));
+  if (kernel) kernel->implementation.fused_attention = training.fused_attention;
+  return kernel;
+}
+
+Bytes device_model_bytes(const Device& device, const Graph& model, const Training& training) {
   const double element = element_bytes(training.precision), batch = static_cast<double>(training.batch_size);
   double total = 0, largest = 0;
   for (const Variable& variable : model.variables()) {
@@ -70,10 +79,12 @@ Bytes device_model_bytes(const Graph& model, const Training& training) {
         !variable.trainable ? 1 : (variable.sparse_lookups > 0 ? 1 : 2) + state_slots(training.optimizer);
     total += static_cast<double>(variable.elements()) * (4.0 * copies + (element < 4 ? element : 0));
   }
-  for (const Operator& current : model.operators()) {
+  for (int index = 0; index < std::ssize(model.operators()); ++index) {
+    const Operator& current = model.operators()[index];
     if (is<op::Reshape>(current)) continue;
-    const TensorSizes sizes = tensor_sizes(current.operation);
-    const double bytes = static_cast<double>(sizes.output + sizes.kept) * batch * element;
+    const std::optional<Kernel> kernel = kernel_on(device, model, index, Pass::forward, training);
+    const Count elements = tensor_sizes(current.operation).output + (kernel ? kept_elements(device, *kernel) : 0);
+    const double bytes = static_cast<double>(elements) * batch * element;
     total += bytes;
     largest = std::max(largest, bytes);
   }
@@ -97,6 +108,7 @@ DeviceModel::DeviceModel(Device& device, const Graph& model, const Training& tra
     if (variable.sparse_lookups > 0 && variable.trainable) {
       Rows& rows = sparse_[variables_.size()];
       rows.capacity = element_count({variable.sparse_lookups, batch_, training.accumulation});
+      rows.device_ids = device.allocate(rows.capacity * sizeof(Count));
       rows.values = device.allocate(rows.capacity * width * sizeof(float));
     }
     variables_.emplace_back(device, variable.rows(), width, training.optimizer, learning_rate(training));
@@ -104,7 +116,8 @@ DeviceModel::DeviceModel(Device& device, const Graph& model, const Training& tra
   for (const Operator& current : model.operators()) {
     const int index = static_cast<int>(outputs_.size());
     outputs_.push_back(is<op::Reshape>(current) ? outputs_[current.inputs[0]] : device.allocate(bytes_of(index)));
-    routines_.push_back(prepare(device, current.operation, batch_, precision_));
+    const std::optional<Kernel> kernel = kernel_on(device, model, index, Pass::forward, training);
+    routines_.push_back(kernel ? prepare(device, *kernel) : nullptr);
     Tensors& tensors = tensors_.emplace_back();
     for (const int input : current.inputs) tensors.inputs.push_back(outputs_[input].get());
     for (const int variable : current.variables) tensors.weights.push_back(variables_[variable].weights());
@@ -194,6 +207,15 @@ float* DeviceModel::gradient_target(int index, int variable, Memory& addend) {
     const std::vector<Count>& added = ids_of(index);
     if (rows.ids.size() + added.size() > rows.capacity) throw RunError("a step has more micro-steps than planned");
     float* target = floats(rows.values) + std::ssize(rows.ids) * (described.elements() / described.rows());
+    constexpr Count words = sizeof(Count) / sizeof(float);  // The copy moves bits, whatever they mean.
+    device_.run(loop::CopyBlock{{1, words * std::ssize(added)},
+                                tensors_[index].inputs[0],
+                                0,
+                                0,
+                                rows.device_ids.get(),
+                                words * std::ssize(rows.ids),
+                                0},
+                Precision::fp32);
     rows.ids.insert(rows.ids.end(), added.begin(), added.end());
     return target;
   }
@@ -218,8 +240,13 @@ void DeviceModel::pass_back(int index, Memory gradient) {
 
 void DeviceModel::update(int variable, float scale) {
   const Rows& rows = sparse_[variable];
-  if (rows.values) return variables_[variable].update(rows.ids, floats(rows.values), scale);
+  const auto* ids = static_cast<const Count*>(rows.device_ids.get());
+  if (rows.values) return variables_[variable].update_rows(ids, std::ssize(rows.ids), floats(rows.values), scale);
   if (gradient_step_[variable] >= 0) variables_[variable].update(scale);
+}
+
+void DeviceModel::convert_weights_once(bool once) {
+  for (Tensors& tensors : tensors_) tensors.converts_weights_once = once;
 }
 
 double DeviceModel::loss() {

@@ -11,7 +11,10 @@ namespace scalecast {
 /// Throws an InputError that names the first layer that keeps the model from being trained for real.
 void require_trainable(const Graph& model);
 /// About what a DeviceModel takes, with the optimizer's state.
-Bytes device_model_bytes(const Graph& model, const Training& training);
+Bytes device_model_bytes(const Device& device, const Graph& model, const Training& training);
+/// One pass of an operator as this device runs it for the job; nothing if it has no work.
+std::optional<Kernel> kernel_on(const Device& device, const Graph& model, int index, Pass pass,
+                                const Training& training);
 
 /// A model on one device: its tensors, and a routine for each operator. Calls queue work on the active device.
 /// The caller fills in the weights.
@@ -26,6 +29,8 @@ class DeviceModel {
   void backward(int index);
   /// With the gradient that backward left.
   void update(int variable, float scale);
+  /// See Tensors.
+  void convert_weights_once(bool once);
   /// Waits for the device.
   double loss();
 
@@ -33,10 +38,10 @@ class DeviceModel {
   /// The ids that the loaded batch gives an embedding.
   const std::vector<Count>& ids_of(int embedding) const;
 
-  /// A sparse variable's gradient: ids on the host, and a row for each on the device.
+  /// A sparse variable's gradient: ids on the host and on the device, and a row for each there.
   struct Rows {
     std::vector<Count> ids;
-    Memory values;
+    Memory device_ids, values;
     size_t capacity = 0;
   };
   const Rows& sparse_gradient(int variable) const { return sparse_[variable]; }

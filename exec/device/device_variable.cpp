@@ -1,7 +1,9 @@
 #include "exec/device/device_variable.hpp"
 
+#include <algorithm>
+#include <limits>
+
 #include "exec/device/loops.hpp"
-#include "exec/device/sparse_rows.hpp"
 
 namespace scalecast {
 
@@ -21,19 +23,32 @@ float* DeviceVariable::gradient() {
 void DeviceVariable::update(float scale) { step(1, rows_ * width_, gradient(), nullptr, scale); }
 
 void DeviceVariable::update(std::span<const Count> ids, const float* values, float scale) {
-  const RowMerge merge(ids, 0, rows_);
-  if (ids.size() > merged_capacity_) {
-    merged_capacity_ = ids.size();
-    merged_ids_ = device_.allocate(2 * ids.size() * sizeof(Count));
-    merged_values_ = device_.allocate(ids.size() * width_ * sizeof(float));
-  }
-  auto* slots = static_cast<Count*>(merged_ids_.get());
-  Count* distinct = slots + ids.size();
-  device_.upload(slots, merge.slots.data(), ids.size() * sizeof(Count));
-  device_.upload(distinct, merge.distinct.data(), merge.distinct.size() * sizeof(Count));
-  if (!ids.empty()) device_.zero(merged_values_.get(), merge.distinct.size() * width_ * sizeof(float));
-  device_.run(loop::Scatter{{std::ssize(ids), width_}, values, slots, floats(merged_values_)}, Precision::fp32);
-  step(std::ssize(merge.distinct), width_, floats(merged_values_), distinct, scale);
+  if (std::ranges::any_of(ids, [&](Count id) { return id < 0 || id >= rows_; }))
+    throw RunError("a sparse gradient names a row outside its table");
+  reserve_rows(std::ssize(ids));
+  device_.upload(uploaded_ids_.get(), ids.data(), ids.size_bytes());
+  update_rows(static_cast<const Count*>(uploaded_ids_.get()), std::ssize(ids), values, scale);
+}
+
+void DeviceVariable::update_rows(const Count* ids, Count count, const float* values, float scale) {
+  reserve_rows(count);
+  auto* owners = static_cast<std::int32_t*>(owners_.get());
+  Count *slots = static_cast<Count*>(merged_ids_.get()), *owned = slots + count;
+  device_.run(loop::ClaimRows{{1, count}, ids, owners}, Precision::fp32);
+  device_.run(loop::FindOwners{{1, count}, ids, owners, slots, owned}, Precision::fp32);
+  if (count > 0) device_.zero(merged_values_.get(), count * width_ * sizeof(float));
+  device_.run(loop::Scatter{{count, width_}, values, slots, floats(merged_values_)}, Precision::fp32);
+  step(count, width_, floats(merged_values_), owned, scale);
+}
+
+void DeviceVariable::reserve_rows(Count count) {
+  if (count <= merged_capacity_) return;
+  if (count > std::numeric_limits<std::int32_t>::max()) throw RunError("a sparse gradient has more than 2^31 rows");
+  if (!owners_) owners_ = device_.allocate(rows_ * sizeof(std::int32_t));
+  uploaded_ids_ = device_.allocate(count * sizeof(Count));
+  merged_ids_ = device_.allocate(2 * count * sizeof(Count));
+  merged_values_ = device_.allocate(count * width_ * sizeof(float));
+  merged_capacity_ = count;
 }
 
 void DeviceVariable::step(Count rows, Count width, const float* gradient, const Count* ids, float scale) {

@@ -18,9 +18,13 @@ class DeviceVariable {
 
   void update(float scale);
   /// `values` is on the device and holds one row for each id. Repeats add up, and other rows stay as they are.
+  /// Throws a RunError if an id lies outside the table.
   void update(std::span<const Count> ids, const float* values, float scale);
+  /// The same with valid ids that are on the device too, so that the host has no part in it.
+  void update_rows(const Count* ids, Count count, const float* values, float scale);
 
  private:
+  void reserve_rows(Count count);
   void step(Count rows, Count width, const float* gradient, const Count* ids, float scale);
 
   Device& device_;
@@ -30,8 +34,8 @@ class DeviceVariable {
   Count steps_ = 0;
   Memory weights_, gradient_;
   std::array<Memory, 2> state_;
-  Memory merged_ids_, merged_values_;
-  size_t merged_capacity_ = 0;
+  Memory uploaded_ids_, owners_, merged_ids_, merged_values_;
+  Count merged_capacity_ = 0;
 };
 
 }  // namespace scalecast

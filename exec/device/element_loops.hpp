@@ -2,12 +2,12 @@
 
 // Loops whose elements are independent. `void*` tensors hold T, the precision's own type; `float*` ones stay fp32.
 
-#include "exec/device/numbers.hpp"
+#include "exec/device/packs.hpp"
 #include "model/kernel.hpp"
 
 namespace scalecast::loop {
 
-/// Calls `at<T>(row, column)` once for each element, in any order.
+/// Calls `at<T, N>(row, column)` once for each pack of N elements, in any order. N is 1 unless the loop is Packable.
 struct Elements {
   Count rows = 1, columns = 0;
 };
@@ -15,36 +15,44 @@ struct Elements {
 struct Narrow : Elements {
   const float* from;
   void* to;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(from, to); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count /*row*/, Count i) const {
-    put<T>(to, i, from[i]);
+    const Pack<N> v = load<float, N>(from, i);
+    store<T, N>(to, i, [&](int j) { return v[j]; });
   }
 };
 
 struct Widen : Elements {
   const void* from;
   float* to;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(from, to); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count /*row*/, Count i) const {
-    to[i] = get<T>(from, i);
+    const Pack<N> v = load<T, N>(from, i);
+    store<float, N>(to, i, [&](int j) { return v[j]; });
   }
 };
 
 struct Sum : Elements {
   const void *a, *b;
   void* y;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(a, b, y); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count /*row*/, Count i) const {
-    put<T>(y, i, get<T>(a, i) + get<T>(b, i));
+    const Pack<N> left = load<T, N>(a, i), right = load<T, N>(b, i);
+    store<T, N>(y, i, [&](int j) { return left[j] + right[j]; });
   }
 };
 
 struct Times : Elements {
   const void *a, *b;
   void* y;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(a, b, y); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count /*row*/, Count i) const {
-    put<T>(y, i, get<T>(a, i) * get<T>(b, i));
+    const Pack<N> left = load<T, N>(a, i), right = load<T, N>(b, i);
+    store<T, N>(y, i, [&](int j) { return left[j] * right[j]; });
   }
 };
 
@@ -54,19 +62,23 @@ struct CopyBlock : Elements {
   Count from_column, from_width;
   void* to;
   Count to_column, to_width;
-  template <class T>
+  bool aligned(int width) const {
+    return are_aligned(from, to) && (from_column | from_width | to_column | to_width) % width == 0;
+  }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
-    static_cast<T*>(to)[row * to_width + to_column + i] =
-        static_cast<const T*>(from)[row * from_width + from_column + i];
+    copy_pack<T, N>(to, row * to_width + to_column + i, from, row * from_width + from_column + i);
   }
 };
 
 struct AddBias : Elements {
   const float* bias;
   void* y;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(bias, y); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
-    put<T>(y, row * columns + i, get<T>(y, row * columns + i) + bias[i]);
+    const Pack<N> v = load<T, N>(y, row * columns + i), added = load<float, N>(bias, i);
+    store<T, N>(y, row * columns + i, [&](int j) { return v[j] + added[j]; });
   }
 };
 
@@ -75,17 +87,42 @@ SCALECAST_ANYWHERE float sigmoid(float x) { return 1 / (1 + expf(fminf(-x, 80)))
 SCALECAST_ANYWHERE float normal_share(float x) { return 0.5F + 0.5F * erff(x * 0.70710678F); }
 
 template <op::Function F>
+SCALECAST_ANYWHERE float activated(float v) {
+  if constexpr (F == op::Function::relu)
+    return v > 0 ? v : 0;
+  else if constexpr (F == op::Function::gelu)
+    return v * normal_share(v);
+  else if constexpr (F == op::Function::tanh)
+    return tanhf(v);
+  else if constexpr (F == op::Function::sigmoid)
+    return sigmoid(v);
+  else
+    return v * sigmoid(v);
+}
+
+template <op::Function F>
+SCALECAST_ANYWHERE float slope(float v) {
+  if constexpr (F == op::Function::relu)
+    return v > 0 ? 1 : 0;
+  else if constexpr (F == op::Function::gelu)
+    return normal_share(v) + v * 0.39894228F * expf(fmaxf(-0.5F * v * v, -80));
+  else if constexpr (F == op::Function::tanh)
+    return 1 - tanhf(v) * tanhf(v);
+  else if constexpr (F == op::Function::sigmoid)
+    return sigmoid(v) * (1 - sigmoid(v));
+  else
+    return sigmoid(v) * (1 + v * (1 - sigmoid(v)));
+}
+
+template <op::Function F>
 struct Activate : Elements {
   const void* x;
   void* y;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(x, y); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count /*row*/, Count i) const {
-    const float v = get<T>(x, i);
-    if constexpr (F == op::Function::relu) put<T>(y, i, v > 0 ? v : 0);
-    if constexpr (F == op::Function::gelu) put<T>(y, i, v * normal_share(v));
-    if constexpr (F == op::Function::tanh) put<T>(y, i, tanhf(v));
-    if constexpr (F == op::Function::sigmoid) put<T>(y, i, sigmoid(v));
-    if constexpr (F == op::Function::silu) put<T>(y, i, v * sigmoid(v));
+    const Pack<N> v = load<T, N>(x, i);
+    store<T, N>(y, i, [&](int j) { return activated<F>(v[j]); });
   }
 };
 
@@ -93,15 +130,11 @@ template <op::Function F>
 struct ActivateGradient : Elements {
   const void *x, *dy;
   void* dx;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(x, dy, dx); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count /*row*/, Count i) const {
-    const float v = get<T>(x, i);
-    float slope = v > 0 ? 1 : 0;
-    if constexpr (F == op::Function::gelu) slope = normal_share(v) + v * 0.39894228F * expf(fmaxf(-0.5F * v * v, -80));
-    if constexpr (F == op::Function::tanh) slope = 1 - tanhf(v) * tanhf(v);
-    if constexpr (F == op::Function::sigmoid) slope = sigmoid(v) * (1 - sigmoid(v));
-    if constexpr (F == op::Function::silu) slope = sigmoid(v) * (1 + v * (1 - sigmoid(v)));
-    put<T>(dx, i, slope * get<T>(dy, i));
+    const Pack<N> v = load<T, N>(x, i), pull = load<T, N>(dy, i);
+    store<T, N>(dx, i, [&](int j) { return slope<F>(v[j]) * pull[j]; });
   }
 };
 
@@ -112,11 +145,13 @@ struct Drop : Elements {
   std::uint64_t stream;
   Count first_sample;
   float rate;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(x, y); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
     const float gain = 1 / (1 - rate);
-    const float factor = uniform(substream(stream, first_sample + row), i) >= rate ? gain : 0;
-    put<T>(y, row * columns + i, factor * get<T>(x, row * columns + i));
+    const std::uint64_t mask = substream(stream, first_sample + row);
+    const Pack<N> v = load<T, N>(x, row * columns + i);
+    store<T, N>(y, row * columns + i, [&](int j) { return (uniform(mask, i + j) >= rate ? gain : 0) * v[j]; });
   }
 };
 
@@ -124,9 +159,11 @@ struct Gather : Elements {
   const float* table;
   const Count* ids;
   void* y;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(table, y); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
-    put<T>(y, row * columns + i, table[ids[row] * columns + i]);
+    const Pack<N> v = load<float, N>(table, ids[row] * columns + i);
+    store<T, N>(y, row * columns + i, [&](int j) { return v[j]; });
   }
 };
 
@@ -135,7 +172,7 @@ struct Scatter : Elements {
   const void* values;
   const Count* ids;
   float* table;
-  template <class T>
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
 #ifdef __CUDA_ARCH__
     atomicAdd(table + ids[row] * columns + i, get<T>(values, row * columns + i));
@@ -150,11 +187,12 @@ struct SplitHeads : Elements {
   const void* from;
   void* to;
   Count steps, heads, group;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(from, to); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
     const Count sample = row / (heads * steps), head = row / steps % heads, step = row % steps;
     const Count source = ((sample * steps + step) * heads + head) / group;
-    static_cast<T*>(to)[row * columns + i] = static_cast<const T*>(from)[source * columns + i];
+    copy_pack<T, N>(to, row * columns + i, from, source * columns + i);
   }
 };
 
@@ -163,13 +201,17 @@ struct MergeHeads : Elements {
   const void* from;
   void* to;
   Count steps, heads, group;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(from, to); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
     const Count sample = row * group / (heads * steps), step = row * group / heads % steps, head = row * group % heads;
     const Count first = ((sample * heads + head) * steps + step) * columns + i;
-    float total = get<T>(from, first);
-    for (Count other = 1; other < group; ++other) total += get<T>(from, first + other * steps * columns);
-    put<T>(to, row * columns + i, total);
+    Pack<N> total = load<T, N>(from, first);
+    for (Count other = 1; other < group; ++other) {
+      const Pack<N> v = load<T, N>(from, first + other * steps * columns);
+      total = pack_of<N>([&](int j) { return total[j] + v[j]; });
+    }
+    store<T, N>(to, row * columns + i, [&](int j) { return total[j]; });
   }
 };
 
@@ -179,12 +221,15 @@ struct Reframe : Elements {
   void* to;
   Count from_height, from_width, to_height, to_width, down, right;
   float fill;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(from, to); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
     const Count image = row / (to_height * to_width), y = row / to_width % to_height - down, x = row % to_width - right;
-    const bool inside = y >= 0 && y < from_height && x >= 0 && x < from_width;
-    put<T>(to, row * columns + i,
-           inside ? get<T>(from, ((image * from_height + y) * from_width + x) * columns + i) : fill);
+    if (y >= 0 && y < from_height && x >= 0 && x < from_width) {
+      copy_pack<T, N>(to, row * columns + i, from, ((image * from_height + y) * from_width + x) * columns + i);
+    } else {
+      store<T, N>(to, row * columns + i, [&](int /*j*/) { return fill; });
+    }
   }
 };
 
@@ -195,7 +240,7 @@ struct LstmCell : Elements {
   float* cells;
   void *history, *y;
   Count step, steps;
-  template <class T>
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
     const Count here = (row * steps + step) * columns + i, cell = here + row * columns, gate = 4 * (here - i) + i;
     const float input = sigmoid(get<T>(gates, gate)), forget = sigmoid(get<T>(gates, gate + columns));
@@ -220,7 +265,7 @@ struct LstmCellGradient : Elements {
   float* later_cell;
   void* gate_gradients;
   Count step, steps;
-  template <class T>
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
     const Count here = (row * steps + step) * columns + i, cell = here + row * columns, gate = 4 * (here - i) + i;
     const float input = get<T>(gates, gate), forget = get<T>(gates, gate + columns);
@@ -243,10 +288,14 @@ struct CrossEntropyGradient : Elements {
   Count rows_per_label;
   float scale;
   void* dx;
-  template <class T>
+  bool aligned(int /*width*/) const { return are_aligned(logits, dx); }
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
-    const float share = expf(fmaxf(get<T>(logits, row * columns + i) - log_totals[row], -60));
-    put<T>(dx, row * columns + i, scale * (share - (i == labels[row / rows_per_label] ? 1.0F : 0.0F)));
+    const Pack<N> v = load<T, N>(logits, row * columns + i);
+    const float log_total = log_totals[row];
+    const Count label = labels[row / rows_per_label];
+    store<T, N>(dx, row * columns + i,
+                [&](int j) { return scale * (expf(fmaxf(v[j] - log_total, -60)) - (i + j == label ? 1.0F : 0.0F)); });
   }
 };
 
@@ -255,44 +304,11 @@ struct Samples : Elements {
   const Count *numbers, *labels;
   std::uint64_t stream;
   void* y;
-  template <class T>
+  template <class T, int N>
   SCALECAST_ANYWHERE void at(Count row, Count i) const {
     const float pattern = uniform(substream(~stream, labels[row]), i),
                 noise = uniform(substream(stream, numbers[row]), i);
     put<T>(y, row * columns + i, pattern + noise - 1);
-  }
-};
-
-/// What every optimizer's step needs. With `ids`, row r of the gradient belongs to row ids[r] of the weights.
-struct Step : Elements {
-  float *weights, *first, *second;
-  const float* gradient;
-  const Count* ids;
-  float rate, scale;
-  float first_correction, second_correction;  ///< Adam's 1 / (1 - beta^t).
-};
-
-/// With PyTorch's rules and default constants, and a momentum of 0.9.
-template <Optimizer O>
-struct Update : Step {
-  template <class T>
-  SCALECAST_ANYWHERE void at(Count row, Count column) const {
-    const Count i = (ids != nullptr ? ids[row] : row) * columns + column;
-    float change = scale * gradient[row * columns + column];
-    if constexpr (O == Optimizer::momentum) change = first[i] = 0.9F * first[i] + change;
-    if constexpr (O == Optimizer::adam || O == Optimizer::adamw) {
-      const float mean = first[i] = 0.9F * first[i] + 0.1F * change;
-      const float square = second[i] = 0.999F * second[i] + 0.001F * change * change;
-      change = mean * first_correction / (sqrtf(square * second_correction) + 1e-8F);
-    }
-    if constexpr (O == Optimizer::adamw) change += 0.01F * weights[i];
-    if constexpr (O == Optimizer::adagrad) change /= sqrtf(first[i] += change * change) + 1e-10F;
-    if constexpr (O == Optimizer::adadelta) {
-      const float square = first[i] = 0.9F * first[i] + 0.1F * change * change;
-      change *= sqrtf((second[i] + 1e-6F) / (square + 1e-6F));
-      second[i] = 0.9F * second[i] + 0.1F * change * change;
-    }
-    weights[i] -= rate * change;
   }
 };
 

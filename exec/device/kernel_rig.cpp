@@ -5,7 +5,10 @@
 
 namespace scalecast {
 
-KernelRig::KernelRig(Device& device, const Kernel& kernel) : device_(device) {
+KernelRig::KernelRig(Device& device, const Kernel& kernel) : KernelRig(device, kernel, prepare(device, kernel)) {}
+
+KernelRig::KernelRig(Device& device, const Kernel& kernel, std::unique_ptr<Routine> routine)
+    : device_(device), routine_(std::move(routine)) {
   const Operation& operation = kernel.operation;
   const TensorSizes sizes = tensor_sizes(operation);
   const auto* embedding = std::get_if<op::Embedding>(&operation);
@@ -31,13 +34,12 @@ KernelRig::KernelRig(Device& device, const Kernel& kernel) : device_(device) {
   }
   tensors_.output = random(outputs, loss != nullptr ? Precision::fp32 : kernel.precision);
   tensors_.output_gradient = random(outputs, kernel.precision);
-  routine_ = prepare(device, operation, kernel.batch, kernel.precision);
   device.synchronize();
 }
 
-Bytes KernelRig::bytes_needed(const Kernel& kernel) {
+Bytes KernelRig::bytes_needed(const Device& device, const Kernel& kernel) {
   const TensorSizes sizes = tensor_sizes(kernel.operation);
-  auto activations = static_cast<double>(sizes.output + sizes.kept);
+  auto activations = static_cast<double>(sizes.output + kept_elements(device, kernel));
   for (const Count input : sizes.inputs) activations += static_cast<double>(input);
   double weights = 0;
   for (const Shape& shape : variable_shapes(kernel.operation)) weights += static_cast<double>(element_count(shape));

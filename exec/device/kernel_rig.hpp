@@ -9,7 +9,10 @@ class KernelRig {
  public:
   /// The kernel's pass does not matter: a rig runs both.
   KernelRig(Device& device, const Kernel& kernel);
-  static Bytes bytes_needed(const Kernel& kernel);
+  KernelRig(Device& device, const Kernel& kernel, std::unique_ptr<Routine> routine);
+  static Bytes bytes_needed(const Device& device, const Kernel& kernel);
+
+  void convert_weights_once(bool once) { tensors_.converts_weights_once = once; }
 
   void forward() { routine_->forward(tensors_); }
   void backward() { routine_->backward(tensors_); }

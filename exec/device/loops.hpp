@@ -4,8 +4,8 @@
 
 #include <variant>
 
-#include "exec/device/element_loops.hpp"
-#include "exec/device/reduction_loops.hpp"
+#include "exec/device/batch_norm_loops.hpp"
+#include "exec/device/update_loops.hpp"
 
 namespace scalecast {
 namespace loop {
@@ -16,7 +16,8 @@ using WithActivations =
                  Scatter, SplitHeads, MergeHeads, Reframe, LstmCell, LstmCellGradient, CrossEntropyGradient, Samples,
                  Update<Optimizer::sgd>, Update<Optimizer::momentum>, Update<Optimizer::adam>,
                  Update<Optimizer::adadelta>, Update<Optimizer::adamw>, Update<Optimizer::adagrad>, Normalise,
-                 NormaliseGradient, NormScaleGradient, ColumnSums, Softmax, SoftmaxGradient, CrossEntropy>;
+                 NormaliseGradient, NormWeightGradients, ColumnSums, Softmax, SoftmaxGradient, CrossEntropy, ClaimRows,
+                 FindOwners, ChannelSums, ChannelMoments, NormaliseChannels, ChannelWeightGradients, ChannelsGradient>;
 
 }  // namespace loop
 
@@ -28,6 +29,26 @@ struct Loop {
                         op::Function::silu>
       body;
 };
+
+/// Calls `work<T, N>(body)` with the precision's type and the widest pack that the loop's tensors allow.
+template <class Work>
+void visit_in_packs(const Loop& loop, Precision precision, Work work) {
+  const auto in_type = [&]<class T, class Body>(T /*type*/, const Body& body) {
+    if constexpr (loop::Packable<Body>) {
+      if (loop::takes_wide_packs<T>(body)) return work.template operator()<T, loop::pack_width<T>>(body);
+    }
+    work.template operator()<T, 1>(body);
+  };
+  std::visit(
+      [&]<class Body>(const Body& body) {
+        if constexpr (!std::is_base_of_v<loop::Step, Body>) {
+          if (precision == Precision::fp16) return in_type(Half(), body);
+          if (precision == Precision::bf16) return in_type(BrainFloat(), body);
+        }
+        in_type(0.0F, body);
+      },
+      loop.body);
+}
 
 /// The optimizer's step number `count`, from 1.
 inline Loop update_loop(Optimizer optimizer, loop::Step step, Count count) {

@@ -63,9 +63,15 @@ SCALECAST_ANYWHERE float widened(Half value) {
 /// Each rounds to the nearest value, ties to even.
 SCALECAST_ANYWHERE void narrow(float value, float& to) { to = value; }
 SCALECAST_ANYWHERE void narrow(float value, BrainFloat& to) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  std::uint16_t rounded = 0;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
+  to = static_cast<BrainFloat>(rounded);
+#else
   const auto bits = same_bits<std::uint32_t>(value);
   const bool is_nan = (bits & ~float_bits::sign) > float_bits::infinity;
   to = static_cast<BrainFloat>(is_nan ? 0x7fc0U : float_bits::drop(bits, 16));
+#endif
 }
 SCALECAST_ANYWHERE void narrow(float value, Half& to) {
   std::uint16_t bits = 0;

@@ -18,13 +18,18 @@ class OneDevice : public DeviceGroup {
   explicit OneDevice(std::unique_ptr<Device> device) : device_(std::move(device)) {}
   int size() const override { return 1; }
   Device& device(int /*index*/) override { return *device_; }
-  void all_reduce(const std::vector<float*>& /*arrays*/, Count /*elements*/) override {}
+  Seconds exchange(GpuCollective /*kind*/, const std::vector<float*>& from, const std::vector<float*>& to,
+                   Count elements, int /*repeats*/) override {
+    return device_->time([&] { device_->upload(to[0], from[0], elements * sizeof(float)); });
+  }
 
  private:
   std::unique_ptr<Device> device_;
 };
 
-std::unique_ptr<DeviceGroup> open_gpus(int first, int count) {
+}  // namespace
+
+std::unique_ptr<DeviceGroup> open_gpus(int first, int count, const Peers& peers) {
   const char* chosen = std::getenv("SCALECAST_CUDA_MODULE");
   const std::string path = chosen != nullptr && *chosen != '\0' ? chosen : find_helper("scalecast-cuda.so");
   if (path.empty()) {
@@ -38,13 +43,12 @@ std::unique_ptr<DeviceGroup> open_gpus(int first, int count) {
     throw InputError(fmt::format("CUDA is not available: {}; put the CUDA, cuDNN and NCCL libraries on LD_LIBRARY_PATH",
                                  ::dlerror()));
   }
-  return std::unique_ptr<DeviceGroup>(reinterpret_cast<decltype(&scalecast_open_gpus)>(entry)(first, count));
+  return std::unique_ptr<DeviceGroup>(reinterpret_cast<decltype(&scalecast_open_gpus)>(entry)(first, count, peers));
 }
 
-}  // namespace
-
 std::unique_ptr<DeviceGroup> open_devices(const ReplicaOptions& options) {
-  if (index_of_name(options.device, {"cpu", "cuda"}, "device") == 1) return open_gpus(options.first_gpu, options.gpus);
+  if (index_of_name(options.device, {"cpu", "cuda"}, "device") == 1)
+    return open_gpus(options.first_gpu, options.gpus, {});
   return std::make_unique<OneDevice>(make_cpu_device(options.threads > 0 ? options.threads : available_cores()));
 }
 

@@ -12,6 +12,9 @@ namespace scalecast {
 /// falls back on another device.
 std::unique_ptr<DeviceGroup> open_devices(const ReplicaOptions& options);
 
+/// Returns once all of the peers have called it. Where a launcher shows each process one GPU only, `first` means that.
+std::unique_ptr<DeviceGroup> open_gpus(int first, int count, const Peers& peers);
+
 /// Throws an InputError that lists the precisions the device has.
 void require_precision(const Device& device, Precision precision);
 

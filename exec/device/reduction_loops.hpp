@@ -1,24 +1,67 @@
 #pragma once
 
-// Loops that sum along rows or columns.
+// Loops that sum along rows or columns. Each reads its tensors once for all of its sums, and once more, from the
+// cache, if it also writes a row.
 
-#include "exec/device/numbers.hpp"
+#include <cfloat>
+
+#include "exec/device/packs.hpp"
 
 namespace scalecast::loop {
 
-/// Calls `across<T>(row, lanes)` for each row. The lanes are a CPU's vector or a GPU's block of threads: they share
-/// out `each`, `sum` and `largest` over `count` columns, and all of them get the result.
+/// Calls `across<T, N>(row, lanes)` for each row. The lanes are a CPU's vector or a GPU's block of threads. They share
+/// out `each`, `sums` and `log_sum_exp` over `count` columns in packs of N, and all of them get the result.
 struct Rows {
   Count rows = 1, columns = 0;
 };
 
-/// Writes to `totals` the sum of `term<T>(row, column)` down each column.
+/// Writes to `totals` the sum of `terms<T, N>(row, column).first` down each column.
 struct Columns {
   Count rows = 1, columns = 0;
   float* totals = nullptr;
 };
 
+/// And to `second_totals` that of the second terms.
+struct ColumnPairs : Columns {
+  float* second_totals = nullptr;
+};
+
+template <class Value>
+struct Two {
+  Value first, second;
+};
+
 inline constexpr float norm_epsilon = 1e-5F;
+
+/// Below e^-60 a share no longer counts, and would slow a CPU with denormal numbers.
+SCALECAST_ANYWHERE float bounded_exp(float x) { return expf(fmaxf(x, -60)); }
+
+/// A sum of exponentials as `scaled` x e^`top`, which one pass can gather (Milakov and Gimelshein, "Online normalizer
+/// calculation for softmax", 2018).
+struct ExponentialSum {
+  float top, scaled;
+
+  SCALECAST_ANYWHERE static ExponentialSum empty() { return {-FLT_MAX, 0}; }
+  template <int N>
+  SCALECAST_ANYWHERE ExponentialSum with(const Pack<N>& exponents) const {
+    float highest = top;
+    for (int j = 0; j < N; ++j) highest = fmaxf(highest, exponents[j]);
+    return {highest, scaled * bounded_exp(top - highest) +
+                         sum_of<N>([&](int j) { return bounded_exp(exponents[j] - highest); })};
+  }
+  SCALECAST_ANYWHERE ExponentialSum with(ExponentialSum other) const {
+    const float highest = fmaxf(top, other.top);
+    return {highest, scaled * bounded_exp(top - highest) + other.scaled * bounded_exp(other.top - highest)};
+  }
+  SCALECAST_ANYWHERE float logarithm() const { return top + logf(scaled); }
+};
+
+/// The mean and 1 / deviation of `count` values, from the sums of their distances from `origin` and of the squares of
+/// those. Taking one of the values for the origin keeps the difference of squares from cancelling.
+SCALECAST_ANYWHERE Two<float> mean_and_gain(float origin, Two<float> sums, float count) {
+  const float offset = sums.first / count;
+  return {origin + offset, 1 / sqrtf(fmaxf(sums.second / count - offset * offset, 0) + norm_epsilon)};
+}
 
 /// Layer norm, or RMS norm when there is no `shift`. Keeps each row's mean and 1 / deviation in `moments`.
 struct Normalise : Rows {
@@ -26,20 +69,29 @@ struct Normalise : Rows {
   const float *scale, *shift;
   float* moments;
   void* y;
-  template <class T, class Lanes>
+  bool aligned(int /*width*/) const { return are_aligned(x, scale, shift, y); }
+  template <class T, int N, class Lanes>
   SCALECAST_ANYWHERE void across(Count row, Lanes lanes) const {
     const Count first = row * columns;
-    const auto width = static_cast<float>(columns);
-    const float mean = shift == nullptr ? 0 : lanes.sum(columns, [&](Count i) { return get<T>(x, first + i); }) / width;
-    const auto centred = [&](Count i) { return get<T>(x, first + i) - mean; };
-    const float gain =
-        1 / sqrtf(lanes.sum(columns, [&](Count i) { return centred(i) * centred(i); }) / width + norm_epsilon);
-    if (shift == nullptr) {
-      lanes.each(columns, [&](Count i) { put<T>(y, first + i, centred(i) * gain * scale[i]); });
-    } else {
-      lanes.each(columns, [&](Count i) { put<T>(y, first + i, centred(i) * gain * scale[i] + shift[i]); });
-    }
-    lanes.each(2, [&](Count i) { moments[2 * row + i] = i == 0 ? mean : gain; });
+    const bool rms = shift == nullptr;
+    const float origin = rms ? 0 : get<T>(x, first);
+    Two<float> sums = lanes.sums(columns, [&](Count i) {
+      const Pack<N> v = load<T, N>(x, first + i);
+      return Two<float>{sum_of<N>([&](int j) { return v[j] - origin; }),
+                        sum_of<N>([&](int j) { return (v[j] - origin) * (v[j] - origin); })};
+    });
+    if (rms) sums.first = 0;
+    const Two<float> found = mean_and_gain(origin, sums, static_cast<float>(columns));
+    const float *added = rms ? scale : shift, added_share = rms ? 0 : 1;  // So that the loop has no branch.
+    lanes.each(columns, [&](Count i) {
+      const Pack<N> v = load<T, N>(x, first + i), factor = load<float, N>(scale, i), offset = load<float, N>(added, i);
+      store<T, N>(y, first + i,
+                  [&](int j) { return (v[j] - found.first) * found.second * factor[j] + added_share * offset[j]; });
+    });
+    lanes.once([&] {
+      moments[2 * row] = found.first;
+      moments[2 * row + 1] = found.second;
+    });
   }
 };
 
@@ -48,54 +100,71 @@ struct NormaliseGradient : Rows {
   const float *scale, *moments;
   bool rms;
   void* dx;
-  template <class T, class Lanes>
+  bool aligned(int /*width*/) const { return are_aligned(x, dy, scale, dx); }
+  template <class T, int N, class Lanes>
   SCALECAST_ANYWHERE void across(Count row, Lanes lanes) const {
     const Count first = row * columns;
     const float width = static_cast<float>(columns), mean = moments[2 * row], gain = moments[2 * row + 1];
-    const auto normal = [&](Count i) { return (get<T>(x, first + i) - mean) * gain; };
-    const auto pull = [&](Count i) { return get<T>(dy, first + i) * scale[i]; };
-    const float common = rms ? 0 : lanes.sum(columns, pull) / width;
-    const float along = lanes.sum(columns, [&](Count i) { return pull(i) * normal(i); }) / width;
-    lanes.each(columns, [&](Count i) { put<T>(dx, first + i, gain * (pull(i) - common - normal(i) * along)); });
+    const auto normal_and_pull = [&](Count i) {
+      const Pack<N> v = load<T, N>(x, first + i), arriving = load<T, N>(dy, first + i),
+                    factor = load<float, N>(scale, i);
+      return Two<Pack<N>>{pack_of<N>([&](int j) { return (v[j] - mean) * gain; }),
+                          pack_of<N>([&](int j) { return arriving[j] * factor[j]; })};
+    };
+    const Two<float> sums = lanes.sums(columns, [&](Count i) {
+      const Two<Pack<N>> v = normal_and_pull(i);
+      return Two<float>{sum_of<N>([&](int j) { return v.second[j]; }),
+                        sum_of<N>([&](int j) { return v.second[j] * v.first[j]; })};
+    });
+    const float common = rms ? 0 : sums.first / width, along = sums.second / width;
+    lanes.each(columns, [&](Count i) {
+      const Two<Pack<N>> v = normal_and_pull(i);
+      store<T, N>(dx, first + i, [&](int j) { return gain * (v.second[j] - common - v.first[j] * along); });
+    });
   }
 };
 
-struct NormScaleGradient : Columns {
+/// The gradients of a layer norm's scale and of its shift.
+struct NormWeightGradients : ColumnPairs {
   const void *x, *dy;
   const float* moments;
-  template <class T>
-  SCALECAST_ANYWHERE float term(Count row, Count i) const {
-    return get<T>(dy, row * columns + i) * (get<T>(x, row * columns + i) - moments[2 * row]) * moments[2 * row + 1];
+  bool aligned(int /*width*/) const { return are_aligned(x, dy); }
+  template <class T, int N>
+  SCALECAST_ANYWHERE Two<Pack<N>> terms(Count row, Count i) const {
+    const Pack<N> v = load<T, N>(x, row * columns + i), pull = load<T, N>(dy, row * columns + i);
+    return {pack_of<N>([&](int j) { return pull[j] * (v[j] - moments[2 * row]) * moments[2 * row + 1]; }), pull};
   }
 };
 
 struct ColumnSums : Columns {
   const void* x;
-  template <class T>
-  SCALECAST_ANYWHERE float term(Count row, Count i) const {
-    return get<T>(x, row * columns + i);
+  bool aligned(int /*width*/) const { return are_aligned(x); }
+  template <class T, int N>
+  SCALECAST_ANYWHERE Two<Pack<N>> terms(Count row, Count i) const {
+    return {load<T, N>(x, row * columns + i), {}};
   }
 };
-
-/// Below e^-60 a share no longer counts, and would slow a CPU with denormal numbers.
-SCALECAST_ANYWHERE float bounded_exp(float x) { return expf(fmaxf(x, -60)); }
 
 /// In place, on square matrices of attention scores.
 struct Softmax : Rows {
   void* scores;
   float scale;
   bool causal;
-  template <class T, class Lanes>
+  bool aligned(int /*width*/) const { return are_aligned(scores); }
+  template <class T, int N, class Lanes>
   SCALECAST_ANYWHERE void across(Count row, Lanes lanes) const {
-    const Count first = row * columns, seen = causal ? row % columns + 1 : columns;
-    const float top = lanes.largest(seen, [&](Count i) { return get<T>(scores, first + i); });
-    const float total = lanes.sum(seen, [&](Count i) {
-      const float weight = bounded_exp(scale * (get<T>(scores, first + i) - top));
-      put<T>(scores, first + i, weight);
-      return weight;
+    const Count first = row * columns, seen = causal ? row % columns + 1 : columns, covered = (seen + N - 1) / N * N;
+    const auto exponents = [&](Count i) {
+      const Pack<N> v = load<T, N>(scores, first + i);
+      return pack_of<N>([&](int j) { return N == 1 || i + j < seen ? scale * v[j] : -FLT_MAX; });
+    };
+    const float log_total = lanes.log_sum_exp(covered, exponents);
+    lanes.each(covered, [&](Count i) {
+      const Pack<N> v = exponents(i);
+      store<T, N>(scores, first + i, [&](int j) { return bounded_exp(v[j] - log_total); });
     });
-    lanes.each(seen, [&](Count i) { put<T>(scores, first + i, get<T>(scores, first + i) / total); });
-    lanes.each(columns - seen, [&](Count i) { put<T>(scores, first + seen + i, 0); });
+    lanes.each(columns - covered,
+               [&](Count i) { store<T, N>(scores, first + covered + i, [](int /*j*/) { return 0.0F; }); });
   }
 };
 
@@ -104,13 +173,17 @@ struct SoftmaxGradient : Rows {
   const void* shares;
   void* gradient;
   float scale;
-  template <class T, class Lanes>
+  bool aligned(int /*width*/) const { return are_aligned(shares, gradient); }
+  template <class T, int N, class Lanes>
   SCALECAST_ANYWHERE void across(Count row, Lanes lanes) const {
     const Count first = row * columns;
-    const float mean =
-        lanes.sum(columns, [&](Count i) { return get<T>(shares, first + i) * get<T>(gradient, first + i); });
+    const Two<float> sums = lanes.sums(columns, [&](Count i) {
+      const Pack<N> share = load<T, N>(shares, first + i), pull = load<T, N>(gradient, first + i);
+      return Two<float>{sum_of<N>([&](int j) { return share[j] * pull[j]; }), 0};
+    });
     lanes.each(columns, [&](Count i) {
-      put<T>(gradient, first + i, scale * get<T>(shares, first + i) * (get<T>(gradient, first + i) - mean));
+      const Pack<N> share = load<T, N>(shares, first + i), pull = load<T, N>(gradient, first + i);
+      store<T, N>(gradient, first + i, [&](int j) { return scale * share[j] * (pull[j] - sums.first); });
     });
   }
 };
@@ -120,14 +193,13 @@ struct CrossEntropy : Rows {
   const Count* labels;
   Count rows_per_label;
   float *log_totals, *losses;
-  template <class T, class Lanes>
+  bool aligned(int /*width*/) const { return are_aligned(logits); }
+  template <class T, int N, class Lanes>
   SCALECAST_ANYWHERE void across(Count row, Lanes lanes) const {
-    const auto logit = [&](Count i) { return get<T>(logits, row * columns + i); };
-    const float top = lanes.largest(columns, logit);
-    const float log_total = top + logf(lanes.sum(columns, [&](Count i) { return bounded_exp(logit(i) - top); }));
-    lanes.each(1, [&](Count /*i*/) {
+    const float log_total = lanes.log_sum_exp(columns, [&](Count i) { return load<T, N>(logits, row * columns + i); });
+    lanes.once([&] {
       log_totals[row] = log_total;
-      losses[row] = log_total - logit(labels[row / rows_per_label]);
+      losses[row] = log_total - get<T>(logits, row * columns + labels[row / rows_per_label]);
     });
   }
 };

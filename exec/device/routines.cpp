@@ -2,37 +2,12 @@
 
 #include <numeric>
 
-#include "exec/device/composed_routine.hpp"
+#include "exec/device/dense_routine.hpp"
+#include "exec/device/fusion.hpp"
+#include "model/primitives.hpp"
 
 namespace scalecast {
 namespace {
-
-class Dense : public ComposedRoutine<op::Dense> {
- public:
-  using ComposedRoutine::ComposedRoutine;
-
-  void forward(const Tensors& t) override {
-    const Count rows = batch_ * shape_.rows, in = shape_.inputs, out = shape_.outputs;
-    weights_ = converted(t.weights[0], in * out, copy_);
-    multiply({rows, out, in, {t.inputs[0], in}, {weights_, in, true}, t.output, out});
-    if (shape_.bias) run(loop::AddBias{{rows, out}, t.weights[1], t.output});
-  }
-
-  void backward(const Tensors& t) override {
-    const Count rows = batch_ * shape_.rows, in = shape_.inputs, out = shape_.outputs;
-    if (!t.input_gradients.empty()) {
-      multiply({rows, in, out, {t.output_gradient, out}, {weights_, in}, t.input_gradients[0], in});
-    }
-    if (t.weight_gradients.empty()) return;
-    multiply(
-        {out, in, rows, {t.output_gradient, out, true}, {t.inputs[0], in}, t.weight_gradients[0], in, 1, false, true});
-    if (shape_.bias) run(loop::ColumnSums{{rows, out, t.weight_gradients[1]}, t.output_gradient});
-  }
-
- private:
-  Memory copy_;
-  const void* weights_ = nullptr;
-};
 
 class LayerNorm : public ComposedRoutine<op::LayerNorm> {
  public:
@@ -50,8 +25,10 @@ class LayerNorm : public ComposedRoutine<op::LayerNorm> {
           {rows_, shape_.width}, x, dy, t.weights[0], floats(moments_), shape_.rms, t.input_gradients[0]});
     }
     if (t.weight_gradients.empty()) return;
-    run(loop::NormScaleGradient{{rows_, shape_.width, t.weight_gradients[0]}, x, dy, floats(moments_)});
-    if (!shape_.rms) run(loop::ColumnSums{{rows_, shape_.width, t.weight_gradients[1]}, dy});
+    float* shift_gradient =
+        shape_.rms ? static_cast<float*>(device_.scratch(0, shape_.width * sizeof(float))) : t.weight_gradients[1];
+    run(loop::NormWeightGradients{
+        {{rows_, shape_.width, t.weight_gradients[0]}, shift_gradient}, x, dy, floats(moments_)});
   }
 
  private:
@@ -223,10 +200,15 @@ RoutinePointer make_activation(const RoutineContext& context, const op::Activati
 
 }  // namespace
 
-std::unique_ptr<Routine> prepare(Device& device, const Operation& operation, Count batch, Precision precision) {
+std::unique_ptr<Routine> prepare(Device& device, const Kernel& kernel) {
+  RoutinePointer fused = is_runnable(kernel.operation) ? checked_fused_routine(device, kernel) : nullptr;
+  return fused ? std::move(fused) : prepare_plain(device, kernel.operation, kernel.batch, kernel.precision);
+}
+
+std::unique_ptr<Routine> prepare_plain(Device& device, const Operation& operation, Count batch, Precision precision) {
   if (!is_runnable(operation)) throw InputError("a layer that is only " + kind_name(operation) + " cannot be run");
   const RoutineContext context{device, batch, precision};
-  return std::visit(Overloaded{[&](const op::Dense& o) { return make<Dense>(context, o); },
+  return std::visit(Overloaded{[&](const op::Dense& o) { return make<DenseRoutine>(context, o); },
                                [&](const op::Convolution& o) { return device.convolution(o, batch, precision); },
                                [&](const op::Pooling& o) { return device.pooling(o, batch, precision); },
                                [&](const op::BatchNorm& o) { return device.batch_norm(o, batch, precision); },
@@ -299,6 +281,13 @@ TensorSizes tensor_sizes(const Operation& operation) {
             return Sizes{{o.elements}, o.elements};
           }},
       operation);
+}
+
+Count kept_elements(const Device& device, const Kernel& kernel) {
+  const auto* attention = std::get_if<op::Attention>(&kernel.operation);
+  const bool fused = attention != nullptr && !device.is_host() && element_bytes(kernel.precision) == 2 &&
+                     device.supports(Precision::bf16) && is_fused(*attention, kernel.precision, kernel.implementation);
+  return fused ? 2 * attention->heads * attention->steps : tensor_sizes(kernel.operation).kept;
 }
 
 size_t output_bytes(const Operation& operation, Count batch, Precision precision) {

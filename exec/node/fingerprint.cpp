@@ -75,7 +75,7 @@ std::string fingerprint(const RunJob& job) {
   Digest digest;
   add_program(digest, job.program);
   digest.add(job.steps, job.seed, job.replayed(), training.batch_size, name_of(training.optimizer),
-             name_of(training.precision), training.learning_rate.value_or(0));
+             name_of(training.precision), name_of(training.tf32), training.learning_rate.value_or(0));
   for (const Operator& step : job.model().operators()) digest.add(describe(step.operation));
   return digest.text();
 }

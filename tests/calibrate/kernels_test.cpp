@@ -100,7 +100,7 @@ TEST(Calibrate, CudaProfileFromTheDoubleSaysWhatItIs) {
   const Profile profile = read_profile(folder.path("p.json"));
   EXPECT_THAT(profile.compute.value().name, HasSubstr("not a GPU"));
   EXPECT_TRUE(profile.compute->launch && profile.compute->host_copy);
-  EXPECT_EQ(profile.collectives.value().ranks, 2);
+  EXPECT_EQ(profile.collectives.at(0).ranks, 2);
   const Finished simulated = run_scalecast(
       {"simulate", job, "--profile", folder.path("p.json"), "--json", "--set", "training.framework=ideal"});
   const Seconds kernels =

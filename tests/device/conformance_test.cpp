@@ -24,7 +24,7 @@ TEST(Conformance, CudaCodeThroughTheDoubleAndFreesItsMemory) {
   const CudaDouble pretend;
   const auto watcher = open_devices({.device = "cuda"});
   const Bytes before = watcher->device(0).free_memory();
-  expect_conformance(*open_devices({.device = "cuda", .gpus = 2}), 2 * 4 * 34);
+  expect_conformance(*open_devices({.device = "cuda", .gpus = 2}), 5 * 50);
   watcher->device(0).activate();
   EXPECT_EQ(watcher->device(0).free_memory().value, before.value);
   EXPECT_THAT(watcher->device(0).name(), HasSubstr("not a GPU"));
@@ -47,7 +47,7 @@ TEST(Cuda, RealDescriptorsTakeEveryWindowOfTheBuiltInModels) {
     const Graph model = built_in_model(entry.name);
     for (const Operator& layer : model.operators()) {
       if (layer.output.size() == 3) {
-        EXPECT_NO_THROW(prepare(gpus->device(0), layer.operation, 2, Precision::fp16))
+        EXPECT_NO_THROW(prepare_plain(gpus->device(0), layer.operation, 2, Precision::fp16))
             << entry.name << " " << layer.name;
       }
     }

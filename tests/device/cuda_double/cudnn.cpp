@@ -15,38 +15,44 @@ namespace {
 constexpr size_t workspace_needed = 512;
 constexpr float one = 1, nought = 0;
 
-Precision precision_of(cudnnDataType_t type) {
-  return type == CUDNN_DATA_HALF ? Precision::fp16 : type == CUDNN_DATA_BFLOAT16 ? Precision::bf16 : Precision::fp32;
-}
-
-cudnnStatus_t status_if(bool valid) { return valid ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM; }
 bool is_workspace(const void* data, size_t bytes) { return bytes >= workspace_needed && on_gpu(data, bytes); }
 
-/// Images, or filters by their outputs and inputs. Only NHWC is valid.
+/// Images, or filters by their outputs and inputs. Indices count with the channels last, whatever the layout.
 struct Images : Array {
   Images(cudnnTensorDescriptor_t descriptor, const void* values) : Array{values} {
     cudnnDataType_t kind{};
     int stride[4] = {};
     cudnnGetTensor4dDescriptor(descriptor, &kind, &n, &c, &h, &w, stride, stride + 1, stride + 2, stride + 3);
     type = precision_of(kind);
-    valid = stride[1] == 1 && stride[3] == c && holds(size());
+    channels_first = stride[1] != 1 || stride[3] != c;
+    valid = (!channels_first || (stride[3] == 1 && stride[1] == h * w)) && holds(size());
   }
   Images(cudnnFilterDescriptor_t descriptor, const void* values) : Array{values} {
     cudnnDataType_t kind{};
     cudnnTensorFormat_t format{};
     cudnnGetFilter4dDescriptor(descriptor, &kind, &format, &n, &c, &h, &w);
     type = precision_of(kind);
-    valid = format == CUDNN_TENSOR_NHWC && holds(size());
+    channels_first = format == CUDNN_TENSOR_NCHW;
+    valid = holds(size());
   }
 
   Count size() const { return Count{n} * c * h * w; }
   void store(const std::vector<double>& values, const void* alpha, const void* beta) const {
-    for (Count i = 0; i < size(); ++i) blend(i, values[i], alpha, beta);
+    for (Count i = 0; i < size(); ++i) blend(place(i), values[i], alpha, beta);
+  }
+  float operator[](Count i) const { return Array::operator[](place(i)); }
+  Count place(Count i) const {
+    const Count pixels = Count{h} * w;
+    return channels_first ? (i / c / pixels * c + i % c) * pixels + i / c % pixels : i;
   }
 
   int n = 0, c = 0, h = 0, w = 0;
-  bool valid = false;
+  bool valid = false, channels_first = false;
 };
+
+bool passes_over(const Images& x, int passes) {
+  return spend(0, x.type, static_cast<double>(passes * x.size() * element_bytes(x.type)));
+}
 
 struct Slide {
   int height = 0, width = 0, pad_y = 0, pad_x = 0, stride_y = 0, stride_x = 0;
@@ -68,9 +74,16 @@ struct Slide {
   }
 };
 
+/// Exact arithmetic needs more than the search for algorithms reports.
+size_t convolution_workspace(cudnnConvolutionDescriptor_t descriptor) {
+  cudnnMathType_t math{};
+  cudnnGetConvolutionMathType(descriptor, &math);
+  return workspace_needed * (math == CUDNN_FMA_MATH ? 2 : 1);
+}
+
 /// Each of the three stages sums, for the tensor `result` of (x, w, y), the products of the other two.
 cudnnStatus_t convolve(cudnnConvolutionDescriptor_t descriptor, const Images& x, const Images& w, const Images& y,
-                       const Images& result, const void* alpha, const void* beta, bool has_workspace) {
+                       const Images& result, const void* alpha, const void* beta, const void* workspace, size_t bytes) {
   Slide slide{w.h, w.w};
   int dilation = 0, groups = 0;
   cudnnConvolutionMode_t mode{};
@@ -80,10 +93,14 @@ cudnnStatus_t convolve(cudnnConvolutionDescriptor_t descriptor, const Images& x,
                                   &dilation, &mode, &sums);
   cudnnGetConvolutionGroupCount(descriptor, &groups);
   cudnnGetConvolutionMathType(descriptor, &math);
-  if (!has_workspace || !w.valid || !slide.fits(x, y) || w.type != x.type || w.c * groups != x.c || w.n != y.c ||
-      mode != CUDNN_CROSS_CORRELATION) {
+  if (bytes < convolution_workspace(descriptor) || !on_gpu(workspace, bytes) || !w.valid || !slide.fits(x, y) ||
+      w.type != x.type || w.c * groups != x.c || w.n != y.c || mode != CUDNN_CROSS_CORRELATION) {
     return CUDNN_STATUS_BAD_PARAM;
   }
+  // Without tensor cores, channels last costs half as much again.
+  const double effort = math == CUDNN_FMA_MATH && !x.channels_first ? 1.5 : 1;
+  const Precision arithmetic = x.type == Precision::fp32 && math != CUDNN_FMA_MATH ? Precision::tf32 : x.type;
+  if (!spend(2 * effort * static_cast<double>(y.size()) * w.c * w.h * w.w, arithmetic, 0)) return CUDNN_STATUS_SUCCESS;
   const auto factor = [&](float value) { return math == CUDNN_FMA_MATH ? value : as_tf32(value); };
   std::vector<double> totals(result.size());
   for (Count out = 0; out < y.size(); ++out) {
@@ -179,18 +196,36 @@ cudnnStatus_t cudnnFindConvolutionBackwardFilterAlgorithm(Handle, Tensor, Tensor
   return offer_algorithms(room, found, results);
 }
 
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(Handle, Tensor, Filter, Convolution window, Tensor,
+                                                      cudnnConvolutionFwdAlgo_t, size_t* bytes) {
+  *bytes = convolution_workspace(window);
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(Handle, Filter, Tensor, Convolution window, Tensor,
+                                                           cudnnConvolutionBwdDataAlgo_t, size_t* bytes) {
+  *bytes = convolution_workspace(window);
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(Handle, Tensor, Tensor, Convolution window, Filter,
+                                                             cudnnConvolutionBwdFilterAlgo_t, size_t* bytes) {
+  *bytes = convolution_workspace(window);
+  return CUDNN_STATUS_SUCCESS;
+}
+
 cudnnStatus_t cudnnConvolutionForward(Handle, const void* alpha, Tensor x_shape, const void* x, Filter w_shape,
                                       const void* w, Convolution window, cudnnConvolutionFwdAlgo_t, void* workspace,
                                       size_t bytes, const void* beta, Tensor y_shape, void* y) {
   const Images result(y_shape, y);
-  return convolve(window, {x_shape, x}, {w_shape, w}, result, result, alpha, beta, is_workspace(workspace, bytes));
+  return convolve(window, {x_shape, x}, {w_shape, w}, result, result, alpha, beta, workspace, bytes);
 }
 
 cudnnStatus_t cudnnConvolutionBackwardData(Handle, const void* alpha, Filter w_shape, const void* w, Tensor y_shape,
                                            const void* dy, Convolution window, cudnnConvolutionBwdDataAlgo_t,
                                            void* workspace, size_t bytes, const void* beta, Tensor x_shape, void* dx) {
   const Images result(x_shape, dx);
-  return convolve(window, result, {w_shape, w}, {y_shape, dy}, result, alpha, beta, is_workspace(workspace, bytes));
+  return convolve(window, result, {w_shape, w}, {y_shape, dy}, result, alpha, beta, workspace, bytes);
 }
 
 cudnnStatus_t cudnnConvolutionBackwardFilter(Handle, const void* alpha, Tensor x_shape, const void* x, Tensor y_shape,
@@ -198,12 +233,13 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(Handle, const void* alpha, Tensor x
                                              void* workspace, size_t bytes, const void* beta, Filter w_shape,
                                              void* dw) {
   const Images result(w_shape, dw);
-  return convolve(window, {x_shape, x}, result, {y_shape, dy}, result, alpha, beta, is_workspace(workspace, bytes));
+  return convolve(window, {x_shape, x}, result, {y_shape, dy}, result, alpha, beta, workspace, bytes);
 }
 
 cudnnStatus_t cudnnPoolingForward(Handle, cudnnPoolingDescriptor_t window, const void* alpha, Tensor x_shape,
                                   const void* x_data, const void* beta, Tensor y_shape, void* y_data) {
   const Images x(x_shape, x_data), y(y_shape, y_data);
+  if (!passes_over(x, 1)) return CUDNN_STATUS_SUCCESS;
   std::vector<double> totals(y.size());
   if (!pool(window, x, y, [&](Count out, Count in, double share) { totals[out] += share * x[in]; }))
     return CUDNN_STATUS_BAD_PARAM;
@@ -215,6 +251,7 @@ cudnnStatus_t cudnnPoolingBackward(Handle, cudnnPoolingDescriptor_t window, cons
                                    const void* y_data, Tensor dy_shape, const void* dy_data, Tensor x_shape,
                                    const void* x_data, const void* beta, Tensor dx_shape, void* dx_data) {
   const Images x(x_shape, x_data), dy(dy_shape, dy_data), dx(dx_shape, dx_data);
+  if (!passes_over(x, 2)) return CUDNN_STATUS_SUCCESS;
   std::vector<double> totals(dx.size());
   if (!dx.valid || !Images(y_shape, y_data).valid ||
       !pool(window, x, dy, [&](Count out, Count in, double share) { totals[in] += share * dy[out]; })) {
@@ -248,11 +285,13 @@ cudnnStatus_t cudnnBatchNormalizationForwardTrainingEx(Handle, Mode, Fused, cons
                                                        size_t reserve_bytes) {
   const Images x(x_shape, x_data), y(y_shape, y_data), scale(vector, scale_data), shift(vector, shift_data);
   const Images means(vector, mean_data), gains(vector, gain_data);
+  if (x.type == Precision::bf16) return CUDNN_STATUS_NOT_SUPPORTED;  // The real one is only slow.
   if (!x.valid || !y.valid || scale.size() != x.c || !scale.holds(x.c) || !shift.holds(x.c) || !means.holds(x.c) ||
       !gains.holds(x.c) || epsilon < CUDNN_BN_MIN_EPSILON || !is_workspace(workspace, bytes) ||
       !is_workspace(reserve, reserve_bytes)) {
     return CUDNN_STATUS_BAD_PARAM;
   }
+  if (!passes_over(x, 3)) return CUDNN_STATUS_SUCCESS;
   const double rows = static_cast<double>(x.size()) / x.c;
   for (int channel = 0; channel < x.c; ++channel) {
     double mean = 0, variance = 0;
@@ -281,6 +320,7 @@ cudnnStatus_t cudnnBatchNormalizationBackwardEx(Handle, Mode, Fused, const void*
       !is_workspace(workspace, bytes) || !is_workspace(reserve, reserve_bytes)) {
     return CUDNN_STATUS_BAD_PARAM;
   }
+  if (!passes_over(x, 5)) return CUDNN_STATUS_SUCCESS;
   const double rows = static_cast<double>(x.size()) / x.c;
   for (int channel = 0; channel < x.c; ++channel) {
     const auto normal = [&](Count i) { return (x[i] - means[channel]) * gains[channel]; };

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "exec/device/device.hpp"
+#include "exec/node/launchers.hpp"
+
+namespace scalecast {
+
+/// One of the processes that a launcher started to time collectives together.
+struct LaunchedProcess {
+  Peers peers;
+  int machines = 1;
+  int first_gpu = 0, gpus = 0;  ///< One GPU each; or 0 for all, if the process is alone on its machine.
+};
+
+/// From the environment of torchrun, mpirun or srun, in that order, since each may run inside the next. `root` is
+/// HOST or HOST:PORT, or empty to take the launcher's first machine. Throws an InputError if something is missing.
+LaunchedProcess find_launched_process(const Environment& environment, const std::string& root);
+
+}  // namespace scalecast
