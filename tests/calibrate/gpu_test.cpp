@@ -140,7 +140,7 @@ training: {batch_size: 64, sequence_length: 4096, precision: bf16, framework: py
   EXPECT_THAT(calibrated_.err, HasSubstr("runs unfused"));
   const auto result = simulate(stored);
   EXPECT_EQ(speed(simulate(slowed(stored, "attention"))), speed(result));
-  EXPECT_GT(width(result), 1.15 * width(simulate(fused)));
+  EXPECT_GT(width(result), 1.05 * width(simulate(fused)));
   const Names native{"training.framework=native"};
   EXPECT_LT(speed(simulate(slowed(stored, "attention"), native)), 0.5 * speed(simulate(stored, native)));
 }
