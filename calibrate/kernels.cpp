@@ -102,7 +102,7 @@ class KernelTimer {
     std::set<std::string> missing;
     for (const auto& [order, passes] : distinct) {
       const Bytes size(order.first);
-      const bool possible = is_runnable(passes.forward.operation) && size < device_.free_memory() * 0.8;
+      const bool possible = is_runnable(passes.forward.operation) && fits_alone(passes.forward);
       // On a GPU a kernel's time is small beside that of planning it, which does not grow with its size.
       const bool in_time = (device_.is_host() ? (steady_now() - begun) * (size / done) : Seconds()) < time_left();
       out_of_time_ |= possible && !in_time;
@@ -121,6 +121,15 @@ class KernelTimer {
       report();
     }
     result_.unmeasured = static_cast<int>(missing.size());
+  }
+
+  /// Attention needs far more memory if it cannot be fused, and only trying shows that.
+  bool fits_alone(const Kernel& kernel) {
+    const auto fits = [&] { return KernelRig::bytes_needed(device_, kernel) < device_.free_memory() * 0.8; };
+    if (!fits()) return false;
+    if (std::holds_alternative<op::Attention>(kernel.operation) && time_left().value > 0)
+      checked_fused_routine(device_, kernel);
+    return fits();
   }
 
   void time_pass(KernelRig& rig, const Kernel& kernel, Seconds least, Seconds deadline) {

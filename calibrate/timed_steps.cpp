@@ -20,7 +20,7 @@ std::optional<Kernel> rigged_kernel(const Device& device, const Graph& model, in
 bool keeps_half_weights(const Training& training) {
   if (training.framework.empty() || training.framework == "native") return false;
   return framework_named(training.framework).keeps_half_weights || training.strategy == Strategy::fsdp ||
-         training.all_in_half() || training.lora;
+         learns_in_half(training) || training.lora;
 }
 
 TimedSteps::TimedSteps(Device& device, const Graph& model, const Training& training, Form form)

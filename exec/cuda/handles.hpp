@@ -14,7 +14,9 @@
 namespace scalecast::cuda {
 
 inline void check(cudaError_t status, const char* doing) {
-  if (status != cudaSuccess) throw RunError(std::string("CUDA failed in ") + doing + ": " + cudaGetErrorString(status));
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Clears it, or the next launch would report it as its own.
+  throw RunError(std::string("CUDA failed in ") + doing + ": " + cudaGetErrorString(status));
 }
 
 /// cuDNN and cuBLAS take sizes as ints.

@@ -85,6 +85,10 @@ bool ran_fused(const Device& device, const Kernel& kernel) {
   return known != device.fusions.end() && known->second.empty();
 }
 
+bool fusion_failed(const Device& device, const Kernel& kernel) {
+  return device.fusions.contains(fusion_key(kernel)) && !ran_fused(device, kernel);
+}
+
 std::vector<std::string> fusion_notes(const Device& device) {
   std::vector<std::string> notes;
   for (const auto& [kernel, fault] : device.fusions) {

@@ -12,6 +12,7 @@ std::unique_ptr<Routine> checked_fused_routine(Device& device, const Kernel& ker
 
 /// Whether the routine that was last prepared for this kernel is a fused one.
 bool ran_fused(const Device& device, const Kernel& kernel);
+bool fusion_failed(const Device& device, const Kernel& kernel);
 /// A sentence for each routine that fell back on the plain form.
 std::vector<std::string> fusion_notes(const Device& device);
 

@@ -286,7 +286,8 @@ TensorSizes tensor_sizes(const Operation& operation) {
 Count kept_elements(const Device& device, const Kernel& kernel) {
   const auto* attention = std::get_if<op::Attention>(&kernel.operation);
   const bool fused = attention != nullptr && !device.is_host() && element_bytes(kernel.precision) == 2 &&
-                     device.supports(Precision::bf16) && is_fused(*attention, kernel.precision, kernel.implementation);
+                     device.supports(Precision::bf16) &&
+                     is_fused(*attention, kernel.precision, kernel.implementation) && !fusion_failed(device, kernel);
   return fused ? 2 * attention->heads * attention->steps : tensor_sizes(kernel.operation).kept;
 }
 

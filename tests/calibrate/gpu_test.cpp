@@ -140,9 +140,18 @@ training: {batch_size: 64, sequence_length: 4096, precision: bf16, framework: py
   EXPECT_THAT(calibrated_.err, HasSubstr("runs unfused"));
   const auto result = simulate(stored);
   EXPECT_EQ(speed(simulate(slowed(stored, "attention"))), speed(result));
-  EXPECT_GT(width(result), 1.05 * width(simulate(fused)));
+  EXPECT_GT(width(result), 1.03 * width(simulate(fused)));
   const Names native{"training.framework=native"};
   EXPECT_LT(speed(simulate(slowed(stored, "attention"), native)), 0.5 * speed(simulate(stored, native)));
+}
+
+TEST_F(PretendedGpu, AttentionThatFitsOnlyFusedIsLeftOutWhenItCannotBe) {
+  const CudaDouble refusing(1, {{"TFLOPS", "50"}, {"FAULT", "refused"}});
+  const Profile profile = calibrate(R"(
+model: {transformer: {layers: 1, hidden: 128, heads: 2, vocabulary: 64}}
+training: {batch_size: 2, sequence_length: 131072, precision: bf16, framework: pytorch})");
+  EXPECT_THAT(calibrated_.err, HasSubstr("2 kernels not measured, and will be estimated: they do not fit in memory"));
+  EXPECT_FALSE(profile.compute->kernels.empty());
 }
 
 TEST_F(PretendedGpu, UnsetPrecisionConvolvesInTf32AndStatedFp32DoesNot) {

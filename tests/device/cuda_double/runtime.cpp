@@ -119,6 +119,8 @@ const char* cudaGetErrorString(cudaError_t error) {
                                               : "the test double refused an argument";
 }
 
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = gpu_count();
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
