@@ -15,8 +15,8 @@ rules:
             copies_into_buckets: true, update_copies_state: true, fragments: true, tf32: convolutions}
   # megatron/core: distributed/distributed_data_parallel.py, tensor_parallel/layers.py and pipeline_parallel/
   megatron: {placement: greedy, bucket: 160MB, fused_attention: flash, vocabulary_multiple: 128, scatters_sends: true,
-             blocking_sends: true, hides_input_gradient_sum: true, half_gradients_in_fp16: true,
-             keeps_half_weights: true, tf32: convolutions}
+             blocking_sends: true, hides_input_gradient_sum: true, reduces_after_backward: true,
+             half_gradients_in_fp16: true, keeps_half_weights: true, tf32: convolutions}
   # deepspeed/runtime: zero/config.py and pipe/engine.py. Its pipelines and tensor groups are Megatron-DeepSpeed's.
   deepspeed: {placement: greedy, bucket: 1GB, fused_attention: flash, vocabulary_multiple: 128, composes_layers: true,
               scatters_sends: true, blocking_sends: true, reduces_after_backward: true, blocking_weight_gather: true,
@@ -141,6 +141,9 @@ no_gpu_direct:
   rdma:
     collective_rate: 3.07 GB/s  # curves 4GB/s
 
+virtual_machines:
+  flow_limit: 5 Gbps  # AWS's, outside a placement group. For a GPU that is usually in one, when no instance is named.
+
 # CPU workers share their caches and memory with other tenants, so their steps vary far more than a GPU's.
 cpu_workers:
   jitter: 0.224  # fit 0.05
@@ -232,6 +235,7 @@ frameworks:
     drift: 1
     model_error: 0
     link_efficiency: 1
+    eager_latency: 1
     eager_rate: 1
     direct_share: 1
     training_share: 1
@@ -255,45 +259,45 @@ frameworks:
 # Decoders on GPUs. `any` comes before a framework's costs, and the others after. bench/fit_decoders adjusts what is marked.
 decoders:
   any:
-    product_time: 1.05  # decoders 1.05
-    attention_time: 1  # decoders 1
-    pointwise_time: 1.2  # decoders 1.2
-    unaligned_time: 2  # decoders 2
-    fp8_time: 1  # decoders 1
-    update_time: 1.5  # decoders 1.5
-    jitter: 0.01  # decoders 0.01
-    send_overhead: 300 us  # decoders 300us
+    product_time: 1.1  # decoders 1.05
+    attention_time: 0.934  # decoders 1
+    pointwise_time: 1.05  # decoders 1.2
+    unaligned_time: 3  # decoders 3
+    fp8_time: 0.874  # decoders 0.8
+    update_time: 1.64  # decoders 1.5
+    jitter: 0.00983  # decoders 0.01
+    send_overhead: 292 us  # decoders 300us
     accumulation_bytes: 8
-    rdma:
-      link_efficiency: 0.8  # decoders 0.85
+    rdma: {link_efficiency: 0.85}  # Beside kernels, and with ranks that arrive at different times.
     # Long runs hold these at their power limits.
-    Hopper:
-      product_time: 1.1  # decoders 1.1
+    Hopper: {product_time: 1.05}
     Blackwell:
-      product_time: 1.1  # decoders 1.1
+      product_time: 1.3  # decoders 1.1
   pytorch:
-    pointwise_time: 1.2  # decoders 1.2
-    fp8_time: 1  # decoders 1
-    update_time: 2.5  # decoders 2.5
-    launch: 12 us  # decoders 12us
-    overlap_cost: 0.2  # decoders 0.2
-    send_overhead: 300 us  # decoders 300us
-    collective_overhead: 50 us  # decoders 50us
+    pointwise_time: 1.18  # decoders 1.2
+    fp8_time: 0.614  # decoders 0.8
+    update_time: 3.12  # decoders 2.5
+    launch: 23.1 us  # decoders 20us
+    overlap_cost: 0.211  # decoders 0.2
+    send_overhead: 301 us  # decoders 300us
+    collective_overhead: 64.5 us  # decoders 50us
+    rdma:
+      link_efficiency: 0.846  # decoders 0.85
     # Its attention is FlashAttention 2, which leaves their new instructions unused.
     Hopper:
-      attention_time: 1.8  # decoders 1.8
+      attention_time: 2.6  # decoders 1.8
     Blackwell: {attention_time: 2}
   megatron:
-    pointwise_time: 1.2  # decoders 1.2
-    accumulation_bytes: 4  # decoders 4
+    accumulation_bytes: 3.76  # decoders 4
     launch: 12 us  # decoders 12us
-    overlap_cost: 0.2  # decoders 0.2
-    collective_overhead: 50 us  # decoders 50us
+    overlap_cost: 0.263  # decoders 0.2
+    collective_overhead: 44.2 us  # decoders 50us
   deepspeed:
-    pointwise_time: 1.2  # decoders 1.2
-    update_time: 2  # decoders 2
+    update_time: 1.82  # decoders 2
     send_overhead: 300 us  # decoders 300us
-    collective_overhead: 50 us  # decoders 50us
+    collective_overhead: 54.6 us  # decoders 50us
+    rdma:
+      link_efficiency: 0.72  # decoders 0.85
   native: {send_overhead: 0 s}
   ideal: {product_time: 1, attention_time: 1, pointwise_time: 1, unaligned_time: 1, fp8_time: 1, accumulation_bytes: 0,
           send_overhead: 0 s}
@@ -303,7 +307,7 @@ shaped_links:
 
 simulation:
   noise_period: 50 ms  # A stall needs time to happen in: steps much shorter meet proportionally less of the host's noise.
-  expert_load_spread: 0.1  # Of one expert's tokens in a micro-batch, as a share of the mean, under a balancing loss. An estimate.
+  expert_load_spread: 0.05  # Of one expert's tokens in a micro-batch, as a share of the mean, under a balancing loss. An estimate.
   tree_efficiency: 0.92  # NCCL's src/graph/tuning.cc
 
 memory:
@@ -318,7 +322,8 @@ memory:
 
 # How far observations are trusted, and how far they may move each cost: standard deviations of logarithms.
 observations:
-  noise: {one_device: 0.002, cluster: 0.007, asynchronous: 0.03}  # From one run to the next.
+  # What is one run's own: its noise, and the luck of its machines and of its workers' rhythm.
+  noise: {one_device: 0.002, cluster: 0.018, asynchronous: 0.08}
   # The kernels' spread is the device's range below times one of these, plus the least.
   kernels_alone: 1.7
   kernels_in_a_cluster: 0.8
@@ -327,12 +332,12 @@ observations:
     host: 1
     host_in_a_cluster: 0.4
     device: 0.2  # One kind of device against the others observed.
-    network: 0.15
+    network: 0.13
     software: 0.5
-    server_software: 0.9  # Versions and builds of one framework differ several times over.
+    server_software: 0.5
     interconnect: 0.4
-    waiting: 0.7
-    overlap: 0.4
+    waiting: 0.35
+    overlap: 0.5
     distributed: 0.015
   contradiction: 0.08  # A larger misfit is warned of, and one of twice as much counts as an outlier.
   surprise: 3.5  # So is a cost that has moved by so many spreads.
@@ -357,11 +362,11 @@ ranges:
   other_batch: 0.05
   # Of the cluster. A part's doubt is its share of the step, times its factor here, times model_error.
   parts: {interconnect: 1, pcie: 1.8, worker_network: 1, server_network: 0.4, server_cpu: 1.5, coordinator: 1.5, stragglers: 1.5}
-  hidden: 0.6  # On the low side, that share is at least so much of the time for which the part is busy.
+  hidden: 0.7  # On the low side, that share is at least so much of the time for which the part is busy.
   growth: 0.09  # Times model_error: of all else, for a factor of e in devices.
   growth_on_cpus: 0.3
-  below: 1.3  # Factors on all those, for each side.
-  above: 0.8
+  below: 1.35  # Factors on all those, for each side.
+  above: 0.9
   drifting: 0.08  # Of the time that asynchronous workers lose: they may take turns or collide.
   half_distance: 3  # A cluster this far away, in factors of e, shares half of an observed one's errors.
 

@@ -15,7 +15,6 @@ namespace {
 constexpr double usual_core_price = 0.048;  // USD an hour: m5 on AWS and n1-standard on GCP, in 2026.
 constexpr int most_processes = 100'000;
 constexpr Bandwidth usual_bandwidth = gbps(10);
-constexpr Bandwidth virtual_machine_flow_limit = gbps(5);  // AWS's, outside a placement group.
 
 /// What the framework does unasked, as far as it touches this model on these GPUs.
 Tf32 default_tf32(const Scenario& scenario) {
@@ -116,7 +115,11 @@ class Resolver {
     group.peer_to_peer = flag_or(block["peer_to_peer"], has_peer_access);
     if (group.gpus > 1 && !has_peer_access && block["peer_to_peer"].is_null())
       assume("cluster.workers.peer_to_peer", "false, as this GPU lacks it over PCIe", Origin::catalog);
-    if (!block["cloud"].is_null()) group.cloud = canonical_name(block["cloud"].text());
+    if (!block["cloud"].is_null()) {
+      group.cloud = canonical_name(block["cloud"].text());
+      if (built_in_constants().at("collectives.nccl")[group.cloud].is_null())
+        assume("cluster.workers.cloud", "not aws or gcp, so NCCL opens one socket for each ring");
+    }
     group.network_cards = whole_or(block["network_cards"], 1);
     return group;
   }
@@ -201,8 +204,12 @@ class Resolver {
 
   void read_exchange_habits() {
     Training& t = result_.training;
-    t.overlap =
-        flag_or(training_["overlap"], !framework_named(t.framework).reduces_after_backward || t.sharding_stage() > 1);
+    const Framework& framework = framework_named(t.framework);
+    // Whoever hides the gathers of ZeRO 1 hides its gradients too.
+    const int hidden_from_stage = !framework.reduces_after_backward ? 0 : framework.blocking_weight_gather ? 2 : 1;
+    t.overlap = flag_or(training_["overlap"], t.sharding_stage() >= hidden_from_stage);
+    if (!t.overlap && training_["overlap"].is_null() && result_.replicas() > 1)
+      assume("training.overlap", "false, as is this framework's default");
     const bool half = element_bytes(t.precision) == 2 && (t.strategy == Strategy::fsdp || gradient_bytes(t) == 2);
     t.wire_precision =
         choice_or(training_["wire_precision"], half ? std::min(t.precision, Precision::bf16) : Precision::fp32);
@@ -273,7 +280,7 @@ class Resolver {
       read_link(group, groups[i], "cluster.workers", nullptr);
       if (rdma || ideal || group.flow_limit || !group.instance.empty() || !group.gpu || !group.gpu->usually_virtual)
         continue;
-      group.flow_limit = virtual_machine_flow_limit;
+      group.flow_limit = built_in_constants()["virtual_machines"]["flow_limit"].as(parse_bandwidth);
       if (networked())
         assume("cluster.network.flow_limit", show(*group.flow_limit) + ", as this GPU is usually in a cloud VM");
     }

@@ -91,7 +91,7 @@ TEST(StateMemory, WhatIsOffloadedMustFitTheHost) {
 TEST(TightMemory, TheChanceFallsThroughAHalfWhereItStopsFitting) {
   double last_chance = 1;
   int tight = 0;
-  for (int batch = 400; batch < 1400; batch += 40) {
+  for (int batch = 400; batch < 1600; batch += 40) {
     const Prediction p =
         small_gpt_with({"training.framework=megatron", "training.batch_size=" + std::to_string(batch)});
     const MemoryLoad& device = p.memory.fullest_device();
