@@ -114,16 +114,13 @@ class StageWriter {
 
   bool in_step_with_neighbours() const {
     const Parallelism& parallel = context_.training.parallel;
-    return context_.framework.blocking_sends && parallel.virtual_stages == 1 &&
-           parallel.schedule != Schedule::zero_bubble;
+    return context_.framework.blocking_sends && parallel.virtual_stages == 1 && parallel.schedule != Schedule::zero_bubble;
   }
 
-  /// A message leaves only when its receive has been posted. A framework posts it when the turn before has ended, or
-  /// one turn sooner if its sends do not block. An ideal one has posted them all.
+  /// A message leaves only when its receive has been posted. A framework posts it when the turn before has ended, or one
+  /// turn sooner if its sends do not block. An ideal one has posted them all.
   TaskId posted_after() const {
-    return in_step_with_neighbours()           ? last_computed_
-           : context_.framework.blocking_sends ? computed_before_last_
-                                               : no_task;
+    return in_step_with_neighbours() ? last_computed_ : context_.framework.blocking_sends ? computed_before_last_ : no_task;
   }
 
   /// Messages arrive in their sender's order, so those that it sends earlier are received first.
@@ -137,8 +134,7 @@ class StageWriter {
       if (!to || pipeline_.stage_of(*to) != stage_) continue;
       const int after_cut = std::max(*to, sent.chunk);
       const Receive message{sender, pipeline_.entering[after_cut], sent.pass, pipeline_.chunks[after_cut].first};
-      received_[{sent.pass, sent.micro_batch, *to}] =
-          add_task(ranks_, {message, from.receiving, {posted_after()}, sent.micro_batch});
+      received_[{sent.pass, sent.micro_batch, *to}] = add_task(ranks_, {message, from.receiving, {posted_after()}, sent.micro_batch});
     }
     return received_.extract(wanted).mapped();
   }

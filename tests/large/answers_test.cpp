@@ -9,26 +9,17 @@ namespace scalecast::testing {
 static constexpr double gibibyte = 1 << 30;
 
 TEST(BuiltInDecoders, HaveTheParametersOfTheirCheckpoints) {
-  for (const auto& [name, parameters] :
-       std::vector<std::pair<const char*, Count>>{{"Llama-3.2-1B-Instruct", 1'235'814'400},
-                                                  {"llama2-7b", 6'738'415'616},
-                                                  {"llama3-70b", 70'553'706'496},
-                                                  {"llama3-405b", 405'853'388'800},
-                                                  {"Qwen2.5-7B", 7'615'616'512},
-                                                  {"qwen3-8b", 8'190'735'360},
-                                                  {"qwen3-30b-a3b", 30'532'122'624},
-                                                  {"mixtral-8x7b", 46'702'792'704},
-                                                  {"deepseek-v3", 671'026'404'352}})
+  for (const auto& [name, parameters] : std::vector<std::pair<const char*, Count>>{
+           {"Llama-3.2-1B-Instruct", 1'235'814'400}, {"llama2-7b", 6'738'415'616}, {"llama3-70b", 70'553'706'496},
+           {"llama3-405b", 405'853'388'800}, {"Qwen2.5-7B", 7'615'616'512}, {"qwen3-8b", 8'190'735'360},
+           {"qwen3-30b-a3b", 30'532'122'624}, {"mixtral-8x7b", 46'702'792'704}, {"deepseek-v3", 671'026'404'352}})
     EXPECT_EQ(built_in_model(name).all_parameters(), parameters) << name;
 }
 
 TEST(LanguageFigures, CountTokensAndTheModelsOwnArithmetic) {
   using Gpt = SmallGpt;
-  const double for_a_token = 6 * (12 * Gpt::layers * Gpt::hidden + Gpt::vocabulary) * Gpt::hidden +
-                             6 * Gpt::layers * Gpt::tokens * Gpt::hidden;
-  for (const Names& changes :
-       {Names{"training.recompute=none"},
-        {"training.recompute=full", "training.attention=stored", "training.parallel.tensor=2"}}) {
+  const double for_a_token = 6 * (12 * Gpt::layers * Gpt::hidden + Gpt::vocabulary) * Gpt::hidden + 6 * Gpt::layers * Gpt::tokens * Gpt::hidden;
+  for (const Names& changes : {Names{"training.recompute=none"}, {"training.recompute=full", "training.attention=stored", "training.parallel.tensor=2"}}) {
     const Prediction p = small_gpt_with(changes + Names{"goal={tokens: 1B, startup: 0s}"});
     const double tokens = p.samples_per_second * Gpt::tokens;
     EXPECT_THAT(p.tokens_per_second, ::testing::Optional(about(tokens)));
@@ -41,8 +32,7 @@ TEST(LanguageFigures, CountTokensAndTheModelsOwnArithmetic) {
 
 TEST(MakingRoom, EveryWayFitsAndKeepsTheGlobalBatchOnTheSameMachines) {
   const std::string path = source_path("scenarios/cases/19_lora_fits.yaml");
-  const Names full_tuning = {"training.lora=null", "training.master_weights=true", "training.recompute=none",
-                             "training.strategy=allreduce"};
+  const Names full_tuning = {"training.lora=null", "training.master_weights=true", "training.recompute=none", "training.strategy=allreduce"};
   for (const auto& [gpus, expected] : {std::pair{"8", "shard"}, {"1", "LoRA"}}) {
     const Names job = full_tuning + Names{std::string("cluster.workers.gpus=") + gpus};
     const Json result = result_of("simulate", path, job);
@@ -52,8 +42,7 @@ TEST(MakingRoom, EveryWayFitsAndKeepsTheGlobalBatchOnTheSameMachines) {
       const Json followed = result_of("simulate", path, job + as_changes(way["set"]), {"--no-advice"});
       EXPECT_EQ(followed["memory"]["fits"], true) << way;
       EXPECT_EQ(speed(followed), speed(way));
-      EXPECT_TRUE(followed["global_batch"] == result["global_batch"] || way["set"].contains("cluster.workers.gpus"))
-          << way;
+      EXPECT_TRUE(followed["global_batch"] == result["global_batch"] || way["set"].contains("cluster.workers.gpus")) << way;
     }
   }
 }
@@ -67,8 +56,7 @@ TEST(LayoutAdvice, NamesTheGroupAndTheFrameworksSetting) {
 
 TEST(StageReport, DrawsEveryPassOfEveryStageAndItsMemory) {
   const Scratch scratch;
-  result_of("simulate", source_path("scenarios/pipeline.yaml"), {"training.accumulation=6"},
-            {"--html", scratch.path("r.html")});
+  result_of("simulate", source_path("scenarios/pipeline.yaml"), {"training.accumulation=6"}, {"--html", scratch.path("r.html")});
   const std::string page = read_text(scratch.path("r.html"));
   const auto count = [&](const std::string& text) {
     int found = 0;
@@ -86,21 +74,18 @@ TEST(Cases, FrozenWeightsCrossTheLinkUnlessTheyAreQuantisedAndWhole) {
   EXPECT_EQ(result["memory"]["fits"], true);
   EXPECT_EQ(result["bottleneck"]["kind"], "worker_network");
   EXPECT_THAT(result["bottleneck"].dump(), HasSubstr("frozen weights"));
-  EXPECT_GT(speed(result_of("simulate", path, {"cluster.workers.count=1", "cluster.workers.gpus=2"})),
-            10 * speed(result));
+  EXPECT_GT(speed(result_of("simulate", path, {"cluster.workers.count=1", "cluster.workers.gpus=2"})), 10 * speed(result));
   EXPECT_THAT(result["advice"][0]["text"].get<std::string>(), HasSubstr("QLoRA without sharding"));
   EXPECT_GT(speed(result["advice"][0]), 10 * speed(result));
 }
 
 TEST(Cases, LoraFitsAndQloraInLess) {
   const std::string path = source_path("scenarios/cases/19_lora_fits.yaml");
-  const Json lora = result_of("simulate", path),
-             qlora = result_of("simulate", path, {"training.lora.base_precision=nf4"});
+  const Json lora = result_of("simulate", path), qlora = result_of("simulate", path, {"training.lora.base_precision=nf4"});
   EXPECT_EQ(lora["memory"]["fits"], true);
   EXPECT_NEAR(speed(lora), 1.55, 0.25);
   EXPECT_NEAR(lora["memory"]["device_bytes"].get<double>() / gibibyte, 26, 5);
-  EXPECT_NEAR((lora["memory"]["device_bytes"].get<double>() - qlora["memory"]["device_bytes"].get<double>()) / gibibyte,
-              5, 1);
+  EXPECT_NEAR((lora["memory"]["device_bytes"].get<double>() - qlora["memory"]["device_bytes"].get<double>()) / gibibyte, 5, 1);
 }
 
 }  // namespace scalecast::testing
