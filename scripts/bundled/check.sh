@@ -62,7 +62,9 @@ calibrate_case() {
 
 compare_case() {
   job=$results/$1-$2.yaml profile=$results/$1-$2.json
-  step "$1-$2.run" 60 "$bundle/scalecast" run "$job" --set training.framework=native --device cuda --steps 30 --json
+  # `run` also predicts, and needs some source of times for that. Only what it measures is used here.
+  step "$1-$2.run" 60 "$bundle/scalecast" run "$job" --set training.framework=native --set cluster.workers.gpu=A100 \
+    --device cuda --steps 30 --json
   step "$1-$2.pytorch" 90 python3 "$bundle/torch_models.py" "$1" "$3" "$2" "$4" cuda
   for framework in native pytorch; do
     step "$1-$2.predicted-$framework" 20 "$bundle/scalecast" simulate "$job" --set "training.framework=$framework" \
