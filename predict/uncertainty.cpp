@@ -50,7 +50,8 @@ double compute_distance(const Scenario& one, const Scenario& other) {
       log_distance(a.parallel.tensor, b.parallel.tensor) + log_distance(a.parallel.context, b.parallel.context) +
       (a.recompute != b.recompute || a.lora != b.lora || a.fused_attention != b.fused_attention ? 1 : 0);
   return of_device + variance("other_layout", other_layers) +
-         variance("other_precision", a.precision != b.precision || a.fused_kernels != b.fused_kernels ? 1 : 0) +
+         variance("other_precision",
+                  a.precision != b.precision || a.tf32 != b.tf32 || a.fused_kernels != b.fused_kernels ? 1 : 0) +
          variance("other_model", same_model(*one.model, *other.model) ? 0 : 1) +
          variance("other_batch", log_distance(real(a.batch_size), real(b.batch_size)) +
                                      log_distance(real(a.sequence_length), real(b.sequence_length)));
