@@ -21,7 +21,8 @@ std::optional<double> arithmetic_limit(const Scenario& scenario) {
   });
   const double flops = model_flops(model) / (convolves ? 4 : 1);  // Winograd's method saves up to that.
   const Precision precision = scenario.training.precision;
-  const double peak = precision == Precision::fp32
+  const bool in_tf32 = scenario.training.tf32 != Tf32::nowhere && gpu->tf32 > 0;
+  const double peak = precision == Precision::fp32 && !in_tf32
                           ? gpu->fp32
                           : std::max({gpu->fp32, gpu->fp16, precision == Precision::fp8 ? gpu->fp8 : 0});
   return flops > 0 ? std::optional(peak / flops * scenario.cluster.device_count()) : std::nullopt;

@@ -50,7 +50,8 @@ double compute_distance(const Scenario& one, const Scenario& other) {
       log_distance(a.parallel.tensor, b.parallel.tensor) + log_distance(a.parallel.context, b.parallel.context) +
       (a.recompute != b.recompute || a.lora != b.lora || a.fused_attention != b.fused_attention ? 1 : 0);
   return of_device + variance("other_layout", other_layers) +
-         variance("other_precision", a.precision != b.precision || a.fused_kernels != b.fused_kernels ? 1 : 0) +
+         variance("other_precision",
+                  a.precision != b.precision || a.tf32 != b.tf32 || a.fused_kernels != b.fused_kernels ? 1 : 0) +
          variance("other_model", same_model(*one.model, *other.model) ? 0 : 1) +
          variance("other_batch", log_distance(real(a.batch_size), real(b.batch_size)) +
                                      log_distance(real(a.sequence_length), real(b.sequence_length)));
@@ -185,9 +186,15 @@ double range_of_compute(const CompiledScenario& compiled) {
   // In the order of ComputeBasis.
   const Names names = {"guessed_model", "assumed_cpu", "catalog", "carried_profile", "profile", "layer_times"};
   const bool guessed = compiled.basis() <= ComputeBasis::catalog && compiled.scenario.model->guessed();
-  if (compiled.basis() == ComputeBasis::catalog && compiled.scenario.model->is_decoder())
-    return range_constant("catalog_for_decoders");
-  return range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
+  const double catalog = range_constant(compiled.scenario.model->is_decoder() ? "catalog_for_decoders" : "catalog");
+  if (compiled.basis() == ComputeBasis::catalog && compiled.scenario.model->is_decoder()) return catalog;
+  const double usual = range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
+  double widest = usual;
+  for (const auto& group : compiled.kernels) {
+    const double measured = std::max(usual, group->from_like_kernels ? range_constant("profile_for_a_framework") : 0);
+    widest = std::max(widest, std::lerp(measured, catalog, group->estimated_share));
+  }
+  return widest;
 }
 
 Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& result,

@@ -51,7 +51,9 @@ Framework read_framework(const Node& rules) {
           flag("update_copies_state"),
           whole_or(rules["zero_buckets"], 0),
           flag("fragments"),
-          flag("exact_memory")};
+          flag("exact_memory"),
+          flag("keeps_half_weights"),
+          choice_or(rules["tf32"], Tf32::nowhere)};
 }
 
 bool has_fp32_adapters(const Training& training) {

@@ -52,6 +52,8 @@ struct Framework {
   int zero_buckets = 0;              ///< Buffers of a bucket's size that it keeps under ZeRO.
   bool fragments = false;            ///< Its tensors come and go in many sizes.
   bool exact_memory = false;         ///< No temporaries, and no allocator.
+  bool keeps_half_weights = false;   ///< Between updates, where autocast converts them in every forward pass.
+  Tf32 tf32 = Tf32::nowhere;
 };
 inline Names names_of(Framework::FusedAttention /*tag*/) { return {"never", "flash", "always"}; }
 
