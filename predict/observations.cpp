@@ -58,12 +58,15 @@ Unknowns unknowns_of(const std::vector<CompiledScenario>& runs) {
     spread = std::max(spread, kernel_spread(run));
     for (const WorkerGroup& group : run.scenario.cluster.workers) devices.insert(device_key(run.scenario, group));
   }
+  // A decoder's launches are counted call by call, so they are as well known alone as in a cluster.
+  const bool decoders = !any([](const Scenario& s) { return !s.model->is_decoder(); });
   Unknowns unknowns;
   const auto add = [&](const char* key, const char* meaning, const std::string& name, double Corrections::*field) {
     unknowns.push_back({key, meaning, trust("spread." + name), field});
   };
   unknowns.push_back({"kernel time", "kernels", spread, &Corrections::kernels});
-  add("host time", "launches and step overhead", any(is_alone) ? "host" : "host_in_a_cluster", &Corrections::host);
+  add("host time", "launches and step overhead", any(is_alone) && !decoders ? "host" : "host_in_a_cluster",
+      &Corrections::host);
   for (const std::string& device : devices.size() > 1 ? devices : std::set<std::string>())
     unknowns.push_back({"kernel time of " + device, "its kernels", trust("spread.device"), nullptr, device});
   unknowns.first_of_cluster = unknowns.size();

@@ -188,7 +188,8 @@ double range_of_compute(const CompiledScenario& compiled) {
   const bool guessed = compiled.basis() <= ComputeBasis::catalog && compiled.scenario.model->guessed();
   const double catalog = range_constant(compiled.scenario.model->is_decoder() ? "catalog_for_decoders" : "catalog");
   if (compiled.basis() == ComputeBasis::catalog && compiled.scenario.model->is_decoder()) return catalog;
-  const double usual = range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
+  const double by_basis = range_constant(names[guessed ? 0 : static_cast<int>(compiled.basis())]);
+  const double usual = compiled.basis() == ComputeBasis::carried ? std::min(by_basis, catalog) : by_basis;
   double widest = usual;
   for (const auto& group : compiled.kernels) {
     const double measured = std::max(usual, group->from_like_kernels ? range_constant("profile_for_a_framework") : 0);
