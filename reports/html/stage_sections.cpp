@@ -10,7 +10,7 @@ namespace {
 
 /// A stretch of a lane, with both ends as shares of it.
 Markup span(const std::string& kind, const std::string& title, double start, double end) {
-  return tag("i", {},
+  return tag("span", {},
              {{"class", kind},
               {"title", title},
               {"style", fmt::format("left:{:.2f}%;width:{:.2f}%", 100 * start, 100 * (end - start))}});
@@ -20,7 +20,7 @@ Markup lane(const Markup& spans) { return tag("div", spans, {{"class", "lane"}})
 
 Markup legend(const Names& kinds) {
   Markup all;
-  for (const std::string& kind : kinds) all += tag("span", tag("i", {}, {{"class", kind}}) + kind);
+  for (const std::string& kind : kinds) all += tag("span", tag("span", {}, {{"class", kind}}) + kind);
   return tag("p", all, {{"class", "legend"}});
 }
 
