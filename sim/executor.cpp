@@ -242,18 +242,20 @@ void Executor::start_waiting_send(RankState& rank, ClassId to, PathId at) {
     if (mailbox.reader < 0 || mailbox.unread.at(rank.index) > 0) return;
   }
   const TaskId task = waiting_sends_.extract(waiting).mapped();
-  collectives_->send(channel, rank.program.tasks[task].as<Send>()->size.value, at, [this, channel, task](PathId arrived) {
-    const Communicator& ends = collectives_->communicator(channel);
-    RankState& sender = ranks[ends.members[0]];
-    for (const int receiver : ends.receivers) {
-      Mailbox& mailbox = mailboxes_[{receiver, sender.of.of_class}];
-      ++mailbox.unread[sender.index];
-      if (std::ranges::any_of(mailbox.unread, [](const auto& from) { return from.second == 0; })) continue;
-      for (auto& [from, count] : mailbox.unread) --count;
-      fabric.reach(arrived, completion(ranks[receiver], std::exchange(mailbox.reader, -1)));
-    }
-    completion(sender, task)(arrived);
-  });
+  collectives_->send(channel, rank.program.tasks[task].as<Send>()->size.value, at,
+                     [this, channel, task](PathId arrived) {
+                       const Communicator& ends = collectives_->communicator(channel);
+                       RankState& sender = ranks[ends.members[0]];
+                       for (const int receiver : ends.receivers) {
+                         Mailbox& mailbox = mailboxes_[{receiver, sender.of.of_class}];
+                         ++mailbox.unread[sender.index];
+                         if (std::ranges::any_of(mailbox.unread, [](const auto& from) { return from.second == 0; }))
+                           continue;
+                         for (auto& [from, count] : mailbox.unread) --count;
+                         fabric.reach(arrived, completion(ranks[receiver], std::exchange(mailbox.reader, -1)));
+                       }
+                       completion(sender, task)(arrived);
+                     });
 }
 
 void Executor::receive(RankState& rank, TaskId task, PathId at) {

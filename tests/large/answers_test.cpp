@@ -48,7 +48,9 @@ TEST(LayoutsCompared, NoneComputesFasterThanItsGpusAlone) {
 }
 
 TEST(ObservedTokens, CountAsSamplesAndAreSetAsideIfNoGpuCouldDoThem) {
-  EXPECT_NEAR(*small_gpt_with({"cluster.workers.count=1", "observed={tokens_per_second: 200000, set: {cluster.workers.count: 1}}"}).tokens_per_second,
+  EXPECT_NEAR(*small_gpt_with(
+                   {"cluster.workers.count=1", "observed={tokens_per_second: 200000, set: {cluster.workers.count: 1}}"})
+                   .tokens_per_second,
               200'000, 2000);
   const Prediction impossible = small_gpt_with({"observed={tokens_per_second: 1e9}"});
   EXPECT_EQ(impossible.samples_per_second, small_gpt_with({}).samples_per_second);

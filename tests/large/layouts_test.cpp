@@ -57,18 +57,23 @@ TEST(ImpossibleLayouts, NameTheRuleAndTheNearestThatWorks) {
     return "accepted";
   };
   using ::testing::AllOf, ::testing::EndsWith;
-  EXPECT_THAT(refusal({"training.parallel={tensor: 4, pipeline: 3}", "cluster.workers.count=16"}), AllOf(HasSubstr("a multiple of 12"), EndsWith("tensor 4, pipeline 4")));
-  EXPECT_THAT(refusal({"training.parallel.tensor=16", "cluster.workers.count=16"}), AllOf(HasSubstr("8 heads cannot"), EndsWith("tensor 8")));
-  EXPECT_THAT(refusal({"training.parallel={pipeline: 4, virtual_stages: 3}"}), AllOf(HasSubstr("at most 10 stages"), EndsWith("pipeline 4, virtual stages 2")));
-  EXPECT_THAT(refusal({"training.parallel.expert=4", "model.transformer.experts=6"}), AllOf(HasSubstr("6 experts"), EndsWith("expert 2")));
+  EXPECT_THAT(refusal({"training.parallel={tensor: 4, pipeline: 3}", "cluster.workers.count=16"}),
+              AllOf(HasSubstr("a multiple of 12"), EndsWith("tensor 4, pipeline 4")));
+  EXPECT_THAT(refusal({"training.parallel.tensor=16", "cluster.workers.count=16"}),
+              AllOf(HasSubstr("8 heads cannot"), EndsWith("tensor 8")));
+  EXPECT_THAT(refusal({"training.parallel={pipeline: 4, virtual_stages: 3}"}),
+              AllOf(HasSubstr("at most 10 stages"), EndsWith("pipeline 4, virtual stages 2")));
+  EXPECT_THAT(refusal({"training.parallel.expert=4", "model.transformer.experts=6"}),
+              AllOf(HasSubstr("6 experts"), EndsWith("expert 2")));
   EXPECT_THAT(refusal({"training.parallel.expert=2"}), HasSubstr("has no experts"));
   EXPECT_THAT(refusal({"training.strategy=fsdp", "training.shard_group=3"}), EndsWith("works is 4"));
   EXPECT_THAT(refusal({"model=resnet50", "training.lora.rank=8"}), HasSubstr("trainable: false"));
 }
 
 TEST(ImpossibleLayouts, WhatIsOffIsOffUnderEveryStrategy) {
-  const Names off = {"training.parallel={tensor: 1, sequence: true, pipeline: 1, virtual_stages: 4, context: 1, expert: 1}",
-                     "training.zero=0", "training.lora={rank: null}", "training.offload=none"};
+  const Names off = {
+      "training.parallel={tensor: 1, sequence: true, pipeline: 1, virtual_stages: 4, context: 1, expert: 1}",
+      "training.zero=0", "training.lora={rank: null}", "training.offload=none"};
   for (const std::string& strategy : names_of(Strategy{})) {
     const Names plain = {"training.strategy=" + strategy, "cluster.workers={count: 1, gpus: 2, gpu: A100}"};
     EXPECT_EQ(small_gpt_with(plain + off).step, small_gpt_with(plain).step) << strategy;

@@ -6,7 +6,8 @@
 namespace scalecast::testing {
 
 /// 24 layers of 1 ms forward and 2 ms backward in four stages, whose sends take no time.
-static const std::string staged_job = "model: {layers: [" + join(Names(24, "{forward: 1ms, parameters: 1, output: 1MB}"), ", ") + R"(]}
+static const std::string staged_job =
+    "model: {layers: [" + join(Names(24, "{forward: 1ms, parameters: 1, output: 1MB}"), ", ") + R"(]}
 training: {batch_size: 1, framework: ideal, parallel: {pipeline: 4}}
 cluster: {workers: {count: 4}, network: {bandwidth: 1000TB/s}}
 )";
@@ -36,7 +37,8 @@ TEST(Schedules, InterleavingDividesTheBubble) {
     // Korthikanti et al. 2022, section 4.2.3.
     EXPECT_THAT(activations_of(schedule("1f1b", 64, chunks), 0), about(24 * (1 + 3.0 / (4 * chunks))));
   }
-  expect_step_of(staged_job, {"training.parallel.schedule=interleaved", "training.accumulation=8"}, 9.5 * stage_seconds);
+  expect_step_of(staged_job, {"training.parallel.schedule=interleaved", "training.accumulation=8"},
+                 9.5 * stage_seconds);
 }
 
 TEST(Schedules, ZeroBubbleFillsTwoThirdsOfItInTheMemoryOfTheFirstStage) {
@@ -46,16 +48,22 @@ TEST(Schedules, ZeroBubbleFillsTwoThirdsOfItInTheMemoryOfTheFirstStage) {
 }
 
 TEST(Schedules, VirtualStagesSendMore) {
-  const auto sent = [](int chunks) { return predicted(staged_job, schedule("1f1b", 40, chunks)).group_traffic.at(0).sent.value; };
+  const auto sent = [](int chunks) {
+    return predicted(staged_job, schedule("1f1b", 40, chunks)).group_traffic.at(0).sent.value;
+  };
   EXPECT_THAT(sent(1), about(40 * 2 * 1e6));
   EXPECT_THAT(sent(3), about(40 * 6 * 1e6));
 }
 
 TEST(Schedules, ARealFrameworksMessageWaitsForItsReceive) {
-  // A message takes 5 ms. Ideal stages hide all but the first; PyTorch's second stage gets each only after its last pass.
-  const Names slow = schedule("gpipe", 50) + Names{"training.parallel.pipeline=2", "cluster={workers: {count: 2}, network: {bandwidth: 200MB/s, latency: 0s}}"};
+  // A message takes 5 ms. Ideal stages hide all but the first; PyTorch's second stage gets each only after its last
+  // pass.
+  const Names slow =
+      schedule("gpipe", 50) + Names{"training.parallel.pipeline=2",
+                                    "cluster={workers: {count: 2}, network: {bandwidth: 200MB/s, latency: 0s}}"};
   expect_step_of(staged_job, slow, 51 * 0.036 + 2 * 0.005);
-  const Names plain_costs = {"training.framework=pytorch", "training.jitter=0", "costs={step_overhead: 0s, link_efficiency: 1, network_hop: 0s}"};
+  const Names plain_costs = {"training.framework=pytorch", "training.jitter=0",
+                             "costs={step_overhead: 0s, link_efficiency: 1, network_hop: 0s}"};
   expect_step_of(staged_job, slow + plain_costs, 51 * 0.036 + 100 * 0.005);
 }
 
@@ -64,11 +72,14 @@ TEST(Schedules, RecomputationAddsAForwardPass) {
 }
 
 static std::vector<int> layers_in_stages(int layers, const Names& changes) {
-  const Scenario scenario = small_gpt_with(changes + Names{"model.transformer.layers=" + std::to_string(layers), "training.parallel.pipeline=4"}).scenario;
+  const Scenario scenario = small_gpt_with(changes + Names{"model.transformer.layers=" + std::to_string(layers),
+                                                           "training.parallel.pipeline=4"})
+                                .scenario;
   std::vector<int> counts;
   for (const OperatorRange chunk : cut_into_chunks(*scenario.model, scenario.training)) {
     const auto first = scenario.model->operators().begin();
-    counts.push_back(static_cast<int>(std::count_if(first + chunk.first, first + chunk.end, [](const Operator& current) { return current.starts_block; })));
+    counts.push_back(static_cast<int>(std::count_if(first + chunk.first, first + chunk.end,
+                                                    [](const Operator& current) { return current.starts_block; })));
   }
   return counts;
 }
@@ -80,12 +91,14 @@ TEST(Stages, TakeTheirLayersAsFrameworksDealThem) {
   EXPECT_THAT(layers_in_stages(2, {}), ElementsAre(0, 1, 1, 0));
   EXPECT_THAT(layers_in_stages(10, {"training.parallel.last_stage_layers=1"}), ElementsAre(3, 3, 3, 1));
   // This head does about the work of four layers.
-  EXPECT_THAT(layers_in_stages(16, {"training.framework=pytorch", "model.transformer.vocabulary=32768"}), ElementsAre(5, 5, 5, 1));
+  EXPECT_THAT(layers_in_stages(16, {"training.framework=pytorch", "model.transformer.vocabulary=32768"}),
+              ElementsAre(5, 5, 5, 1));
 }
 
 TEST(Stages, TheSlowestIsNamed) {
-  const Prediction heavy_head = small_gpt_with({"training.parallel.pipeline=4", "training.accumulation=64", "model.transformer.vocabulary=65536",
-                                                "cluster.network.bandwidth=1000TB/s"});
+  const Prediction heavy_head =
+      small_gpt_with({"training.parallel.pipeline=4", "training.accumulation=64", "model.transformer.vocabulary=65536",
+                      "cluster.network.bandwidth=1000TB/s"});
   EXPECT_THAT(heavy_head.bottleneck.resource, HasSubstr("stage 3"));
 }
 

@@ -27,13 +27,16 @@ TEST(TensorTraffic, SequenceParallelismGathersEachInputOnceMore) {
   const Names sequence = {"training.parallel={tensor: 4, sequence: true}"};
   EXPECT_THAT(sent_in("tensor", sequence), about((10 * Gpt::layers + 5) * lap));
   EXPECT_THAT(sent_in("tensor", sequence + Names{"training.recompute=full"}), about((14 * Gpt::layers + 5) * lap));
-  EXPECT_THAT(sent_in("tensor", {"training.parallel.tensor=4", "training.recompute=full"}), about((12 * Gpt::layers + 4) * lap));
+  EXPECT_THAT(sent_in("tensor", {"training.parallel.tensor=4", "training.recompute=full"}),
+              about((12 * Gpt::layers + 4) * lap));
 }
 
 TEST(TensorTraffic, OverlapLeavesTheLongerOfTrafficAndCompute) {
   const Names overlap = {"training.parallel={tensor: 4, overlap: true}", "model.transformer.layers=64"};
   const double compute = step_of(overlap + free_links), bytes = sent_in("tensor", overlap);
-  const auto step_at = [&](double seconds) { return step_of(overlap + Names{"cluster.network.bandwidth=" + std::to_string(bytes / seconds) + "B/s"}); };
+  const auto step_at = [&](double seconds) {
+    return step_of(overlap + Names{"cluster.network.bandwidth=" + std::to_string(bytes / seconds) + "B/s"});
+  };
   EXPECT_THAT(step_at(compute / 4), about(compute));
   EXPECT_THAT(step_at(compute * 4), ::testing::DoubleNear(4 * compute, 0.01 * compute));
 }
@@ -50,7 +53,8 @@ TEST(ExpertTraffic, EachRoutedTokenGoesOutAndBackInBothPasses) {
   const Names mixture = {"model.transformer.experts=8", "model.transformer.experts_per_token=2"};
   const double routed = 4 * Gpt::layers * 2 * Gpt::activation_bytes;
   EXPECT_THAT(sent_in("expert", mixture + Names{"training.parallel.expert=4"}), about(routed * 3 / 4));
-  EXPECT_THAT(sent_in("expert", mixture + Names{"training.parallel.expert=4", "training.expert_imbalance=1.5"}), about(1.5 * routed * 3 / 4));
+  EXPECT_THAT(sent_in("expert", mixture + Names{"training.parallel.expert=4", "training.expert_imbalance=1.5"}),
+              about(1.5 * routed * 3 / 4));
   // Only ranks with the same experts sum their gradients.
   const double of_experts = Gpt::layers * 8 * 8 * Gpt::hidden * Gpt::hidden;
   EXPECT_THAT(sent_in("expert data", mixture + Names{"training.parallel.expert=2"}), about(4 * of_experts / 2));
@@ -71,20 +75,24 @@ TEST(ShardedTraffic, EachStageOfZeroSendsWhatItsPaperSays) {
 }
 
 TEST(ShardedTraffic, HybridGroupsSumTheirShardsOnceAStep) {
-  const Names hybrid = {"training.strategy=fsdp", "training.shard_group=2", "training.accumulation=5", "cluster.workers.count=8"};
+  const Names hybrid = {"training.strategy=fsdp", "training.shard_group=2", "training.accumulation=5",
+                        "cluster.workers.count=8"};
   EXPECT_THAT(sent_in("data", hybrid), about(5 * 6 * Gpt::parameters / 2));
   EXPECT_THAT(sent_in("data copies", hybrid), about(2 * Gpt::parameters / 2 * 2 * 3 / 4));
 }
 
 TEST(ShardedTraffic, FrozenWeightsAreGatheredInTheirOwnPrecision) {
-  const double adapters = Gpt::layers * 4 * (Gpt::hidden + 3 * Gpt::hidden), matrices = Gpt::layers * 12 * Gpt::hidden * Gpt::hidden;
+  const double adapters = Gpt::layers * 4 * (Gpt::hidden + 3 * Gpt::hidden),
+               matrices = Gpt::layers * 12 * Gpt::hidden * Gpt::hidden;
   EXPECT_THAT(sent_in("data", {"training.lora.rank=4"}), about(4 * adapters * 2 * 3 / 4));
   const double gathered = matrices + 2 * (Gpt::parameters - matrices);
-  EXPECT_THAT(sent_in("data", {"training.lora={rank: 4, base_precision: int8}", "training.strategy=fsdp"}), about((2 * gathered + 6 * adapters) * 3 / 4));
+  EXPECT_THAT(sent_in("data", {"training.lora={rank: 4, base_precision: int8}", "training.strategy=fsdp"}),
+              about((2 * gathered + 6 * adapters) * 3 / 4));
 }
 
 TEST(Offload, GradientsGoOutAndWeightsComeBackAroundTheHostsUpdate) {
-  const Names alone = {"cluster.workers={count: 1, gpu: A100, cpus: 4}", "training.overlap=false", "costs={host_link_rate: 1GB/s, update_rate: 1GB/s}"};
+  const Names alone = {"cluster.workers={count: 1, gpu: A100, cpus: 4}", "training.overlap=false",
+                       "costs={host_link_rate: 1GB/s, update_rate: 1GB/s}"};
   const double copies = (4 + 2) * Gpt::parameters / 1e9, update = 4 * Gpt::parameters * 7 / 3 / 4e9;
   EXPECT_THAT(step_of(alone + Names{"training.offload=optimizer"}), about(step_of(alone) + copies + update));
 }
