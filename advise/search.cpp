@@ -91,8 +91,8 @@ class Search {
         if (!prunes() || !beaten(entries_[next].bound)) round.push_back(&entries_[next]);
       }
       // Children take turns over the round, so the long simulations are shared out evenly if they come together.
-      std::ranges::stable_partition(
-          round, [](const Entry* entry) { return entry->scenario.training.strategy == Strategy::ps_async; });
+      std::stable_partition(round.begin(), round.end(),
+                            [](const Entry* entry) { return entry->scenario.training.strategy == Strategy::ps_async; });
       simulate(round);
       progress.update(static_cast<double>(next), static_cast<double>(entries_.size()));
     }

@@ -9,8 +9,8 @@ namespace {
 std::vector<int> places_of_ranks(const std::vector<LocalRanks>& places, const std::vector<ClassId>& classes) {
   std::vector<int> found;
   for (const ClassId wanted : classes) {
-    const auto own = std::ranges::equal_range(places, wanted, {}, &LocalRanks::of_class);
-    for (auto place = own.begin(); place != own.end(); ++place)
+    for (auto place = std::ranges::lower_bound(places, wanted, {}, &LocalRanks::of_class);
+         place != places.end() && place->of_class == wanted; ++place)
       found.insert(found.end(), place->ranks.count, static_cast<int>(place - places.begin()));
   }
   return found;

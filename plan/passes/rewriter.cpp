@@ -64,8 +64,8 @@ std::vector<ShardUse> shards_by_use(const Graph& model, const Program& program, 
   const auto use = [&](int variable, int index) {
     if (seen[variable]) return;
     seen[variable] = true;
-    const auto shards = std::ranges::equal_range(program.shards, variable, {}, &ParameterShard::variable);
-    for (auto shard = shards.begin(); shard != shards.end(); ++shard)
+    for (auto shard = std::ranges::lower_bound(program.shards, variable, {}, &ParameterShard::variable);
+         shard != program.shards.end() && shard->variable == variable; ++shard)
       uses.push_back({static_cast<ShardId>(shard - program.shards.begin()), index});
   };
   // A variable that no operator uses is kept by the first stage.
