@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "core/document.hpp"
+#include "formats/evidence.hpp"
 #include "hardware/profile.hpp"
 #include "model/graph.hpp"
 
 namespace scalecast {
 
-enum class FileKind { model, cluster, measurement };
-inline Names names_of(FileKind /*tag*/) { return {"model", "cluster", "measurement"}; }
+enum class FileKind { model, cluster, measurement, settings };
+inline Names names_of(FileKind /*tag*/) { return {"model", "cluster", "measurement", "settings"}; }
 
 /// A figure from a file: `value` under `key` for programs, `label` and `shown` for people.
 struct Fact {
@@ -44,6 +45,7 @@ struct Imported {
   std::optional<TracedStep> step;
   std::optional<CollectiveProfile> collectives;
   std::vector<std::string> notes;  ///< What was guessed or left out. A model keeps its own.
+  Evidence evidence;               ///< What a log or a trace tells of a run.
 
   void set(const std::string& key, const std::string& value, const std::string& comment = "") {
     scenario.set(key, Node::scalar(value));
