@@ -12,6 +12,8 @@ namespace {
 constexpr size_t deepest = 100, most_values = 2'000'000, longest_value = size_t{16} << 20,
                  most_text = size_t{256} << 20;
 
+std::string too_many_values() { return fmt::format("past the limit of {} values or 256 MiB", most_values); }
+
 struct Reader {
   std::streambuf& text;
   const std::string& file;
@@ -80,8 +82,7 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
   Held spend() {
     const Held before = held_;
     held_ = {held_.values + 1, held_.text + std::exchange(reader_.since_value, 0)};
-    if (held_.values > most_values || held_.text > most_text)
-      reader_.fail(fmt::format("past the limit of {} values or 256 MiB", most_values));
+    if (held_.values > most_values || held_.text > most_text) reader_.fail(too_many_values());
     return before;
   }
 
@@ -123,6 +124,25 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
   Held held_;
 };
 
+/// A tree costs a hundred times its text, so text that is at hand is counted before one is built. Outside a string,
+/// a value follows each comma, colon and square bracket.
+void refuse_too_many_values(const std::string& text, const std::string& file) {
+  size_t values = 1;
+  int line = 1;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (!in_string) {
+      line += text[i] == '\n' ? 1 : 0;
+      values += text[i] == ',' || text[i] == ':' || text[i] == '[' ? 1 : 0;
+    }
+    if (values > most_values) throw InputError({file, line}, too_many_values());
+  }
+}
+
 }  // namespace
 
 Node parse_json(std::streambuf& text, const std::string& file, const JsonFilter& filter) {
@@ -137,6 +157,7 @@ Node parse_json(std::streambuf& text, const std::string& file, const JsonFilter&
 }
 
 Node parse_json(const std::string& text, const std::string& file) {
+  refuse_too_many_values(text, file);
   std::stringbuf stream(text);
   return parse_json(stream, file);
 }

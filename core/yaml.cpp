@@ -162,14 +162,16 @@ class TreeBuilder : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
-/// The scanner reads ahead to the end of a bracketed value before it reports anything, so depth is checked first.
-void refuse_deep_brackets(const std::string& text, const std::string& file) {
-  size_t depth = 0;
+/// The scanner reads ahead to the end of a bracketed value before it reports anything, so brackets are checked first.
+void refuse_vast_brackets(const std::string& text, const std::string& file) {
+  size_t depth = 0, values = 0;
   int line = 1;
   for (const char c : text) {
     if (c == '\n') ++line;
     if (c == '[' || c == '{') ++depth;
     if ((c == ']' || c == '}') && depth > 0) --depth;
+    if (c == ',' && depth > 0 && ++values > most_values)
+      throw InputError({file, line}, fmt::format("past the limit of {} values", most_values));
     if (depth > 50 * deepest) {
       throw InputError({file, line}, fmt::format("nested deeper than the limit of {} levels", deepest));
     }
@@ -204,7 +206,7 @@ std::vector<Node> parse_yaml_documents(const std::string& text, const std::strin
   if (static_cast<double>(text.size()) > largest_text.value)
     throw InputError({file}, "larger than the limit of 16 MiB");
   if (text.find('\0') != std::string::npos) throw InputError({file}, "not a text file");
-  refuse_deep_brackets(text, file);
+  refuse_vast_brackets(text, file);
   // The parser takes an unclosed quote to run to the end of the text, unless a document marker stops it.
   std::istringstream stream(text + (text.ends_with('\n') ? "...\n" : "\n...\n"));
   TreeBuilder builder(file);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
 #include "formats/readers.hpp"
@@ -328,6 +329,44 @@ Reading read_kubeflow(const Node& document, const Source& /*source*/) {
   return imported;
 }
 
+Reading read_ray(const Node& document, const Source& /*source*/) {
+  const bool on_kubernetes = among(lower(text_of(document["kind"])), "raycluster rayjob");
+  const Node& types = document["available_node_types"];
+  if (!on_kubernetes && !types.is_map()) return {};
+  std::vector<Pool> pools;
+  bool scales = false;
+  if (on_kubernetes) {
+    const Node& spec = document.at(document["spec"]["rayClusterSpec"].is_map() ? "spec.rayClusterSpec" : "spec");
+    pools.push_back(replica_pool(spec["headGroupSpec"]));
+    for (const Node& group : spec["workerGroupSpecs"].items()) pools.push_back(replica_pool(group));
+  }
+  for (const Node::Entry& type : types.entries()) {
+    const Node& config = type.value["node_config"];
+    const bool head = type.key == text_of(document["head_node_type"]);
+    const Count least = whole(type.value["min_workers"], 0, 0, most_machines - 1);
+    const Count allowed = whole(document["max_workers"], most_machines - 1, 0, most_machines - 1);
+    const Count usual = head ? 0 : document["max_workers"].is_null() ? least : allowed;
+    const Count most = std::min(allowed, whole(type.value["max_workers"], usual, 0, most_machines - 1));
+    scales |= most > least;
+    Pool pool{most + (head ? 1 : 0)};
+    for (const char* key : {"InstanceType", "machineType", "azure_arm_parameters.vmSize"})
+      pool.machine += name_in(config.at(key));
+    const std::string attached = name_in(config.at("guestAccelerators.0.acceleratorType"));
+    pool.gpu = attached.substr(attached.rfind('/') + 1);
+    if (!attached.empty()) pool.gpus = whole(config.at("guestAccelerators.0.acceleratorCount"), 1, 0, 128);
+    if (const Node& gpus = type.value.at("resources.GPU"); !gpus.is_null()) pool.gpus = whole(gpus, 0, 0, 128);
+    pools.push_back(pool);
+  }
+  const auto has_gpus = [](const Pool& pool) { return pool.count > 0 && gpus_of(pool).first > 0; };
+  const bool some_only_serve = std::ranges::any_of(pools, has_gpus) && !std::ranges::all_of(pools, has_gpus);
+  if (some_only_serve) std::erase_if(pools, std::not_fn(has_gpus));
+  Imported imported = cluster_of("Ray cluster", document, pools);
+  imported.notes.emplace_back(some_only_serve ? "Machines without GPUs are left out."
+                                              : "The head is counted as a worker.");
+  if (scales) imported.notes.emplace_back("The cluster scales by itself, and is taken at its largest.");
+  return imported;
+}
+
 Reading read_skypilot(const Node& document, const Source& /*source*/) {
   if (document["resources"].is_null() && document["num_nodes"].is_null() && document["run"].is_null()) return {};
   std::vector<Pool> pools =
@@ -341,6 +380,10 @@ Reading read_skypilot(const Node& document, const Source& /*source*/) {
   Imported imported = cluster_of("SkyPilot task", document, {pools[0]}, colocated > 0 ? Pool{colocated} : servers);
   if (colocated > 0) imported.set("cluster.servers.location", "colocated");
   if (flag_of(document.at("resources.use_spot"), false)) ask_for_spot(imported, pools[0]);
+  if (lower(text_of(document.at("resources.network_tier"))) == "best") {
+    imported.add_fact("network_tier", "Network tier", std::string("best"));
+    imported.set("cluster.network.transport", "rdma", "assumed from network_tier: best");
+  }
   if (pools.size() > 1) {
     Node choices = Node::list(), search = Node::map();
     for (const Pool& pool : pools) choices.append(pool_block(pool, true, imported));

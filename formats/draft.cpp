@@ -157,8 +157,9 @@ void Draft::fill_gaps() {
   assume("cluster.workers.count", "1", "machines that train");
   if (first_group()["instance"].is_null()) {
     assume("cluster.workers.gpus", "1", "in each machine; 0 trains on the CPUs");
-    const bool measured = std::ranges::any_of(
-        files_, [](const auto& file) { return file.second.collectives && file.second.collectives->machines > 1; });
+    const bool measured = std::ranges::any_of(files_, [](const auto& file) {
+      return !file.second.collectives.empty() && file.second.collectives[0].machines > 1;
+    });
     if (!measured) assume("cluster.network.bandwidth", "10Gbps", "each machine's link");
   }
   observe_all(trace, first_group());
@@ -200,10 +201,10 @@ Draft::Result Draft::finish() && {
   std::ranges::stable_sort(files_, std::greater(), [](const auto& file) { return file.second.kind; });
   for (const auto& [file, imported] : files_) {
     merge(imported.scenario, "", imported);
-    if (!imported.collectives) continue;
+    if (imported.collectives.empty()) continue;
     result.profile_path = fs::path(path_).replace_extension(".profile.json").string();
     result.profile =
-        to_json(Profile{.hardware = "the machines of an nccl-tests run", .collectives = {*imported.collectives}});
+        to_json(Profile{.hardware = "the machines of an nccl-tests run", .collectives = imported.collectives});
     put("profile", Node::scalar(fs::path(result.profile_path).filename().string()), "the all-reduce times");
   }
   for (const Setting& setting : settings_) {

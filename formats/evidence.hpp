@@ -10,10 +10,10 @@
 
 namespace scalecast {
 
-/// The size of the job. A step is one update of the weights.
+/// The size of the job. A step is one update of the weights; with asynchronous servers, that of any one worker.
 struct JobEvidence {
   std::optional<Count> world_size;  ///< GPUs, or processes that train.
-  std::optional<Count> machines;
+  std::optional<Count> machines, gpus_per_machine;
   std::optional<Count> micro_batch, accumulation, global_batch;
   std::optional<Count> sequence_length;
 };
@@ -35,6 +35,11 @@ struct SpeedEvidence {
   std::optional<Seconds> data_time;  ///< What the log says that a step waits for its input.
   /// In order, without warm-up. In a long log neighbours are joined, to stay within `most_intervals`.
   std::vector<StepInterval> intervals;
+
+  bool known() const {
+    return step_time || samples_per_second || tokens_per_second || samples_per_second_per_gpu ||
+           tokens_per_second_per_gpu;
+  }
 
   static constexpr size_t most_intervals = 4096;
 };

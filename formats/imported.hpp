@@ -34,6 +34,11 @@ struct TracedStep {
   std::vector<Bucket> buckets;  ///< The all-reduces, in order.
 };
 
+/// The comment on a setting that the file leaves to its trainer.
+inline constexpr const char* by_default = "the trainer's default";
+/// Whether a setting with this comment gives way to one that is stated.
+inline bool is_guess(std::string_view comment) { return comment.starts_with("assumed") || comment == by_default; }
+
 /// What was understood from one of the user's files.
 struct Imported {
   FileKind kind = FileKind::model;
@@ -43,7 +48,7 @@ struct Imported {
   std::map<std::string, std::string> comments;  ///< On those settings, by dotted key.
   std::vector<Fact> facts;
   std::optional<TracedStep> step;
-  std::optional<CollectiveProfile> collectives;
+  std::vector<CollectiveProfile> collectives;
   std::vector<std::string> notes;  ///< What was guessed or left out. A model keeps its own.
   Evidence evidence;               ///< What a log or a trace tells of a run.
 
@@ -59,6 +64,16 @@ struct Imported {
   }
   void add_fact(std::string key, std::string label, Count count) {
     facts.push_back({std::move(key), Node::scalar(std::to_string(count)), std::move(label), std::to_string(count)});
+  }
+  void add_fact(std::string key, std::string label, Bytes size) {
+    facts.push_back(
+        {std::move(key), Node::scalar(std::to_string(std::llround(size.value))), std::move(label), show(size)});
+  }
+  void add_rate(std::string key, std::string label, double rate) {
+    facts.push_back({std::move(key), Node::number(rate), std::move(label), show_number(rate)});
+  }
+  void add_flag(std::string key, std::string label, bool on) {
+    facts.push_back({std::move(key), Node::scalar(on ? "true" : "false"), std::move(label), on ? "yes" : "no"});
   }
   void add_fact(std::string key, std::string label, const std::string& text) {
     facts.push_back({std::move(key), Node::scalar(printable(text), {}, true), std::move(label), printable(text)});

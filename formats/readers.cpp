@@ -42,6 +42,12 @@ Names words_of(std::string_view text) {
   return words;
 }
 
+Count usual_gpus_per_machine(Count gpus) {
+  Count each = 8;
+  while (gpus % each != 0) --each;
+  return each;
+}
+
 bool set_gpu(Imported& imported, const std::string& name, Bytes memory) {
   const Catalog& catalog = Catalog::built_in();
   const std::string stated = name.substr(0, 100);

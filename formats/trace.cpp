@@ -8,17 +8,13 @@
 
 #include "core/json.hpp"
 #include "core/statistics.hpp"
+#include "formats/rank_times.hpp"
 #include "formats/readers.hpp"
 
 namespace scalecast::formats {
 namespace {
 
 constexpr size_t most_kept_events = 40'000'000;
-
-/// In microseconds.
-struct Span {
-  double start = 0, length = 0;
-};
 
 struct AllReduce {
   double start = 0;
@@ -63,17 +59,24 @@ struct Events {
     } else if (category == "kernel") {
       const bool communicates = lower(name.substr(0, 4)) == "nccl";
       (communicates ? nccl : kernels).push_back(span);
+      operators = {};
       if (communicates) add_all_reduce(on_gpu, span, arguments);
     } else if (category != "gpu_user_annotation") {  // Those repeat the host's annotations.
       add_host_event(name, span, arguments);
     }
-    if (kernels.size() + nccl.size() + steps.size() + recorded.size() + annotated.size() > most_kept_events) {
+    if (kernels.size() + nccl.size() + steps.size() + recorded.size() + annotated.size() + loading.size() +
+            updates.size() + on_host.size() + operators.size() >
+        most_kept_events) {
       throw InputError(fmt::format("past the limit of {} kernels; profile fewer steps", most_kept_events));
     }
   }
 
   void add_host_event(const std::string& name, Span span, const Node& arguments) {
     if (name.starts_with("ProfilerStep")) steps.push_back(span);
+    if (name.starts_with("enumerate(DataLoader)")) loading.push_back(span);
+    if (name.starts_with("gloo:")) on_host.push_back(span);
+    if (name.starts_with("aten::") && kernels.empty()) operators.push_back(span);
+    if (name.starts_with("Optimizer.step#")) updates.push_back(span);
     if (name == "record_param_comms") add_all_reduce(recorded, span, arguments);
     if (name == "nccl:all_reduce" || name == "gloo:all_reduce") {
       annotated.push_back(
@@ -105,7 +108,8 @@ struct Events {
     return processes[text_of(event["pid"]).substr(0, 100)];
   }
 
-  std::vector<Span> steps, kernels, nccl;
+  Spans steps, kernels, nccl, loading, updates;
+  Spans on_host, operators;                            ///< Gloo's collectives, and what computes when no GPU does.
   std::vector<AllReduce> recorded, annotated, on_gpu;  ///< Versions of PyTorch give the sizes in different places.
   std::map<std::string, Process> processes;
   double first = 1e300, last = 0, first_layer = 1e300;
@@ -137,6 +141,36 @@ std::vector<TracedStep::Bucket> buckets_in(const Events& events, Span step) {
     if (!buckets.empty()) return buckets;
   }
   return {};
+}
+
+/// Without the profiler's marks, a step runs from the end of one update to the end of the next.
+void steps_from_updates(Events& events) {
+  std::ranges::sort(events.updates, {}, &Span::start);
+  double last_end = 0;
+  for (const Span& update : events.updates) {
+    if (update.start < last_end) continue;  // One optimizer wraps another.
+    if (last_end > 0) events.steps.push_back({last_end, update.end() - last_end});
+    last_end = update.end();
+  }
+}
+
+void describe_rank(Events& events, const Node& header, Imported& imported) {
+  const bool on_gpu = !events.kernels.empty();
+  Spans communication = events.on_host;
+  communication.insert(communication.end(), events.nccl.begin(), events.nccl.end());
+  // Operators inside the DataLoader prepare the input, and are no part of the model's work.
+  RankTimes times =
+      split_steps(events.steps, on_gpu ? events.kernels : outside(std::move(events.operators), events.loading),
+                  std::move(communication), events.loading);
+  times.on_gpu = on_gpu;
+  if (const Node& rank = header.at("distributedInfo.rank"); !rank.is_null()) {
+    times.rank = static_cast<int>(whole(rank, 0, 0, 10'000'000));
+    imported.add_fact("rank", "Rank", Count{*times.rank});
+  }
+  imported.add_fact("compute_seconds", "Computing in a step", times.compute);
+  imported.add_fact("input_wait_seconds", "Waiting for input", times.input_wait);
+  imported.add_fact("exposed_communication_seconds", "Communication that nothing hides", times.exposed_communication);
+  imported.evidence.trace = times;
 }
 
 void describe_steps(Events& events, Imported& imported) {
@@ -172,6 +206,7 @@ void describe_steps(Events& events, Imported& imported) {
 
 Imported from_pytorch(Events& events, const Node& header) {
   Imported imported{FileKind::measurement, "PyTorch trace"};
+  if (events.steps.empty()) steps_from_updates(events);
   if (events.steps.empty()) {
     imported.add_fact("span_seconds", "Traced time", microseconds(events.last - events.first));
     imported.add_fact("total_kernel_seconds", "Compute kernels in all", per_step(events.kernels, {{0, 1e300}}));
@@ -179,20 +214,22 @@ Imported from_pytorch(Events& events, const Node& header) {
         "The trace marks no steps, so it gives no speed; call the profiler's step() after each.");
   } else {
     describe_steps(events, imported);
+    describe_rank(events, header, imported);
   }
   const Count ranks = whole(header.at("distributedInfo.world_size"), 1, 1, 100'000);
   const std::vector<Node>& devices = header["deviceProperties"].items();
   Count gpus = events.kernels.empty() ? 1 : std::min<Count>({ranks, devices.empty() ? 8 : std::ssize(devices), 128});
   while (ranks % gpus != 0) --gpus;
   imported.add_fact("ranks", "Ranks", ranks);
+  imported.evidence.job.world_size = ranks;
   const char* guess = ranks > 1 ? "assumed: a trace does not say how its ranks are spread over machines" : "";
   imported.set("cluster.workers.count", ranks / gpus, guess);
-  imported.set("cluster.workers.gpus", events.kernels.empty() ? 0 : gpus);
+  imported.set("cluster.workers.gpus", events.kernels.empty() ? 0 : gpus, events.kernels.empty() ? "" : guess);
   if (!devices.empty() && !events.kernels.empty()) {
     imported.add_fact("gpu", "GPU", text_of(devices[0]["name"]).substr(0, 100));
     set_gpu(imported, text_of(devices[0]["name"]), Bytes(lenient_number(devices[0]["totalGlobalMem"])));
   }
-  imported.set("training.framework", "pytorch");
+  imported.set("training.framework", "pytorch", by_default);
   if (events.batch > 0) imported.set("training.batch_size", events.batch, "from the first layer's input in the trace");
   if (!events.optimizer.empty())
     imported.set("training.optimizer", events.optimizer == "SGD" ? "sgd" : "adam",

@@ -68,12 +68,12 @@ TEST(Measurements, IperfGivesTheNominalRateAndTheLatency) {
 }
 
 TEST(Measurements, NcclLogGivesACurveWithOrWithoutItsRanks) {
-  const CollectiveProfile measured = import_file(fixture("nccl.txt")).collectives.value();
+  const CollectiveProfile measured = import_file(fixture("nccl.txt")).collectives.at(0);
   EXPECT_EQ(std::pair(measured.ranks, measured.machines), std::pair(4, 2));
   ASSERT_EQ(measured.curve.size(), 2);
   EXPECT_DOUBLE_EQ(measured.curve[1].time.median.value, 0.05);
   const std::string log = read_text(fixture("nccl.txt"));
-  EXPECT_EQ(import_text(log.substr(log.find("0: #       size"))).collectives.value().ranks, 4);
+  EXPECT_EQ(import_text(log.substr(log.find("0: #       size"))).collectives.at(0).ranks, 4);
   EXPECT_THAT(refusal_of(edited("nccl.txt", "3.00", "1.50")), HasSubstr("do not fit an all-reduce"));
 }
 
