@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "formats/readers.hpp"
 #include "formats/settings/options.hpp"
 
@@ -110,7 +112,9 @@ void describe_work(const Options& options, const JobEvidence& job, Imported& imp
 void describe_job(const Options& options, Imported& imported) {
   const JobEvidence& job = imported.evidence.job = size_of(options);
   // Reserves the blocks' usual order.
-  for (const char* block : {"model", "training", "cluster"}) imported.scenario.set(block, Node::map());
+  const Node earlier = std::exchange(imported.scenario, Node());
+  for (const char* block : {"model", "training", "cluster"})
+    imported.scenario.set(block, earlier[block].is_null() ? Node::map() : earlier[block]);
   describe_batch(options, job, imported);
   describe_training(options, imported);
   describe_model(options, imported);
