@@ -58,6 +58,29 @@ void check_new_file(const Arguments& arguments, const std::string& path, const s
   }
 }
 
+/// The question that the scenario can answer as it stands.
+std::string next_step(const Draft::Result& result, const std::string& output) {
+  const Node& goal = result.document["goal"];
+  const bool has_limit = !goal["deadline"].is_null() || !goal["budget"].is_null();
+  const bool timed = !result.document["observed"].is_null() || !result.document.at("model.layers").is_null();
+  std::string words = shell_word(output);
+  if (!result.runs.empty() && !has_limit) {
+    for (const std::string& run : result.runs) words += " " + shell_word(run);
+    if (result.names_devices || !result.document.at("model.layers").is_null())
+      return "run:\n  scalecast diagnose " + words;
+    return "run this with the job's GPU:\n  scalecast diagnose " + words + " --set cluster.workers.gpu=A100";
+  }
+  if (!has_limit && (result.names_devices || timed)) return "run:\n  scalecast simulate " + words;
+  std::string examples;
+  if (goal["tokens"].is_null() && goal["samples"].is_null())
+    examples += result.document.at("training.sequence_length").is_null() && result.names_devices
+                    ? " --set goal.samples=1M"
+                    : " --set goal.tokens=1B";
+  if (!has_limit) examples += " --set goal.deadline=72h";
+  return (examples.empty() ? "run:" : "run this with your own goal:") + std::string("\n  scalecast choose ") + words +
+         examples;
+}
+
 }  // namespace
 
 int init_command(const Arguments& arguments) {
@@ -90,8 +113,8 @@ int init_command(const Arguments& arguments) {
   }
   write_file(output, result.scenario);
   for (const std::string& note : result.notes) fmt::print(stderr, "{}", terminal::paragraph(note, "note: "));
-  fmt::print("Wrote {}{}. Check the lines marked \"assumed\", then run:\n  scalecast simulate {}\n", output,
-             result.profile.empty() ? "" : " and " + result.profile_path, shell_word(output));
+  fmt::print("Wrote {}{}. Check the lines marked \"assumed\", then {}\n", output,
+             result.profile.empty() ? "" : " and " + result.profile_path, next_step(result, output));
   return 0;
 }
 

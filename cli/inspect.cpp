@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/handlers.hpp"
 #include "core/yaml.hpp"
@@ -37,6 +38,9 @@ void add_model_facts(Imported& imported) {
   const Graph& model = *imported.model;
   const Count trainable = model.trainable_parameters(), frozen = model.all_parameters() - trainable;
   imported.add_fact("name", "Name", model.name());
+  std::erase_if(imported.facts, [](const Fact& fact) { return fact.key.ends_with("parameters"); });
+  imported.facts.push_back(
+      {"parameters", whole_number(model.all_parameters()), "Parameters", with_commas(model.all_parameters())});
   imported.facts.push_back(
       {"trainable_parameters", whole_number(trainable), "Trainable parameters",
        fmt::format("{} ({} in fp32)", with_commas(trainable), show(Bytes(4.0 * static_cast<double>(trainable))))});
@@ -57,29 +61,73 @@ void add_model_facts(Imported& imported) {
     operators.shown += fmt::format("{}{} {}", operators.shown.empty() ? "" : ", ", count, kind);
   }
   imported.facts.push_back(std::move(operators));
-  imported.notes = model.notes();
+  imported.notes.insert(imported.notes.begin(), model.notes().begin(), model.notes().end());
+}
+
+/// The operators whose work is known only by its size. Those that repeat in each layer are named once.
+void name_estimated_operators(Imported& imported) {
+  constexpr size_t most_shown = 8;
+  Fact fact{"estimated_operators", Node::list(), "Estimated"};
+  std::set<std::string> seen;
+  Names shown;
+  for (const Operator& layer : imported.model->operators()) {
+    if (!std::holds_alternative<op::Estimated>(layer.operation)) continue;
+    fact.value.append(Node::scalar(layer.name, {}, true));
+    std::string kind = layer.name;
+    std::erase_if(kind, [](unsigned char c) { return std::isdigit(c) != 0; });
+    if (seen.insert(kind).second && shown.size() < most_shown) shown.push_back(layer.name);
+  }
+  if (shown.empty()) return;
+  const size_t others = fact.value.items().size() - shown.size();
+  fact.shown = join(shown, ", ") + (others > 0 ? fmt::format(" and {} more", others) : "");
+  imported.facts.push_back(std::move(fact));
+}
+
+Names guessed_keys(const Imported& imported) {
+  Names keys;
+  for (const auto& [key, comment] : imported.comments) {
+    if (is_guess(comment)) keys.push_back(key);
+  }
+  return keys;
+}
+
+std::string as_text(const Imported& imported) {
+  const std::string what = imported.kind == FileKind::settings ? "Settings" : "A " + name_of(imported.kind);
+  std::string text = terminal::bold(fmt::format("{} ({})", what, imported.format)) + "\n";
+  std::vector<Names> rows;
+  for (const Fact& fact : imported.facts) rows.push_back({fact.label, fact.shown});
+  if (!rows.empty()) text += "\n" + terminal::table(rows, "ll");
+  Node blocks;
+  for (const Node::Entry& block : imported.scenario.entries()) {
+    if (!block.value.entries().empty()) blocks.put(block.key, block.value);
+  }
+  if (!blocks.is_null()) text += "\n" + to_yaml(blocks);
+  Names notes = imported.notes;
+  if (const Names guessed = guessed_keys(imported); !guessed.empty())
+    notes.push_back("Assumed, as the file does not state them: " + join(guessed, ", ") + ".");
+  if (!notes.empty()) text += "\n";
+  for (const std::string& note : notes) text += terminal::paragraph(note, "- ");
+  return text;
+}
+
+Json as_json(const Imported& imported) {
+  Json result{{"kind", name_of(imported.kind)}, {"format", imported.format}};
+  for (const Fact& fact : imported.facts) result[fact.key] = node_json(fact.value);
+  for (const Node::Entry& block : imported.scenario.entries()) result[block.key] = node_json(block.value);
+  result["assumed"] = guessed_keys(imported);
+  result["notes"] = imported.notes;
+  return result;
 }
 
 }  // namespace
 
 int inspect_command(const Arguments& arguments) {
   Imported imported = open_subject(arguments);
-  if (imported.model) add_model_facts(imported);
-  if (arguments.has("json")) {
-    Json result{{"kind", name_of(imported.kind)}, {"format", imported.format}};
-    for (const Fact& fact : imported.facts) result[fact.key] = node_json(fact.value);
-    for (const Node::Entry& block : imported.scenario.entries()) result[block.key] = node_json(block.value);
-    result["notes"] = imported.notes;
-    fmt::print("{}", json_text(result));
-    return 0;
+  if (imported.model) {
+    add_model_facts(imported);
+    name_estimated_operators(imported);
   }
-  fmt::print("{}\n", terminal::bold(fmt::format("A {} ({})", name_of(imported.kind), imported.format)));
-  std::vector<Names> rows;
-  for (const Fact& fact : imported.facts) rows.push_back({fact.label, fact.shown});
-  if (!rows.empty()) fmt::print("\n{}", terminal::table(rows, "ll"));
-  if (!imported.scenario.is_null()) fmt::print("\n{}", to_yaml(imported.scenario));
-  if (!imported.notes.empty()) fmt::print("\n");
-  for (const std::string& note : imported.notes) fmt::print("{}", terminal::paragraph(note, "- "));
+  fmt::print("{}", arguments.has("json") ? json_text(as_json(imported)) : as_text(imported));
   return 0;
 }
 

@@ -6,46 +6,59 @@
 #include <filesystem>
 
 #include "core/yaml.hpp"
+#include "formats/readers.hpp"
 
 namespace scalecast {
 namespace {
 
 namespace fs = std::filesystem;
+using formats::among;
 
-Node milliseconds(Seconds time) { return Node::scalar(fmt::format("{:.3f}ms", 1e3 * std::max(0.0, time.value))); }
-
-/// What a file supplies that no second file may.
-std::string role_of(const Imported& imported) {
-  return imported.step                            ? "trace"
-         : imported.kind == FileKind::measurement ? imported.format + " output"
-                                                  : name_of(imported.kind);
+bool is_of_a_run(const Imported& imported) {
+  const Evidence& evidence = imported.evidence;
+  return evidence.speed.known() || evidence.trace || (evidence.nccl && evidence.bus_bandwidths.empty());
 }
 
-bool names_a_model(const Node& document) {
-  return std::ranges::any_of(Names{"name", "file", "parameters", "layers"},
-                             [&](const std::string& key) { return !document["model"][key].is_null(); });
+/// What a file supplies that no second file may; empty if there may be several.
+std::string role_of(const Imported& imported) {
+  const std::optional<RankTimes>& trace = imported.evidence.trace;
+  if (imported.step) return trace && trace->rank ? fmt::format("trace of rank {}", *trace->rank) : "trace";
+  if (imported.kind == FileKind::model || imported.kind == FileKind::cluster) return name_of(imported.kind);
+  return imported.format == "iperf3" ? "iperf3 output" : "";
+}
+
+/// Where files disagree, the highest wins: a log tells what ran, and settings only what was asked for.
+int authority_of(const Imported& imported) {
+  if (imported.kind == FileKind::model) return 4;
+  if (imported.kind == FileKind::cluster) return 3;
+  if (imported.kind == FileKind::settings) return 1;
+  return is_of_a_run(imported) || imported.evidence.job.micro_batch ? 2 : 0;
 }
 
 }  // namespace
 
 void Draft::add_file(const std::string& file, Imported imported) {
+  const std::string role = role_of(imported);
   for (const auto& [other, earlier] : files_) {
-    if (role_of(earlier) == role_of(imported))
-      throw InputError({file},
-                       fmt::format("{} already gives the {}; name only one", printable(other), role_of(imported)));
+    if (!role.empty() && role_of(earlier) == role)
+      throw InputError({file}, fmt::format("{} already gives the {}; name only one", printable(other), role));
   }
   if (imported.model) {
     const fs::path from_scenario = fs::proximate(fs::absolute(file), fs::absolute(path_).parent_path());
     const std::string named =
         fs::path(file).is_absolute() && from_scenario.string().starts_with("..") ? file : from_scenario.string();
-    imported.scenario.set("model.file", Node::scalar(named));
-    imported.comments["model.file"] =
-        fmt::format("{}, {} trainable parameters", imported.format,
-                    show_count(static_cast<double>(imported.model->trainable_parameters())));
-    imported.notes = imported.model->notes();
+    imported.scenario.set("model", Node());
+    imported.set("model.file", named,
+                 fmt::format("{}, {} trainable parameters", imported.format,
+                             show_count(static_cast<double>(imported.model->trainable_parameters()))));
+    imported.notes.insert(imported.notes.begin(), imported.model->notes().begin(), imported.model->notes().end());
   }
-  notes_.insert(notes_.end(), imported.notes.begin(), imported.notes.end());
-  files_.emplace_back(file, std::move(imported));
+  // What NCCL fell back to is for `diagnose` to weigh. In the scenario it would pass for what the machines can do.
+  if (const std::optional<NcclEvidence>& nccl = imported.evidence.nccl) {
+    if (nccl->over_tcp) imported.scenario.set("cluster.network", Node());
+    if (nccl->peer_to_peer == false) imported.scenario.set("cluster.workers.peer_to_peer", Node());
+  }
+  files_.push_back({file, std::move(imported)});
 }
 
 void Draft::put(const std::string& key, Node value, const std::string& comment) {
@@ -58,22 +71,74 @@ void Draft::put(const std::string& key, Node value, const std::string& comment) 
     return;
   }
   if (key == "model" && value.is_scalar()) return put("model.name", std::move(value), comment);
+  // A model has one source.
+  for (const char* source : {"model.name", "model.file", "model.parameters", "model.transformer"}) {
+    if (among(key, "model.name model.file model.parameters") && sources_.contains("model"))
+      document_.set(source, Node());
+  }
   document_.set(key, std::move(value));
   comments_[key] = comment;
 }
 
-void Draft::merge(const Node& block, const std::string& prefix, const Imported& from) {
+bool Draft::is_open(const std::string& key) const {
+  return document_.at(key).is_null() || (comments_.contains(key) && is_guess(comments_.at(key)));
+}
+
+void Draft::merge(const Node& block, const std::string& prefix, const File& from) {
   for (const Node::Entry& entry : block.entries()) {
     const std::string key = prefix + entry.key;
-    const std::string comment = from.comments.contains(key) ? from.comments.at(key) : "";
-    const bool guess = comment.starts_with("assumed") && !document_.at(key).is_null();
-    if (entry.value.is_map() && key != "search" && !document_.at(key).is_list()) {
+    std::string comment = from.content.comments.contains(key) ? from.content.comments.at(key) : "";
+    if (key == "model") {
+      merge_model(from);
+    } else if (entry.value.is_map() && key != "search" && !document_.at(key).is_list()) {
       if (!comment.empty()) comments_[key] = comment;
       merge(entry.value, key + ".", from);
-    } else if (!guess) {
+    } else if (!is_guess(comment) || document_.at(key).is_null()) {
+      const std::string value = to_flow_yaml(entry.value), earlier = to_flow_yaml(document_.at(key));
+      const bool settled = std::ranges::count(settings_, key, &Setting::key) > 0;
+      if (!is_open(key) && value != earlier && sources_.contains(key) && !settled) {
+        notes_.push_back(fmt::format("Conflict: {} is {} in {}, but {} in {}. The second is used; --set chooses.", key,
+                                     earlier, sources_.at(key), value, printable(from.path)));
+        comment = fmt::format("conflict: {} says {}", sources_.at(key), earlier);
+      }
       put(key, entry.value, comment);
+      sources_[key] = printable(from.path);
     }
   }
+}
+
+/// A model is taken whole from one file.
+void Draft::merge_model(const File& from) {
+  const Node& model = from.content.scenario["model"];
+  const auto is_size_only = [](const Node& block) { return !block["parameters"].is_null(); };
+  if (sources_.contains("model") && is_size_only(model)) return;
+  if (sources_.contains("model") && !is_size_only(document_["model"])) {
+    const auto earlier = static_cast<double>(model_of(document_["model"]).all_parameters());
+    const auto later = static_cast<double>(model_of(model).all_parameters());
+    if (std::abs(later / earlier - 1) > 0.1) {
+      notes_.push_back(fmt::format("Conflict: the model has {} parameters in {}, but {} in {}. The second is used.",
+                                   show_count(earlier), sources_.at("model"), show_count(later), printable(from.path)));
+    }
+  }
+  document_.set("model", model);
+  sources_["model"] = printable(from.path);
+  for (auto comment = comments_.begin(); comment != comments_.end();)
+    comment = comment->first.starts_with("model.") ? comments_.erase(comment) : std::next(comment);
+  for (const auto& [key, comment] : from.content.comments) {
+    if (key.starts_with("model.")) comments_[key] = comment;
+  }
+}
+
+Graph Draft::model_of(const Node& model) const {
+  for (const File& file : files_) {
+    if (file.content.model && to_flow_yaml(file.content.scenario["model"]) == to_flow_yaml(model))
+      return *file.content.model;
+  }
+  Node alone = Node::map();
+  alone.set("model", model);
+  alone.set("training.batch_size", Node::scalar("1"));
+  alone.set("training.sequence_length", document_.at("training.sequence_length"));
+  return *ScenarioFile::parse(to_yaml(alone), path_).resolve().model;
 }
 
 /// Keys that repeat what the instance says would override the next instance that the user tries.
@@ -85,97 +150,23 @@ void Draft::leave_to_instance(const std::string& block) {
   for (const char* key : {".gpus", ".gpu", ".cpus"}) document_.set(block + key, Node());
 }
 
-void Draft::assume(const std::string& key, const std::string& value, const std::string& why) {
-  if (document_.at(key).is_null()) put(key, Node::scalar(value), "assumed: " + why);
-}
-
-/// Each all-reduce becomes a layer, timed so that its gradient is ready when it was in the trace.
-void Draft::model_from_step(const Imported& trace) {
-  const std::vector<TracedStep::Bucket>& buckets = trace.step->buckets;
-  Node layers = Node::list();
-  const Seconds step = trace.step->time;
-  for (size_t i = buckets.size(); i-- > 0;) {
-    // Before the first bucket come the whole forward pass and the start of backward.
-    const Seconds backward = i > 0 ? buckets[i].ready - buckets[i - 1].ready : Seconds();
-    const Seconds rest = step - (buckets.back().ready - buckets[0].ready);
-    Node layer = Node::map();
-    layer.put("name", Node::scalar(fmt::format("bucket{}", i)));
-    layer.put("parameters", Node::scalar(std::to_string(buckets[i].elements)));
-    layer.put("forward", milliseconds(rest / static_cast<double>(buckets.size())));
-    layer.put("backward", milliseconds(backward));
-    layers.append(std::move(layer));
+/// The files' own notes come first, but for those that another file or an option has answered.
+void Draft::collect_notes() {
+  const bool has_deepspeed =
+      std::ranges::any_of(files_, [](const File& file) { return file.content.format == "DeepSpeed config"; });
+  const bool has_model = !is_open("model.file") || !is_open("model.name") || !is_open("model.parameters");
+  Names all;
+  for (const File& file : files_) {
+    for (const std::string& note : file.content.notes) {
+      const bool answered =
+          (note == formats::deepspeed_file_missing && has_deepspeed) ||
+          (note == formats::model_file_missing && has_model) ||
+          (note.starts_with("Sequences of") && !is_open("training.sequence_length")) ||
+          (note.starts_with("The log does not give the global batch") && !is_open("training.batch_size"));
+      if (!answered && std::ranges::count(all, note) == 0) all.push_back(note);
+    }
   }
-  if (!buckets.empty()) {
-    put("model.layers", layers, "one for each all-reduce in the trace; the times include the host's");
-    put("training.bucket_size", Node::scalar("0B"), "the layers are the buckets");
-    if (buckets[0].size.value < 4.0 * static_cast<double>(buckets[0].elements))
-      put("training.wire_precision", Node::scalar("fp16"), "");
-    return;
-  }
-  Node layer = Node::map();
-  layer.put("forward", milliseconds(step / 3));
-  layer.put("backward", milliseconds(step * 2 / 3));
-  layers.append(std::move(layer));
-  put("model.layers", layers, "assumed: no parameters; add `parameters`, or nothing will be sent");
-  notes_.emplace_back(
-      "The trace does not give the model's size, so this predicts one device only. Add a model file or --model to "
-      "predict a cluster.");
-}
-
-/// The observation names its own machines, so that editing the scenario's does not change what was measured.
-void Draft::observe(const std::string& key, Node value, Node workers, bool alone) {
-  Node set = Node::map(), observation = Node::map(),
-       all = document_["observed"].is_list() ? document_["observed"] : Node::list();
-  set.put("cluster.workers", std::move(workers));
-  set.put("cluster.servers", Node());
-  set.put("training.strategy", Node::scalar(alone ? "single" : "allreduce"));
-  set.put("training.batch_size", document_.at("training.batch_size"));
-  observation.put(key, std::move(value));
-  observation.put("set", std::move(set));
-  all.append(std::move(observation));
-  document_.set("observed", std::move(all));
-}
-
-void Draft::fill_gaps() {
-  const auto traced = std::ranges::find_if(files_, [](const auto& file) { return file.second.step.has_value(); });
-  const Imported* trace = traced == files_.end() ? nullptr : &traced->second;
-  if (!names_a_model(document_) && trace != nullptr) model_from_step(*trace);
-  if (!names_a_model(document_)) {
-    assume("model.name", "resnet50", "name yours, or give its `file`");
-    notes_.emplace_back("No model was given, so resnet50 stands in.");
-  }
-  assume("training.batch_size", "32", "samples in one device's step");
-  const auto first_group = [&]() -> const Node& {
-    return document_.at(document_.at("cluster.workers").is_list() ? "cluster.workers.0" : "cluster.workers");
-  };
-  const bool timed = !document_.at("model.layers").is_null();
-  if (!timed && first_group()["gpu"].is_null() && first_group()["instance"].is_null() &&
-      to_flow_yaml(first_group()["gpus"]) != "0" && !speed_ && trace == nullptr) {
-    assume("cluster.workers.gpu", "V100", "`scalecast list gpus` shows others");
-  }
-  if (document_.at("cluster.workers").is_list()) return observe_all(trace, first_group());
-  assume("cluster.workers.count", "1", "machines that train");
-  if (first_group()["instance"].is_null()) {
-    assume("cluster.workers.gpus", "1", "in each machine; 0 trains on the CPUs");
-    const bool measured = std::ranges::any_of(files_, [](const auto& file) {
-      return !file.second.collectives.empty() && file.second.collectives[0].machines > 1;
-    });
-    if (!measured) assume("cluster.network.bandwidth", "10Gbps", "each machine's link");
-  }
-  observe_all(trace, first_group());
-}
-
-void Draft::observe_all(const Imported* trace, Node workers) {
-  if (trace != nullptr) {
-    Node traced = trace->scenario.at("cluster.workers");
-    const bool alone = traced["count"].as_count() * traced["gpus"].as_count() <= 1 && traced["count"].as_count() == 1;
-    if (traced["gpu"].is_null() && traced["gpus"].as_count() > 0) traced.set("gpu", workers["gpu"]);
-    observe("step_time", milliseconds(trace->step->time), std::move(traced), alone);
-  }
-  if (speed_) {
-    workers.set("count", Node::scalar("1"));
-    observe("samples_per_second", Node::number(*speed_), std::move(workers), true);
-  }
+  notes_.insert(notes_.begin(), all.begin(), all.end());
 }
 
 std::string Draft::written(const Node& block, const std::string& prefix, size_t indent) const {
@@ -195,38 +186,58 @@ std::string Draft::written(const Node& block, const std::string& prefix, size_t 
   return text;
 }
 
+/// What is left for `choose` to find is checked at its least.
+void Draft::check(const std::string& scenario) const {
+  Settings least;
+  if (document_.at("training.batch_size").is_null()) least.push_back({"training.batch_size", Node::scalar("1")});
+  if (first_workers()["count"].is_null() && !document_.at("cluster.workers").is_list()) {
+    const Count gpus = gpus_of_a_replica() * count_at("training.parallel.expert", 1);
+    least.push_back({"cluster.workers.count", Node::scalar(std::to_string(gpus))});
+  }
+  const ScenarioFile file = ScenarioFile::parse(scenario, path_);
+  const Scenario resolved = file.resolve(least);
+  file.observations();
+  if (resolved.model->timed() && resolved.model->trainable_parameters() == 0 && resolved.cluster.worker_count() > 1)
+    throw InputError("the trace does not give the model's size; add a model file or --model");
+}
+
 Draft::Result Draft::finish() && {
-  Result result;
-  // A measurement's machines give way to a cluster file's.
-  std::ranges::stable_sort(files_, std::greater(), [](const auto& file) { return file.second.kind; });
-  for (const auto& [file, imported] : files_) {
-    merge(imported.scenario, "", imported);
-    if (imported.collectives.empty()) continue;
+  Result result{};
+  for (const File& file : files_) {
+    if (is_of_a_run(file.content)) result.runs.push_back(file.path);
+  }
+  std::ranges::stable_sort(files_, {}, [](const File& file) { return authority_of(file.content); });
+  Profile measured{.hardware = "the machines of an nccl-tests run"};
+  for (const File& file : files_) {
+    merge(file.content.scenario, "", file);
+    measured.collectives.insert(measured.collectives.end(), file.content.collectives.begin(),
+                                file.content.collectives.end());
+  }
+  if (!measured.collectives.empty()) {
     result.profile_path = fs::path(path_).replace_extension(".profile.json").string();
-    result.profile =
-        to_json(Profile{.hardware = "the machines of an nccl-tests run", .collectives = imported.collectives});
-    put("profile", Node::scalar(fs::path(result.profile_path).filename().string()), "the all-reduce times");
+    result.profile = to_json(measured);
+    put("profile", Node::scalar(fs::path(result.profile_path).filename().string()), "the collectives' times");
   }
   for (const Setting& setting : settings_) {
     if (setting.key.ends_with(".instance")) put(setting.key, setting.value, "");
   }
   for (const char* block : {"cluster.workers", "cluster.servers"}) leave_to_instance(block);
   for (const Setting& setting : settings_) put(setting.key, setting.value, "");
+  if (formats::text_of(document_.at("training.strategy")) == "fsdp") document_.set("training.zero", Node());
   fill_gaps();
+  collect_notes();
 
-  Node ordered = Node::map();
-  for (const char* key : {"model", "training", "cluster", "profile", "observed"}) ordered.set(key, document_[key]);
+  Node& ordered = result.document = Node::map();
+  for (const char* key : {"model", "training", "cluster", "goal", "profile", "observed"})
+    ordered.set(key, document_[key]);
   for (const Node::Entry& entry : document_.entries()) ordered.set(entry.key, entry.value);
   result.scenario = "# Check the lines marked \"assumed\". docs/scenario.md lists every key.\n";
   for (const std::string& note : notes_) result.scenario += "# " + printable(note) + "\n";
   result.scenario += written(ordered, "", 0);
+  check(result.scenario);
   result.notes = std::move(notes_);
-  const ScenarioFile check = ScenarioFile::parse(result.scenario, path_);
-  const Scenario scenario = check.resolve();
-  check.observations();
-  if (scenario.model->timed() && scenario.model->trainable_parameters() == 0 && scenario.cluster.worker_count() > 1) {
-    throw InputError("the trace does not give the model's size; add a model file or --model");
-  }
+  result.names_devices = !first_workers()["gpu"].is_null() || !first_workers()["instance"].is_null() ||
+                         formats::text_of(first_workers()["gpus"]) == "0";
   return result;
 }
 

@@ -36,7 +36,8 @@ std::string sizes(const Operation& operation) {
           [](const op::Lstm& o) { return format("{}x{}x{} b{}", o.steps, o.inputs, o.hidden, o.biases); },
           [](const op::Attention& o) {
             return format("{}x{}/{}x{}{}", o.steps, o.heads, o.key_heads, o.head_size, flag(o.causal, " causal")) +
-                   (o.key_steps > 0 ? format(" of {}", o.key_steps) : "");
+                   (o.key_steps > 0 ? format(" of {}", o.key_steps) : "") +
+                   (o.window > 0 ? format(" window {}", o.window) : "");
           },
           [](const op::CrossEntropy& o) { return format("{}x{}", o.rows, o.classes); },
           [](const op::Estimated& o) {
@@ -100,7 +101,8 @@ std::vector<Shape> variable_shapes(const Operation& operation) {
 }
 
 bool is_runnable(const Operation& operation) {
-  if (const auto* attention = std::get_if<op::Attention>(&operation)) return attention->key_steps == 0;
+  if (const auto* attention = std::get_if<op::Attention>(&operation))
+    return attention->key_steps == 0 && attention->window == 0;
   return !std::holds_alternative<op::Estimated>(operation) && !std::holds_alternative<op::Timed>(operation);
 }
 

@@ -122,6 +122,7 @@ struct Attention {
   bool causal = false;
   bool rotary = false;  ///< Positions are rotated in, and no scores are dropped out. Devices leave the rotation out.
   Count key_steps = 0;  ///< If positive, the keys of a whole sequence of which these queries are a balanced share.
+  Count window = 0;     ///< If positive, a query sees only so many keys, which a fused kernel takes advantage of.
 
   Count keys() const { return key_steps > 0 ? key_steps : steps; }
 };

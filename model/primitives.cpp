@@ -165,7 +165,9 @@ Primitive product(double batch, double m, double n, double k, Precision precisio
 }
 
 Primitive fused_attention(const op::Attention& layer, Count batch, Pass pass, Precision precision) {
-  const double steps = real(layer.steps), keys = real(layer.keys()) / (layer.causal ? 2 : 1);
+  // Under a causal mask the first queries see less than a whole window.
+  const double steps = real(layer.steps), window = real(layer.window > 0 ? layer.window : layer.keys());
+  const double keys = layer.causal ? window * (1 - window / real(layer.keys()) / 2) : window;
   const double values =
       real(batch) * real(layer.head_size) * 2 * real(layer.steps * layer.heads + layer.keys() * layer.key_heads);
   return {.kind = Kind::attention,

@@ -35,6 +35,21 @@ struct Transformer {
   /// through so many dimensions. Each head's queries and keys have `rotary_size` more than `head_size`.
   Count query_rank = 0, key_rank = 0, rotary_size = 0;
 
+  struct Biases {
+    bool query_key_value = false, attention_output = false, feed_forward = false, router = false, head = false;
+    bool operator==(const Biases&) const = default;
+  };
+  std::optional<Biases> biases;     ///< Of a decoder, if they are not its family's.
+  bool norms_across_heads = false;  ///< `head_norms` have a weight for every head, as in OLMo 2.
+  bool parallel_block = false;      ///< Attention and the feed-forward block read one norm, as in GPT-J.
+  bool embedding_norm = false;      ///< As in BLOOM.
+  bool attention_sinks = false;     ///< Each head learns a score that no token gets, as in gpt-oss.
+  bool shared_expert_gate = false;  ///< A learned weight scales the shared experts, as in Qwen2-MoE.
+  /// `full_layers`, spread evenly, attend to the whole sequence, and the others to `window` tokens if that is positive.
+  Count window = 0, full_layers = 0;
+  std::optional<Count> labels;  ///< A decoder scores so many classes and not the next token; 0 has no head.
+  Count vision_parameters = 0;  ///< An image encoder's, which are held but neither run nor trained.
+
   bool operator==(const Transformer&) const = default;
 };
 

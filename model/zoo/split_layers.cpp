@@ -78,7 +78,7 @@ void SplitLayers::exchange(int x, Axis axis, CollectiveKind forward, Count value
 }
 
 /// The tokens are shared evenly among `experts` matrices, which are one variable.
-int SplitLayers::stacked_product(const std::string& name, int x, Count experts, Count outputs, Target target) {
+int SplitLayers::stacked_product(const std::string& name, int x, Count experts, Count outputs, bool bias) {
   const Count tokens = b_.shape(x)[0];
   const auto product = [&](const std::string& called, int input, Count width) {
     const Count inputs = b_.shape(input)[1];
@@ -87,14 +87,20 @@ int SplitLayers::stacked_product(const std::string& name, int x, Count experts, 
     const op::Estimated work{element_count({tokens, width}), experts, share(tokens, experts), width, inputs, true};
     return b_.append({called, work, {input}, {weights}, {tokens, width}});
   };
-  const int base = frozen_under_lora(product(name, x, outputs), true);
-  if (!part_.lora || target > part_.lora->targets) return base;
+  const int base = product(name, x, outputs);
+  if (bias) {
+    b_.at(base).variables.push_back(
+        b_.add_variable({.name = name + ".bias", .shape = {element_count({experts, outputs})}, .of_experts = true}));
+  }
+  frozen_under_lora(base, true);
+  if (!part_.lora || part_.lora->targets != Lora::Targets::all) return base;
   return b_.add(base, product(name + ".lora_b", product(name + ".lora_a", x, part_.lora->rank), outputs));
 }
 
 int SplitLayers::routed_experts(const std::string& name, int x, const Transformer& shape) {
   const Count own_tokens = b_.shape(x)[0];
-  const int router = linear(name + "router", x, shape.experts, false, {});
+  const Transformer::Biases biases = shape.biases.value_or(Transformer::Biases());
+  const int router = linear(name + "router", x, shape.experts, biases.router, {});
   // Everybody waits for the rank that gets the most tokens, so this is that rank.
   const auto routed =
       static_cast<Count>(std::ceil(static_cast<double>(element_count({own_tokens, shape.active_experts})) *
@@ -108,7 +114,7 @@ int SplitLayers::routed_experts(const std::string& name, int x, const Transforme
 
   const Count experts = share(shape.experts, part_.expert), inner = share(shape.feed_forward, part_.expert_tensor);
   const auto product = [&](const char* matrix, int input, Count outputs) {
-    return stacked_product(name + "experts." + matrix, input, experts, outputs, Lora::Targets::all);
+    return stacked_product(name + "experts." + matrix, input, experts, outputs, biases.feed_forward);
   };
   int hidden = 0;
   if (shape.family == Transformer::Family::llama) {

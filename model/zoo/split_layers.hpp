@@ -33,7 +33,7 @@ class SplitLayers {
   int with_tokens(const char* name, int x, Count tokens);
   /// Adds `forward` after the operator, and its mirror image after the backward pass.
   void exchange(int x, Axis axis, CollectiveKind forward, Count values);
-  int stacked_product(const std::string& name, int x, Count experts, Count outputs, Target target);
+  int stacked_product(const std::string& name, int x, Count experts, Count outputs, bool bias);
 
   GraphBuilder& b_;
   const TransformerPart& part_;

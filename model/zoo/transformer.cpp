@@ -16,6 +16,8 @@ class TransformerBuilder {
   TransformerBuilder(Transformer config, const TransformerPart& part)
       : c_(std::move(config)),
         part_(part),
+        biases_(c_.biases.value_or(gated() ? Transformer::Biases{c_.attention_bias}
+                                           : Transformer::Biases{true, true, true})),
         steps_(SplitLayers::share(c_.sequence_length, part.context)),
         b_(c_.name),
         split_(b_, part_) {}
@@ -28,7 +30,7 @@ class TransformerBuilder {
     for (Count layer = 0; layer < c_.layers; ++layer) {
       const std::string name = fmt::format("layer.{}.", layer);
       const int first = x + 1;
-      x = norm(name + "attention_norm", residual(x, attention(name, x, true, true)));
+      x = norm(name + "attention_norm", residual(x, attention(name, x, layer)));
       x = norm(name + "output_norm", residual(x, feed_forward(name, x, layer)));
       b_.at(first).starts_block = true;
     }
@@ -39,29 +41,30 @@ class TransformerBuilder {
 
   Graph gpt2() && {
     int x = words("wte");
+    if (c_.embedding_norm) x = norm("wte_norm", x);
     x = b_.dropout(c_.positions > 0 ? b_.add(x, positions("wpe", x)) : x, dropout_rate);
     for (Count layer = 0; layer < c_.layers; ++layer) {
       const std::string name = fmt::format("h.{}.", layer);
-      const int normed = split_.enter_tensor_group(starts_block(norm(name + "ln_1", x)), steps_);
-      const int packed = split_.linear(name + "qkv", normed, query_width() + 2 * key_width(), true, Targets::qv);
+      const int normed = starts_block(norm(name + "ln_1", x));
+      const int packed = split_.linear(name + "qkv", split_.enter_tensor_group(normed, steps_),
+                                       query_width() + 2 * key_width(), biases_.query_key_value, Targets::qv);
       const int queries = b_.slice(packed, 0, query_width());
       const int keys = b_.slice(packed, query_width(), key_width());
       const int values = b_.slice(packed, query_width() + key_width(), key_width());
-      x = residual(x, mix(name, {queries, keys, values}, true));
-      x = residual(x, feed_forward(name, norm(name + "ln_2", x), layer));
+      x = residual(x, mix(name, {queries, keys, values}, layer));
+      x = residual(x, feed_forward(name, c_.parallel_block ? normed : norm(name + "ln_2", x), layer));
     }
     return language_head(norm("ln_f", x));
   }
 
   Graph llama() && {
-    int x = words("embed_tokens");
+    int x = with_vision_encoder(words("embed_tokens"));
     for (Count layer = 0; layer < c_.layers; ++layer) {
       const std::string name = fmt::format("layers.{}.", layer);
       const int normed = starts_block(norm(name + "input_norm", x));
-      const int mixed =
-          c_.key_rank > 0 ? latent_attention(name, normed) : attention(name, normed, c_.attention_bias, false);
+      const int mixed = c_.key_rank > 0 ? latent_attention(name, normed, layer) : attention(name, normed, layer);
       x = b_.add(x, rms_norm_if(c_.output_norms, mixed, c_.width));
-      const int fed = feed_forward(name, norm(name + "post_attention_norm", x), layer);
+      const int fed = feed_forward(name, c_.parallel_block ? normed : norm(name + "post_attention_norm", x), layer);
       x = b_.add(x, rms_norm_if(c_.output_norms, fed, c_.width));
     }
     return language_head(norm("norm", x));
@@ -92,6 +95,13 @@ class TransformerBuilder {
     return split_.leave_tensor_group(word_table_);
   }
 
+  int with_vision_encoder(int x) {
+    if (c_.vision_parameters == 0) return x;
+    const int weights = b_.add_variable({"vision_encoder", {split_.share(c_.vision_parameters)}, false});
+    return split_.frozen_under_lora(
+        b_.append({"vision_encoder", op::Estimated{element_count(b_.shape(x))}, {x}, {weights}, b_.shape(x)}));
+  }
+
   int positions(const std::string& name, int beside) {
     if (c_.sequence_length > c_.positions) {
       throw InputError(
@@ -110,18 +120,21 @@ class TransformerBuilder {
 
   int residual(int x, int branch) { return b_.add(x, b_.dropout(branch, dropout_rate)); }
 
-  int attention(const std::string& name, int input, bool bias, bool output_bias) {
+  int attention(const std::string& name, int input, Count layer) {
     const int x = split_.enter_tensor_group(input, steps_);
-    const int queries =
-        rms_norm_if(c_.head_norms, split_.linear(name + "query", x, query_width(), bias, Targets::qv), head_size());
-    const int keys =
-        rms_norm_if(c_.head_norms, split_.linear(name + "key", x, key_width(), bias, Targets::attention), head_size());
+    const bool bias = biases_.query_key_value;
+    const auto normed = [&](const char* matrix, Count width, Targets target) {
+      return rms_norm_if(c_.head_norms, split_.linear(name + matrix, x, width, bias, target),
+                         c_.norms_across_heads ? width : head_size());
+    };
+    const int queries = normed("query", query_width(), Targets::qv);
+    const int keys = normed("key", key_width(), Targets::attention);
     const int values = split_.linear(name + "value", x, key_width(), bias, Targets::qv);
-    return mix(name, {queries, keys, values}, output_bias);
+    return mix(name, {queries, keys, values}, layer);
   }
 
   /// Every rank of a tensor group has the narrow matrices whole.
-  int latent_attention(const std::string& name, int x) {
+  int latent_attention(const std::string& name, int x, Count layer) {
     const auto through_latent = [&](const std::string& what, Count rank, Count passed_by, Count head_width) {
       int latent = x;
       if (rank > 0) {
@@ -133,16 +146,22 @@ class TransformerBuilder {
     };
     const int queries = through_latent("query", c_.query_rank, 0, head_size() + c_.rotary_size);
     const int keys_and_values = through_latent("key_value", c_.key_rank, c_.rotary_size, 2 * head_size());
-    return mix(name, {queries, keys_and_values, keys_and_values}, false);
+    return mix(name, {queries, keys_and_values, keys_and_values}, layer);
   }
 
-  int mix(const std::string& name, std::vector<int> inputs, bool output_bias) {
+  int mix(const std::string& name, std::vector<int> inputs, Count layer) {
     // Of its two products only the first is over the rotary dimensions.
     op::Attention work{
         steps_, heads(), key_heads(), head_size() + c_.rotary_size / 2, c_.family != Transformer::Family::bert,
         gated()};
     if (part_.context > 1) work.key_steps = c_.sequence_length;
+    const bool sees_all = (layer + 1) * c_.full_layers / c_.layers > layer * c_.full_layers / c_.layers;
+    if (!sees_all && c_.window < c_.sequence_length) work.window = c_.window;
     const int mixed = b_.append(name + "attention", work, std::move(inputs), {steps_, query_width()});
+    if (c_.attention_sinks) {
+      b_.at(mixed).variables.push_back(b_.add_variable({name + "sinks", {heads()}}));
+      split_.frozen_under_lora(mixed);
+    }
     if (part_.context > 1) {
       // Keys and values go around a ring while attention works on those that have come (Liu et al. 2023).
       const Count values = element_count({2, c_.sequence_length, work.key_heads, work.head_size});
@@ -152,7 +171,7 @@ class TransformerBuilder {
         b_.at(mixed).exchanges.push_back({Axis::context, pass, kind, values, Exchange::Overlap::always});
     }
     return split_.leave_tensor_group(
-        split_.linear(name + "attention_output", mixed, c_.width, output_bias, Targets::attention));
+        split_.linear(name + "attention_output", mixed, c_.width, biases_.attention_output, Targets::attention));
   }
 
   int feed_forward(const std::string& name, int x, Count layer) {
@@ -164,13 +183,18 @@ class TransformerBuilder {
             ? split_.routed_experts(name, x, c_)
             : split_.leave_tensor_group(split_.routed_experts(name, split_.enter_tensor_group(x, steps_), c_));
     if (c_.shared_experts == 0) return routed;
-    return b_.add(routed, dense_feed_forward(name + "shared.", x, element_count({c_.shared_experts, c_.feed_forward})));
+    int shared = dense_feed_forward(name + "shared.", x, element_count({c_.shared_experts, c_.feed_forward}));
+    if (c_.shared_expert_gate) {
+      const int gate = split_.linear(name + "shared_gate", x, 1, false, {});
+      shared = b_.append(name + "weigh_shared", op::Estimated{element_count(b_.shape(x))}, {shared, gate}, b_.shape(x));
+    }
+    return b_.add(routed, shared);
   }
 
   int dense_feed_forward(const std::string& name, int input, Count width) {
     const int x = split_.enter_tensor_group(input, steps_);
     const auto linear = [&](const char* matrix, int from, Count units) {
-      return split_.linear(name + matrix, from, units, !gated(), Targets::all);
+      return split_.linear(name + matrix, from, units, biases_.feed_forward, Targets::all);
     };
     const Count inner = split_.share(width);
     int hidden = 0;
@@ -185,9 +209,13 @@ class TransformerBuilder {
 
   Graph language_head(int normed) {
     b_.at(normed).starts_head = true;
+    if (c_.labels) {
+      b_.cross_entropy(*c_.labels > 0 ? b_.dense("score", normed, *c_.labels, biases_.head) : normed);
+      return std::move(b_).finish(c_);
+    }
     const int x = split_.enter_tensor_group(normed, steps_);
     const int logits = c_.tied_output ? b_.tied_dense("lm_head", x, word_table_)
-                                      : split_.linear("lm_head", x, vocabulary(), false, {});
+                                      : split_.linear("lm_head", x, vocabulary(), biases_.head, {});
     const int loss = b_.cross_entropy(logits);
     // The logits stay split. For each token the group shares their largest, their sum and the right one's.
     if (part_.tensor > 1)
@@ -197,6 +225,7 @@ class TransformerBuilder {
 
   Transformer c_;
   TransformerPart part_;
+  Transformer::Biases biases_;
   Count steps_;  ///< The tokens of a sample that this rank's tensor group has.
   GraphBuilder b_;
   SplitLayers split_;

@@ -1,0 +1,11 @@
+base_model: someone/Qwen2.5-3B-Instruct
+model_type: AutoModelForCausalLM
+adapter: qlora
+lora_r: 32
+lora_target_linear: true
+sequence_len: 1024
+micro_batch_size: 2
+gradient_accumulation_steps: 8
+bf16: auto
+gradient_checkpointing: offload
+hub_token: hunter2
