@@ -36,6 +36,8 @@ SIZES = {
 }
 SWITCHES = ("bias", "tie_word", "qk_norm", "qk_layernorm", "multi_query", "parallel_attn", "new_decoder", "use_head")
 DERIVED = ("layer_types", "no_rope_layers", "moe_layers", "is_gated_act", "dense_act_fn", "scale_decoder_outputs")
+# Without the second, Transformers 5 may tie weights that the checkpoint holds apart.
+KEPT = ("model_type", "tie_word_embeddings")
 HEADS = (
     "MODEL", "MODEL_FOR_CAUSAL_LM", "MODEL_FOR_MASKED_LM", "MODEL_FOR_PRETRAINING", "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM",
     "MODEL_FOR_SPEECH_SEQ_2_SEQ", "MODEL_FOR_IMAGE_TEXT_TO_TEXT", "MODEL_FOR_IMAGE_CLASSIFICATION",
@@ -47,7 +49,7 @@ def varied(usual: Config, draw: random.Random, dropping: float) -> Config:
     choices = {key: values for keys, values in SIZES.items() for key in keys.split()}
     config: Config = {}
     for key, value in usual.items():
-        if key in DERIVED or (key != "model_type" and draw.random() < dropping):
+        if key in DERIVED or (key not in KEPT and draw.random() < dropping):
             continue
         if key in ("text_config", "vision_config"):
             config[key] = varied(value, draw, dropping)
@@ -68,7 +70,10 @@ def their_count(config: Config) -> int | None:
             model = getattr(hf, config["architectures"][0])(hf.AutoConfig.for_model(**stated))
     except Exception:
         return None
-    return sum(weights.numel() for weights in model.parameters())
+    count = int(sum(weights.numel() for weights in model.parameters()))
+    if config["architectures"][0].endswith("T5ForConditionalGeneration") and not config["tie_word_embeddings"]:
+        count += model.lm_head.weight.numel()  # Transformers 5 parts it from the embeddings only on loading.
+    return count
 
 
 def our_count(program: str, config: Config) -> int | None:

@@ -5,6 +5,7 @@
 #   full_every    without `layer_types`, one layer in so many has no sliding window
 #   needs         values without which the model has parts that are not built
 #   text, vision  the types of a model that also sees, and the layout of its image encoder
+#   tied_by       whose tie_word_embeddings counts there
 # Any other key is the default for config.json's key of that name.
 
 llama: &llama
@@ -94,16 +95,16 @@ distilbert: {builds: bert, hidden_dim: 3072, max_position_embeddings: 512, tie_w
 modernbert: {builds: modernbert, decoder_bias: true, tie_word_embeddings: true, global_attn_every_n_layers: 3,
              local_attention: 128}
 t5: &t5 {builds: t5, relative_attention_num_buckets: 32, feed_forward_proj: relu, tie_word_embeddings: true}
-mt5: {<<: *t5, feed_forward_proj: gated-gelu, num_decoder_layers: 8}
+mt5: {<<: *t5, feed_forward_proj: gated-gelu, num_decoder_layers: 8, tie_word_embeddings: false}
 whisper: {builds: whisper, num_mel_bins: 80, max_source_positions: 1500, max_target_positions: 448, tie_word_embeddings: true}
 bart: {builds: bart, max_position_embeddings: 1024, needs: {tie_word_embeddings: true}}
 vit: {builds: vit, image_size: 224, patch_size: 16, num_channels: 3, qkv_bias: true}
 
-gemma3: {text: gemma3_text, vision: gemma3, tie_word_embeddings: true}
-llava: {text: llama, vision: llava, multimodal_projector_bias: true}
-mistral3: {text: mistral, vision: pixtral, spatial_merge_size: 2, tie_word_embeddings: true}
-llama4: {text: llama4_text, vision: llama4}
-qwen2_vl: {text: qwen2_vl_text, vision: qwen2_vl}
-qwen2_5_vl: {text: qwen2_5_vl_text, vision: qwen2_5_vl}
-qwen3_vl: {text: qwen3_vl_text, vision: qwen3_vl}
-qwen3_vl_moe: {text: qwen3_vl_moe_text, vision: qwen3_vl}
+gemma3: {text: gemma3_text, vision: gemma3, tied_by: outer}
+llava: {text: llama, vision: llava, tied_by: either, multimodal_projector_bias: true}
+mistral3: {text: mistral, vision: pixtral, tied_by: outer, spatial_merge_size: 2}
+llama4: {text: llama4_text, vision: llama4, tied_by: text}
+qwen2_vl: {text: qwen2_vl_text, vision: qwen2_vl, tied_by: either}
+qwen2_5_vl: {text: qwen2_5_vl_text, vision: qwen2_5_vl, tied_by: either}
+qwen3_vl: {text: qwen3_vl_text, vision: qwen3_vl, tied_by: outer}
+qwen3_vl_moe: {text: qwen3_vl_moe_text, vision: qwen3_vl, tied_by: outer}

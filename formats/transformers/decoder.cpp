@@ -19,9 +19,8 @@ bool has(const Config& config, const std::string& part) {
 void read_attention(const Config& config, Transformer& t) {
   // Falcon's second design has groups of keys, and a norm for each half of a parallel block.
   const bool new_falcon = config.flag("new_decoder_architecture");
-  t.key_heads = new_falcon                   ? config.size_or("num_kv_heads", 0)
-                : config.flag("multi_query") ? 1
-                                             : config.size_or("num_key_value_heads", 0);
+  t.key_heads = config.size_or(new_falcon ? "num_kv_heads" : "num_key_value_heads", 0);
+  if (!new_falcon && !config.of_type("multi_query").is_null()) t.key_heads = config.flag("multi_query") ? 1 : 0;
   t.parallel_block =
       has(config, "parallel_block") && config.size_or("num_ln_in_parallel_attn", new_falcon ? 2 : 1) == 1;
   t.norms_across_heads = has(config, "wide_norms");
@@ -76,8 +75,8 @@ void read_experts(const Config& config, Transformer& t) {
   if (t.experts < 2 || t.active_experts > t.experts)
     config.stated().fail(
         fmt::format("a token cannot be routed to {} of {}", t.active_experts, counted(t.experts, "expert")));
-  t.dense_feed_forward = config.size("intermediate_size_mlp intermediate_size");
-  t.feed_forward = config.size("moe_intermediate_size intermediate_size");
+  t.dense_feed_forward = config.size_or("intermediate_size_mlp", t.feed_forward);
+  t.feed_forward = std::max<Count>(1, config.size_or("moe_intermediate_size", t.feed_forward));
   const Count shared_width = config.size_or("shared_expert_intermediate_size", 0);
   if (shared_width % t.feed_forward != 0) config.refuse("the shared expert's width is no multiple of the others'");
   t.shared_experts = config.size_or("n_shared_experts", shared_width / t.feed_forward);

@@ -56,15 +56,18 @@ Config config_of(const Node& stated, const std::string& type) {
 BuiltModel build_with_vision(const Config& whole, const ModelRequest& request) {
   // Early files of Qwen's have the text model's sizes at the top.
   const Node& inner = whole.stated()["text_config"];
+  if (!inner.is_map()) whole.size("hidden_size");
   const std::string usual_type = whole.of_type("text").text(), stated_type = text_of(inner["model_type"]);
   const bool names_another = !model_types()[stated_type]["builds"].is_null() || model_types()[stated_type].is_null();
   const Config text = config_of(inner.is_map() ? inner : whole.stated(),
                                 names_another && !stated_type.empty() ? stated_type : usual_type);
   if (text_of(text.of_type("builds")) != "llama") whole.refuse("the text model is of another family than Llama's");
-  const bool tied = whole.flag("tie_word_embeddings") || flag_of(inner["tie_word_embeddings"], false);
-  const bool text_decides = text_of(whole.of_type("vision")) == "llama4";
+  // Before Transformers 5 the text model's setting counted. Some types now go by the outer one, if it is stated.
+  const std::string rule = text_of(whole.of_type("tied_by"));
+  const Node& outer = whole.stated()["tie_word_embeddings"];
+  const bool outer_counts = rule == "outer" ? !outer.is_null() : rule == "either" && flag_of(outer, false);
   return build_decoder(text, request, vision_parameters(whole, text.size("hidden_size")),
-                       text_decides ? std::nullopt : std::optional(tied));
+                       outer_counts ? std::optional(outer.as_bool()) : std::nullopt);
 }
 
 BuiltModel build(const Config& config, const ModelRequest& request) {

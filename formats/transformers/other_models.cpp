@@ -67,7 +67,7 @@ class Builder {
                         op::Function::gelu);
     x = b_.reshape(x, {frames, width});
     const int sinusoids = table("encoder.positions", frames, width, frames, true);
-    b_.freeze(sinusoids);
+
     const auto side = [&](const std::string& name, int input, int source) {
       Stack stack = stack_of(name);
       stack.key_bias = false;
@@ -217,8 +217,9 @@ class Builder {
       require_bare();
       return x;
     }
-    return flag_of(config_["tie_word_embeddings"], true) ? b_.tied_dense("lm_head", x, words)
-                                                         : b_.dense("lm_head", x, config_.size("vocab_size"), false);
+    // Transformers 5 saves every T5 as tied, and marks in this way those whose checkpoints have a head of their own.
+    const bool tied = flag_of(config_["tie_word_embeddings"], true) && flag_of(config_["scale_decoder_outputs"], true);
+    return tied ? b_.tied_dense("lm_head", x, words) : b_.dense("lm_head", x, config_.size("vocab_size"), false);
   }
 
   BuiltModel finish(int output, Count steps) {

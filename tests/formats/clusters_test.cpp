@@ -1,4 +1,4 @@
-#include <nlohmann/json.hpp>
+#include <fmt/core.h>
 
 #include "tests/formats/fixtures.hpp"
 
@@ -82,66 +82,51 @@ TEST(Measurements, TopologyCountsLinks) {
   EXPECT_EQ(setting(import_text("  GPU0 GPU1\nGPU0 X SYS\nGPU1 SYS X\n"), "cluster.workers.peer_to_peer"), "false");
 }
 
-TEST(Init, EveryFixtureGivesAScenarioThatSimulatesAndKeepsSecrets) {
-  const Scratch folder;
-  for (const char* name :
-       {"cluster.kubeflow.yaml", "cluster.mlengine.yaml", "cluster.skypilot.yaml", "cluster.tfconfig.sh",
-        "cluster.vertex.yaml", "huggingface.json", "iperf.json", "keras.json", "nccl.txt", "onnx.language.onnx",
-        "summary.keras3.txt", "topology.txt", "trace.pytorch.json", "trace.tensorflow.json"}) {
-    const Finished made = run_scalecast({"init", fixture(name), "-o", folder.path("job.yaml"), "--force"});
-    ASSERT_EQ(made.status, 0) << name << made.err;
-    const Finished simulated = run_scalecast({"simulate", folder.path("job.yaml")}),
-                   inspected = run_scalecast({"inspect", fixture(name)});
-    EXPECT_EQ(simulated.status + inspected.status, 0) << name << simulated.err << inspected.err;
-    EXPECT_THAT(made.err + inspected.out + read_text(folder.path("job.yaml")), Not(HasSubstr("hunter2"))) << name;
-  }
+TEST(Measurements, NcclLogsOfOtherCollectivesAreToldByTheirColumns) {
+  const auto only_row = [](const std::string& row) {
+    const BusBandwidth measured =
+        import_text("# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n" + row)
+            .evidence.bus_bandwidths.at(0);
+    return fmt::format("{} {} {}", name_of(measured.collective), measured.ranks, measured.rate.value / 1e9);
+  };
+  EXPECT_EQ(only_row("64000000 4000000 float none -1 8000 8.00 6.00 0 8000 8.00 6.00 0"), "all_gather 4 6");
+  EXPECT_EQ(only_row("64000000 4000000 float none -1 8000 8.00 6.00 0 8000 8.00 6.00 N/A"), "all_to_all 4 6");
+  EXPECT_EQ(only_row("64000000 4000000 half sum -1 8000 8.00 7.00 0 8000 8.00 7.00 0"), "reduce_scatter 8 7");
+  EXPECT_EQ(only_row("64000000 16000000 float sum -1 8000 8.00 14.00 0 8000 8.00 14.00 0"), "all_reduce 8 14");
 }
 
-TEST(Init, MeasuredSpeedComesBackAndStaysWithItsMachine) {
-  const Scratch folder;
-  const std::string job = folder.path("job.yaml");
-  ASSERT_EQ(run_scalecast({"init", "--model", "resnet18", "--gpu", "T4", "--batch-size", "64", "--samples-per-second",
-                           "400", "--workers", "4", "-o", job})
-                .status,
-            0);
-  EXPECT_THAT(read_text(job), ::testing::ContainsRegex("bandwidth: 10Gbps +# assumed"));
-  EXPECT_NEAR(
-      run_scalecast({"simulate", job, "--json", "--set", "cluster.workers.count=1"}).json()["samples_per_second"], 400,
-      8);
+TEST(Measurements, ATraceSplitsARanksStep) {
+  const auto event = [](const char* category, const char* name, int start, int length) {
+    return fmt::format(R"({{"ph": "X", "cat": "{}", "name": "{}", "ts": {}, "dur": {}}})", category, name, 1000 * start,
+                       1000 * length);
+  };
+  const auto times_of = [&](Names events) {
+    events.push_back(event("user_annotation", "ProfilerStep#3", 100, 100));
+    events.push_back(event("user_annotation", "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 100, 30));
+    const RankTimes times =
+        import_text(R"({"distributedInfo": {"rank": 5, "world_size": 8}, "traceEvents": [)" + join(events, ",") + "]}")
+            .evidence.trace.value();
+    return fmt::format("{} {:.3f} {:.3f} {:.3f} {:.2f}", times.rank.value(), times.input_wait.value,
+                       times.compute.value, times.exposed_communication.value, times.idle_share);
+  };
+  // The last step's kernels hide a third of the loading, two streams overlap, and compute hides half of the all-reduce.
+  EXPECT_EQ(times_of({event("kernel", "ncclDevKernel_AllReduce", 160, 20), event("kernel", "gemm", 90, 20),
+                      event("kernel", "gemm", 130, 40), event("kernel", "copy", 140, 10)}),
+            "5 0.020 0.050 0.010 0.40");
+  EXPECT_EQ(times_of({event("cpu_op", "aten::stack", 110, 10), event("cpu_op", "aten::linear", 130, 40),
+                      event("cpu_op", "aten::mm", 135, 10), event("user_annotation", "gloo:all_reduce", 160, 35)}),
+            "5 0.030 0.040 0.025 0.35");
 }
 
-TEST(Init, AnotherInstanceBringsItsOwnGpus) {
-  const Scratch folder;
-  const std::string job = folder.path("job.yaml");
-  ASSERT_EQ(run_scalecast({"init", fixture("cluster.vertex.yaml"), "--instance", "p3.2xlarge", "-o", job}).status, 0);
-  EXPECT_EQ(to_flow_yaml(read_yaml(job).at("cluster.workers")), "{count: 3, instance: p3.2xlarge}");
+TEST(Clusters, RayCountsTheMachinesThatHaveGpus) {
+  EXPECT_EQ(setting(import_file(fixture("cluster.ray.yaml")), "cluster.workers.count"), "3");
+  EXPECT_EQ(setting(import_text(edited("cluster.ray.yaml", "p3.8xlarge", "m5.4xlarge")), "cluster.workers.count"), "4");
 }
 
-TEST(Init, TraceAloneReproducesItsStep) {
-  const Scratch folder;
-  ASSERT_EQ(run_scalecast({"init", fixture("trace.pytorch.json"), "-o", folder.path("job.yaml")}).status, 0);
-  EXPECT_NEAR(run_scalecast({"simulate", folder.path("job.yaml"), "--json"}).json()["step_seconds"], 0.1, 0.003);
-}
-
-TEST(Init, OverwritesNothingUnaskedAndNeverAnInput) {
-  const Scratch folder;
-  const std::string old = folder.write("job.yaml", "num_nodes: 2\n");
-  EXPECT_THAT(run_scalecast({"init", "--model", "25M", "-o", old}).err, HasSubstr("add --force"));
-  EXPECT_THAT(run_scalecast({"init", old, "-o", old, "--force"}).err, HasSubstr("already uses that file"));
-  EXPECT_THAT(run_scalecast({"init", "--model", "25M", "--bandwidth", "10", "-o", old, "--force"}).err,
-              HasSubstr("--bandwidth: "));
-  EXPECT_THAT(run_scalecast({"init", fixture("keras.json"), fixture("huggingface.json"), "-o", old, "--force"}).err,
-              HasSubstr("already gives the model"));
-  EXPECT_EQ(read_text(old), "num_nodes: 2\n");
-}
-
-TEST(Inspect, TakesBuiltInNames) {
-  const nlohmann::json model = run_scalecast({"inspect", "ResNet-50", "--json"}).json();
-  EXPECT_EQ(model["kind"], "model");
-  EXPECT_EQ(model["trainable_parameters"], 25'557'032);
-  EXPECT_EQ(model["variables"], 161);
-  EXPECT_EQ(model["largest_variable_bytes"], 4 * 512 * 512 * 9);
-  EXPECT_THAT(run_scalecast({"inspect", "resnet5"}).err, HasSubstr("did you mean"));
+TEST(Clusters, OfSkyPilotsTasksTheOneWithGpusTrains) {
+  EXPECT_EQ(
+      setting(import_text("resources: {cpus: 16}\n---\nresources: {accelerators: \"T4:2\"}\n"), "cluster.workers"),
+      "{count: 1, gpus: 2, gpu: T4}");
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <filesystem>
 
 #include "core/files.hpp"
 #include "core/yaml.hpp"
@@ -10,6 +11,15 @@
 namespace scalecast::testing {
 
 inline std::string fixture(const std::string& name) { return source_path("tests/formats/data/" + name); }
+
+inline Names fixtures_of(const std::string& prefix) {
+  Names names;
+  for (const auto& entry : std::filesystem::directory_iterator(fixture(""))) {
+    if (entry.path().filename().string().starts_with(prefix)) names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
 
 inline Imported import_text(const std::string& text) { return import_file(Scratch().write("input", text)); }
 

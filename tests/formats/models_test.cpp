@@ -1,4 +1,5 @@
 #include "formats/model_file.hpp"
+#include "model/flops.hpp"
 #include "tests/formats/fixtures.hpp"
 
 namespace scalecast::testing {
@@ -51,7 +52,45 @@ TEST(HuggingFace, CountsTheHeadThatTheArchitectureNames) {
   EXPECT_EQ(count("Model"), embeddings + layer + 72);
   EXPECT_EQ(count("ForMaskedLM"), embeddings + layer + 72 + 16 + 100);
   EXPECT_EQ(count("ForQuestionAnswering"), embeddings + layer + 18);
-  EXPECT_THAT(refusal_of(R"({"model_type": "vit", "hidden_size": 8})"), HasSubstr("no vocab_size"));
+  EXPECT_EQ(count("ForPreTraining"), embeddings + layer + 72 + 18 + 72 + 16 + 100);
+}
+
+// The counts are those of the same files built by Transformers 5.17.
+TEST(HuggingFace, CountsAsTransformersDoes) {
+  for (const auto& [name, parameters] : {std::pair<std::string, Count>{"mixture", @mixture @},
+                                         {"nested", @nested @},
+                                         {"t5", @t5 @},
+                                         {"whisper", @whisper @},
+                                         {"vit", @vit @},
+                                         {"modernbert", @modernbert @}})
+    EXPECT_EQ(read_model_file(fixture("huggingface." + name + ".json"), 0).all_parameters(), parameters) << name;
+}
+
+TEST(HuggingFace, RefusesWhatItCannotCount) {
+  const auto refusal = [](const char* old_text, const char* new_text) {
+    return refusal_of(edited("huggingface.mixture.json", old_text, new_text));
+  };
+  EXPECT_THAT(refusal("gpt_oss", "sparkle"), HasSubstr("the model type \"sparkle\" is not among"));
+  EXPECT_THAT(refusal("full_attention", "linear_attention"), HasSubstr("\"linear_attention\" are not modelled"));
+  EXPECT_THAT(refusal("ForCausalLM", "ForJuggling"), HasSubstr("head"));
+  EXPECT_THAT(refusal("vocab_size", "words"), HasSubstr("has no vocab_size"));
+  EXPECT_THAT(refusal_of(R"({"hidden_size": 8, "rms_norm_eps": 1e-5})"), HasSubstr("no model_type"));
+}
+
+TEST(HuggingFace, ASlidingWindowSavesThePairsThatItMasks) {
+  const Count steps = 64, window = 16, heads = 4, head_size = 8;
+  const Graph windowed = read_model_file(fixture("huggingface.mixture.json"), steps);
+  const Graph full = read_model_file(
+      Scratch().write("full.json", edited("huggingface.mixture.json", "sliding_attention", "full_attention")), steps);
+  // Two products forward and four backward, over a triangle of pairs.
+  EXPECT_DOUBLE_EQ(model_flops(full) - model_flops(windowed),
+                   6 * 2 * heads * head_size * (steps - window) * (steps - window) / 2.0);
+}
+
+TEST(Summaries, SayThatTheyCannotTakeAnotherLength) {
+  EXPECT_THAT(read_model_file(fixture("summary.keras3.txt"), 77).notes(),
+              Contains(HasSubstr("length of 77 does not change")));
+  EXPECT_THAT(read_model_file(fixture("summary.keras3.txt"), 12).notes(), Not(Contains(HasSubstr("does not change"))));
 }
 
 TEST(Summaries, GiveTheFootersCountAndTheLayersWork) {

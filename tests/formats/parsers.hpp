@@ -38,9 +38,19 @@ inline Parser stream_parser(Imported (*read)(std::streambuf&, const formats::Sou
 inline void parse_clusters(const std::string& bytes) {
   using namespace formats;
   for (const Node& document : parse_yaml_documents(decode_text(bytes), "input")) {
-    for (const auto read : {read_ml_engine, read_vertex, read_kubeflow, read_tf_config, read_skypilot})
+    for (const auto read : {read_ml_engine, read_vertex, read_kubeflow, read_tf_config, read_ray, read_skypilot})
       read(document, {"input"});
   }
+}
+
+inline void parse_log(const std::string& bytes) {
+  std::stringbuf stream(bytes);
+  formats::read_log(stream, {"input"});
+}
+
+inline void parse_settings(const std::string& bytes) {
+  const Node document = parse_yaml(decode_text(bytes), "input");
+  for (const auto read : {formats::read_trainer_state, formats::read_trainer_settings}) read(document, {"input"});
 }
 
 inline void parse_any_file(const std::string& bytes) {
@@ -82,6 +92,10 @@ inline const std::map<std::string, Parser>& parsers() {
       {"huggingface", json_parser(read_hugging_face)},
       {"iperf", json_parser(read_iperf)},
       {"cluster", parse_clusters},
+      {"log", parse_log},
+      {"settings", parse_settings},
+      {"script", text_parser(read_script)},
+      {"titan", text_parser(read_torchtitan)},
       {"any", parse_any_file},
       {"units", parse_units},
       {"scenario", parse_scenario},

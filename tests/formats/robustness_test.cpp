@@ -9,15 +9,6 @@
 namespace scalecast::testing {
 namespace {
 
-Names fixtures_of(const std::string& prefix) {
-  Names names;
-  for (const auto& entry : std::filesystem::directory_iterator(fixture(""))) {
-    if (entry.path().filename().string().starts_with(prefix)) names.push_back(entry.path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
 /// All that a reader understood, as text.
 std::string digest(const Imported& imported) {
   std::string text = imported.format + to_flow_yaml(imported.scenario);
@@ -43,8 +34,8 @@ std::string gzipped(const std::string& text) {
 }
 
 TEST(OrdinaryFiles, ReadAlikeHoweverTheyWereSaved) {
-  for (const char* prefix :
-       {"cluster.", "huggingface.", "iperf.", "keras.", "nccl.", "summary.", "topology.", "trace."}) {
+  for (const char* prefix : {"cluster.", "huggingface.", "iperf.", "keras.", "log.", "nccl.", "script.", "settings.",
+                             "summary.", "titan.", "topology.", "trace."}) {
     for (const std::string& name : fixtures_of(prefix)) {
       const std::string text = read_text(fixture(name)), expected = digest(import_text(text));
       for (const std::string& variant :
@@ -52,7 +43,7 @@ TEST(OrdinaryFiles, ReadAlikeHoweverTheyWereSaved) {
             gzipped(text), "```\n" + text + "```\n"}) {
         EXPECT_EQ(digest(import_text(variant)), expected) << name;
       }
-      if (name.ends_with(".txt") || name == "iperf.json") {
+      if ((name.ends_with(".txt") && !name.starts_with("log.")) || name == "iperf.json") {
         EXPECT_EQ(digest(import_text("I0101 12:00 main.py:3] starting: 4\n" + text + "Epoch 1/3\n")), expected) << name;
       }
     }
@@ -61,7 +52,13 @@ TEST(OrdinaryFiles, ReadAlikeHoweverTheyWereSaved) {
 
 TEST(BadFiles, AreRefusedWithTheCause) {
   EXPECT_THAT(refusal_of(" \n"), HasSubstr("input: the file is empty"));
-  EXPECT_THAT(refusal_of(",a,b"), HasSubstr("input:1:1: not valid YAML: a stray comma"));
+  EXPECT_THAT(input_error([] { import_file(Scratch().write("a.yaml", ",a,b")); }),
+              HasSubstr("a.yaml:1:1: not valid YAML: a stray comma"));
+  for (const char* text :
+       {"Dear all: the run: it failed: again\n[see below", "[12:00] Starting: {rank 0\nDone", "x = [1,\n\tprint(x)"})
+    EXPECT_THAT(refusal_of(text),
+                ::testing::AllOf(HasSubstr("this is text"), HasSubstr("DeepSpeed"), Not(HasSubstr("YAML"))))
+        << text;
   EXPECT_THAT(refusal_of("a:\n\tb: 1\n\tc: 2\n"), HasSubstr("input:2:1: not valid YAML: indent with spaces"));
   EXPECT_THAT(refusal_of("colour: blue"), HasSubstr("known format"));
   EXPECT_THAT(refusal_of("version https://git-lfs.github.com/spec/v1\n"), HasSubstr("Git LFS pointer"));
@@ -85,6 +82,9 @@ TEST(GzipFiles, MayBeJoinedButNotCutOrAltered) {
 
 TEST(BadFiles, StopAtTheLimits) {
   EXPECT_THAT(refusal_of(R"({"traceEvents": )" + std::string(5000, '[')), HasSubstr("limit of 100 levels"));
+  EXPECT_THAT(refusal_of("[" + join(Names(2'000'001, "0"), ",") + "]"), HasSubstr("limit of 2000000 values"));
+  EXPECT_THAT(refusal_of("#!/bin/sh\na=xxxxxxxx\n" + join(Names(40, "a=$a$a"), "\n")),
+              HasSubstr("expand past the limit"));
   EXPECT_THAT(refusal_of(gzipped(std::string(17 << 20, 'a'))), HasSubstr("larger than the limit"));
   EXPECT_THAT(refusal_of(edited("huggingface.json", "layers\": 1", "layers\": 99999")),
               HasSubstr("limit of 2,000 layers"));
