@@ -71,7 +71,7 @@ def their_count(config: Config) -> int | None:
     except Exception:
         return None
     count = int(sum(weights.numel() for weights in model.parameters()))
-    if config["architectures"][0].endswith("T5ForConditionalGeneration") and not config["tie_word_embeddings"]:
+    if config["architectures"][0].endswith("T5ForConditionalGeneration") and config.get("tie_word_embeddings") is False:
         count += model.lm_head.weight.numel()  # Transformers 5 parts it from the embeddings only on loading.
     return count
 

@@ -57,12 +57,12 @@ TEST(HuggingFace, CountsTheHeadThatTheArchitectureNames) {
 
 // The counts are those of the same files built by Transformers 5.17.
 TEST(HuggingFace, CountsAsTransformersDoes) {
-  for (const auto& [name, parameters] : {std::pair<std::string, Count>{"mixture", @mixture @},
-                                         {"nested", @nested @},
-                                         {"t5", @t5 @},
-                                         {"whisper", @whisper @},
-                                         {"vit", @vit @},
-                                         {"modernbert", @modernbert @}})
+  for (const auto& [name, parameters] : {std::pair<std::string, Count>{"mixture", 25'968},
+                                         {"nested", 8'420'392},
+                                         {"t5", 25'760},
+                                         {"whisper", 1'973'032},
+                                         {"vit", 22'154},
+                                         {"modernbert", 2'016'160}})
     EXPECT_EQ(read_model_file(fixture("huggingface." + name + ".json"), 0).all_parameters(), parameters) << name;
 }
 
