@@ -1,6 +1,6 @@
 #pragma once
 
-#include "advise/search.hpp"
+#include "advise/offers.hpp"
 
 namespace scalecast {
 
@@ -12,12 +12,23 @@ struct Choice : SearchResult {
   std::vector<size_t> frontier;             ///< The fastest first.
   std::vector<size_t> indistinguishable;    ///< They meet the goal, and may well be better than the recommendation.
   std::string deciding_measurement;         ///< What would settle that.
+  Settings deciding_run;                    ///< Its settings.
+  std::vector<size_t> next_best;            ///< That are in none of those lists.
+  std::vector<size_t> clouds;               ///< The best of each that meets the goal, if there are several.
+  std::vector<size_t> layouts;              ///< The best of each kind on the first candidate's cluster, if several.
+  std::vector<Offer> offers;
   std::optional<int> useful_workers;        ///< Past so many of the first candidate's workers, more stop paying.
   std::string scaling_limit;                ///< The same in a sentence.
-  std::vector<std::string> warnings;
+
+  const Goal& goal() const { return question.goal; }
 };
 
+/// "3 h for $12"
+std::string time_and_cost(const Candidate& candidate);
+/// Its machines, their cloud, and that.
+std::string in_brief(const Candidate& candidate);
+
 /// Throws a RunError if every simulation failed.
-Choice choose(const Predictor& predictor, const SearchOptions& options);
+Choice choose(const Predictor& predictor, const Question& question, const SearchOptions& options);
 
 }  // namespace scalecast

@@ -18,6 +18,9 @@ struct Goal {
   std::optional<double> preemptions_per_hour;  ///< For each spot machine.
   bool spot = false;
   std::string cloud;
+  std::optional<double> failures_per_gpu_hour;
+  bool keep_cluster = false;
+  std::optional<bool> layouts;
 
   bool has_work() const { return samples || tokens; }
   /// "2B tokens"
@@ -25,12 +28,26 @@ struct Goal {
 };
 
 Goal read_goal(const Node& block);
+/// The goal's work, which it must have. Throws an InputError for tokens if the model has no sequences.
+double samples_of(const Goal& goal, const Scenario& scenario);
+/// From renting to the first step.
+Seconds startup_of(const Goal& goal);
 
 /// The goal must have work. `uncertainty` is the standard deviation of the logarithm of the speed.
 Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_second,
                  const Uncertainty& uncertainty = {});
+/// If nothing ever went wrong.
+Finish undisturbed_finish(const Goal& goal, const Scenario& scenario, double samples_per_second);
 /// The defaults that `finish_of` used.
-std::vector<Assumption> finish_assumptions(const Goal& goal, const Scenario& scenario);
+std::vector<Assumption> finish_assumptions(const Goal& goal, const Scenario& scenario, const Finish& finish);
+
+/// How far past the deadline or budget, as a factor; at most 1 when both are kept.
+double overrun(const Goal& goal, Seconds time, double usd);
+/// "it takes 3 h against a deadline of 2 h"; empty if it meets the goal.
+std::string missed_target(const Goal& goal, const Finish& finish);
+/// The same for the quota and the limits on the batch.
+std::string broken_limit(const Goal& goal, int gpus, Count global_batch);
+int gpus_of(const Cluster& cluster);
 
 /// The expected time for `work` with a checkpoint after each `interval` of it, when failures come at random with
 /// `failure_rate` a second and each loses the work since the last checkpoint and then takes `restart` (Daly 2006).

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "hardware/catalog.hpp"
 #include "scenario/parallelism.hpp"
 
 namespace scalecast {
@@ -18,30 +19,67 @@ std::string describe_workers(const WorkerGroup& group) {
                      group.count > 1 ? " each" : "");
 }
 
+/// How the devices share the work.
+Names sharing_of(const Scenario& scenario) {
+  const Training& training = scenario.training;
+  Names parts;
+  if (scenario.cluster.device_count() > 1 || scenario.cluster.servers.count > 0)
+    parts.push_back(name_of(training.strategy));
+  if (training.zero > 0) parts.push_back(fmt::format("ZeRO {}", training.zero));
+  if (training.parallel.splits_model()) parts.push_back(describe(training.parallel));
+  return parts;
+}
+
 }  // namespace
 
 std::string describe(const MemoryLoad& overflow) {
   return fmt::format("{} needs {} and has {}", overflow.name, show(overflow.needed()), show(*overflow.capacity));
 }
 
-std::string describe(const Scenario& scenario) {
-  const Servers& servers = scenario.cluster.servers;
+std::string describe_machines(const Cluster& cluster) {
+  const Servers& servers = cluster.servers;
   Names parts;
-  for (const WorkerGroup& group : scenario.cluster.workers) parts.push_back(describe_workers(group));
-  const bool dedicated = servers.location == ServerLocation::dedicated;
+  for (const WorkerGroup& group : cluster.workers) parts.push_back(describe_workers(group));
   if (servers.count > 0) {
-    parts.push_back(counted(servers.count, !dedicated                 ? "colocated server"
+    parts.push_back(counted(servers.count, !servers.dedicated()       ? "colocated server"
                                            : servers.instance.empty() ? "server"
                                                                       : servers.instance + " server"));
   }
-  if (scenario.cluster.worker_count() > 1 || (servers.count > 0 && dedicated))
-    parts.push_back(show(scenario.cluster.workers[0].bandwidth));
-  if (scenario.cluster.device_count() > 1 || servers.count > 0) parts.push_back(name_of(scenario.training.strategy));
-  const Training& training = scenario.training;
-  if (training.zero > 0) parts.push_back(fmt::format("ZeRO {}", training.zero));
-  if (training.parallel.splits_model()) parts.push_back(describe(training.parallel));
-  if (training.lora) parts.emplace_back(training.lora->base == Lora::Base::nf4 ? "QLoRA" : "LoRA");
+  if (cluster.worker_count() > 1 || servers.dedicated()) parts.push_back(show(cluster.workers[0].bandwidth));
   return join(parts, ", ");
+}
+
+std::string describe_layout(const Scenario& scenario) {
+  const Training& training = scenario.training;
+  Names parts = sharing_of(scenario);
+  const auto add = [&](bool applies, const std::string& part) {
+    if (applies) parts.push_back(part);
+  };
+  add(training.shard_group > 0, fmt::format("sharded in groups of {}", training.shard_group));
+  add(training.sharded_embeddings, "sharded embeddings");
+  add(scenario.cluster.servers.count > 1, name_of(training.placement) + " placement");
+  parts.push_back(training.accumulation == 1
+                      ? fmt::format("batch {}", training.batch_size)
+                      : fmt::format("{} micro-batches of {}", training.accumulation, training.batch_size));
+  add(training.recompute != Recompute::none, name_of(training.recompute) + " recomputation");
+  add(training.fused_loss, "fused loss");
+  add(training.offload != Offload::none, "offload " + name_of(training.offload));
+  return join(parts, ", ");
+}
+
+std::string describe(const Scenario& scenario) {
+  Names parts = sharing_of(scenario);
+  parts.insert(parts.begin(), describe_machines(scenario.cluster));
+  if (const std::optional<Lora>& lora = scenario.training.lora)
+    parts.emplace_back(lora->base == Lora::Base::nf4 ? "QLoRA" : "LoRA");
+  return join(parts, ", ");
+}
+
+std::string describe_rental(const Scenario& scenario) {
+  const WorkerGroup& workers = scenario.cluster.workers[0];
+  std::string text = describe(scenario);
+  if (workers.instance.empty() || workers.cloud.empty() || workers.cloud == unknown_cloud) return text;
+  return text.insert(describe_workers(workers).size(), " on " + workers.cloud);
 }
 
 }  // namespace scalecast

@@ -44,15 +44,23 @@ struct Advice {
   Settings set;      ///< Reproduces it.
   double samples_per_second = 0;
   bool makes_it_fit = false;
+  std::optional<double> usd_per_hour, usd;  ///< The last for the goal's work.
 };
 
 /// The time and money to do the goal's work.
 struct Finish {
-  Seconds time;  ///< Start-up, checkpoints and pre-emptions included.
+  Seconds time;  ///< Start-up, checkpoints and restarts included.
   std::optional<double> usd;
-  std::optional<Seconds> checkpoint_interval;  ///< The best one, for spot machines.
+  std::optional<Seconds> checkpoint_interval;  ///< The best one, if restarts are counted.
   double preemptions = 0;                      ///< Expected.
   std::optional<double> chance_late;           ///< Of missing the deadline.
+  double failures = 0;                         ///< Expected; 0 where they are too rare to count.
+  Seconds least_time, most_time;               ///< Meant to hold the truth 80% of the time.
+  bool never = false;                          ///< It is nearly always interrupted before its next checkpoint.
+
+  std::optional<double> usd_after(Seconds other) const {
+    return usd ? std::optional(*usd * (other / time)) : std::nullopt;
+  }
 };
 
 struct Prediction {
@@ -91,13 +99,21 @@ struct Prediction {
   bool compares_with_one_device() const {
     return fits_one_device && !scenario.training.parallel.splits_model() && scenario.training.sharding_stage() == 0;
   }
+  bool finishes() const { return finish && !finish->never && memory.fits(); }
   double speedup() const { return samples_per_second / one_device_samples_per_second; }
 };
 
 /// "a GPU needs 20 GB and has 16 GB"
 std::string describe(const MemoryLoad& overflow);
 
+/// "4 x p3.2xlarge (1 V100-SXM2-16GB each), 2 servers, 2.5 Gbps"
+std::string describe_machines(const Cluster& cluster);
+/// "fsdp, tensor 2, micro-batches of 4 x 8, full recomputation"
+std::string describe_layout(const Scenario& scenario);
+
 /// "4 x p3.2xlarge (1 V100-SXM2-16GB each), 2 servers, ps_async"
 std::string describe(const Scenario& scenario);
+/// The same with their cloud, if that is known.
+std::string describe_rental(const Scenario& scenario);
 
 }  // namespace scalecast

@@ -6,10 +6,13 @@
 
 #include "advise/diagnosis.hpp"
 #include "advise/making_room.hpp"
+#include "advise/rentals.hpp"
+#include "advise/settings.hpp"
 #include "advise/what_if.hpp"
 #include "model/flops.hpp"
 #include "predict/beyond_data.hpp"
 #include "predict/physical_limit.hpp"
+#include "scenario/named_machines.hpp"
 
 namespace scalecast {
 namespace {
@@ -188,7 +191,7 @@ Prediction Predictor::assess(Scenario scenario) const {
   return assess(compiled, compiled.simulate(fit_.corrections, options_));
 }
 
-Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result) const {
+Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result, const Goal& goal) const {
   const Scenario& scenario = compiled.scenario;
   const bool alone = scenario.cluster.device_count() == 1 && scenario.cluster.servers.count == 0;
   const Uncertainty uncertainty = uncertainty_of(compiled, result, observations_, fit_);
@@ -215,15 +218,40 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result)
     prediction.fits_one_device = memory(on_one_device(scenario)[0]).fits();
   add_language_figures(prediction);
   diagnose(prediction, *compiled.program, compiled.times(fit_.corrections)[0], compiler_.profile());
-  if (goal_.has_work()) {
-    prediction.finish = finish_of(goal_, scenario, prediction.samples_per_second, uncertainty);
+  std::ranges::copy(rental_warnings(scenario, file_.catalog()), std::back_inserter(prediction.warnings));
+  if (goal.has_work()) {
+    prediction.finish = finish_of(goal, scenario, prediction.samples_per_second, uncertainty);
     // What does not fit never finishes.
     if (std::optional<double>& late = prediction.finish->chance_late)
       late = 1 - (1 - *late) * prediction.memory.chance_fits();
-    const std::vector<Assumption> costs = finish_assumptions(goal_, scenario);
+    if (prediction.finish->never) {
+      prediction.warnings.insert(prediction.warnings.begin(),
+                                 "It would never finish: it is nearly always interrupted before its next checkpoint. "
+                                 "Write checkpoints more often, or use fewer machines or ones that are not spot.");
+    }
+    const std::vector<Assumption> costs = finish_assumptions(goal, scenario, *prediction.finish);
     prediction.assumptions.insert(prediction.assumptions.end(), costs.begin(), costs.end());
   }
   return prediction;
+}
+
+std::optional<Scenario> Predictor::realise(Advice& idea, const Scenario& before, const Settings& changes) const {
+  const Scenario wanted = file_.resolve(changes + idea.set);
+  if (!outgrown_machine(wanted) || outgrown_machine(before)) return wanted;
+  const std::optional<Settings> rental = nearest_rental(before, wanted, file_.catalog(), file_.with(changes));
+  if (!rental) return {};
+  // The machines bring their own hardware.
+  std::erase_if(idea.set, [&](const Setting& setting) {
+    const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
+    return std::ranges::count(Names{"gpu", "gpus", "cpus", "interconnect", "peer_to_peer", "bandwidth", "transport"}, name);
+  });
+  idea.set = idea.set + *rental;
+  Scenario rented = file_.resolve(changes + idea.set);
+  if (outgrown_machine(rented)) return {};
+  if (rented.cluster.workers[0].bandwidth < wanted.cluster.workers[0].bandwidth && idea.text.starts_with("Use a network"))
+    idea.text = sets(idea.set, "cluster.network.streams") ? "Use a faster network and open 16 connections." : "Use a faster network.";
+  idea.text += " That is " + describe_machines(rented.cluster) + ".";
+  return rented;
 }
 
 Prediction Predictor::predict(const Settings& changes) const {
@@ -235,9 +263,13 @@ Prediction Predictor::predict(const Settings& changes) const {
   for (Advice& idea : ideas) {
     // A key that does not exist is our own mistake, and must not pass for an idea that does not apply.
     for (const Setting& setting : idea.set) check_setting(setting.key, {}, {"advice"});
-    idea.set.insert(idea.set.begin(), changes.begin(), changes.end());
     try {
-      const Scenario changed = file_.resolve(idea.set);
+      const std::optional<Scenario> realised = realise(idea, prediction.scenario, changes);
+      if (!realised) continue;
+      const Scenario& changed = *realised;
+      if (rental_warnings(changed, file_.catalog()).size() > rental_warnings(prediction.scenario, file_.catalog()).size())
+        continue;
+      idea.set = changes + idea.set;
       const MemoryUse needed = memory(changed);
       if (!needed.fits() && (prediction.memory.fits() || needed.shortfall() > prediction.memory.shortfall())) continue;
       if (workers_fit(prediction.memory) && !workers_fit(needed)) continue;  // It only moves the servers' overflow.
@@ -248,6 +280,11 @@ Prediction Predictor::predict(const Settings& changes) const {
       idea.text += side_effects(prediction.scenario, changed);
       if (!needed.fits() && !needed.tight()) idea.text += " It still does not fit.";
       idea.samples_per_second = samples_per_second(changed);
+      idea.usd_per_hour = changed.cluster.usd_per_hour();
+      if (goal_.has_work() && needed.fits()) {
+        const Finish finish = finish_of(goal_, changed, idea.samples_per_second);
+        if (!finish.never) idea.usd = finish.usd;
+      }
     } catch (const InputError&) {
       continue;  // The idea does not apply to this scenario.
     }

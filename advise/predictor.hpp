@@ -17,7 +17,10 @@ class Predictor {
   /// The same for any scenario, without advice.
   Prediction assess(Scenario scenario) const;
   /// For one whose simulation is already done.
-  Prediction assess(const CompiledScenario& compiled, Simulated result) const;
+  Prediction assess(const CompiledScenario& compiled, Simulated result, const Goal& goal) const;
+  Prediction assess(const CompiledScenario& compiled, Simulated result) const {
+    return assess(compiled, std::move(result), goal_);
+  }
 
   /// Throws an InputError if nothing says how fast the scenario's devices are.
   CompiledScenario compile(Scenario scenario) const;
@@ -35,7 +38,11 @@ class Predictor {
 
   MemoryUse memory(const Scenario& scenario) const { return compiler_.memory(scenario); }
   /// Without the program.
-  ComputeBasis basis(const Scenario& scenario) const { return compiler_.compile_times(scenario).basis(); }
+  CompiledScenario compile_times(Scenario scenario) const { return compiler_.compile_times(std::move(scenario)); }
+  ComputeBasis basis(const Scenario& scenario) const { return compile_times(scenario).basis(); }
+  /// As the observations correct them.
+  std::vector<GroupTimes> times(const CompiledScenario& compiled) const { return compiled.times(fit_.corrections); }
+  Scenario as_simulated(Scenario scenario) const { return compiler_.as_simulated(std::move(scenario)); }
 
   const ScenarioFile& file() const { return file_; }
   const Goal& goal() const { return goal_; }
@@ -45,6 +52,8 @@ class Predictor {
   /// For each group of workers.
   static std::vector<Scenario> on_one_device(const Scenario& scenario);
   double one_device_speed(const Scenario& scenario) const;
+  /// The scenario that the idea gives, on machines that can be rented; nothing if there are none.
+  std::optional<Scenario> realise(Advice& idea, const Scenario& before, const Settings& changes) const;
 
   const ScenarioFile& file_;
   ScenarioCompiler compiler_;

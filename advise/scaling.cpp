@@ -49,7 +49,70 @@ std::vector<ObservedPoint> observed_like(const Predictor& predictor, const Scena
   return points;
 }
 
+constexpr double paying_gain = 1.4;  // Doubling the workers for less raises the cost by over 40%.
+constexpr int most_workers_tried = 1024;
+
+using ScalingLimit = std::pair<std::optional<int>, std::string>;
+
+ScalingLimit stops_paying(int workers, double gain) {
+  return {workers, fmt::format("Past {} of this kind, more stop paying: twice as many would be {} times as fast.",
+                               counted(workers, "worker"), show_number(gain))};
+}
+
+ScalingLimit keeps_paying() {
+  return {{}, fmt::format("Up to {} workers of this kind, each doubling gives at least {} times the speed.",
+                          most_workers_tried, paying_gain)};
+}
+
+ScalingLimit limit_at_its_global_batch(const Predictor& predictor, Scenario scenario) {
+  Training& training = scenario.training;
+  int& workers = scenario.cluster.workers[0].count;
+  for (double speed = predictor.samples_per_second(scenario); workers < most_workers_tried;) {
+    const bool has_spare_steps = training.accumulation % 2 == 0 && training.accumulation >= 2 * training.parallel.pipeline;
+    if (!has_spare_steps && training.batch_size % 2 != 0) {
+      return {workers, fmt::format("With this layout, a global batch of {} has work for no more than {} of this kind.",
+                                   scenario.global_batch(), counted(workers, "worker"))};
+    }
+    if (has_spare_steps) training.accumulation /= 2;
+    if (!has_spare_steps) training.batch_size /= 2;
+    workers *= 2;
+    const double doubled = predictor.samples_per_second(scenario);
+    if (doubled < speed * paying_gain) return stops_paying(workers / 2, doubled / speed);
+    speed = doubled;
+  }
+  return keeps_paying();
+}
+
+ScalingLimit limit_with_a_growing_batch(const Predictor& predictor, Scenario scenario) {
+  const int unit = machines_for_whole_replicas(scenario);
+  const int left_over = scenario.cluster.workers[0].count % unit;  // They make whole replicas with the other groups.
+  const auto speed_with = [&](int workers) {
+    scenario.cluster.workers[0].count = workers + left_over;
+    return predictor.samples_per_second(scenario);
+  };
+  int workers = scenario.training.backup_workers + unit;
+  double speed = speed_with(workers);
+  // The step from one machine to two pays for the network once, so it does not end the search by itself.
+  for (; workers < most_workers_tried; workers *= 2) {
+    const double doubled = speed_with(2 * workers);
+    if (doubled < speed * paying_gain && (workers > 1 || speed_with(8) < speed * 4))
+      return stops_paying(workers, doubled / speed);
+    speed = doubled;
+  }
+  return keeps_paying();
+}
+
 }  // namespace
+
+ScalingLimit scaling_limit(const Predictor& predictor, Scenario scenario, bool holds_batch) {
+  const Instance* machine = predictor.file().catalog().find_instance(scenario.cluster.workers[0].instance);
+  if (machine != nullptr && !machine->joins)
+    return {1, "This machine is rented one at a time, so the job cannot grow beyond it."};
+  if (scenario.training.strategy == Strategy::single) scenario.training.strategy = Strategy::allreduce;
+  const bool can_hold = scenario.cluster.workers.size() == 1 && scenario.training.strategy != Strategy::ps_async;
+  return holds_batch && can_hold ? limit_at_its_global_batch(predictor, std::move(scenario))
+                                 : limit_with_a_growing_batch(predictor, std::move(scenario));
+}
 
 Scaling scaling_around(const Predictor& predictor, const Scenario& scenario) {
   const Cluster& cluster = scenario.cluster;

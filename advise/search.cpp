@@ -5,235 +5,253 @@
 #include <algorithm>
 #include <set>
 
-#include "advise/search_space.hpp"
-#include "core/forked.hpp"
+#include "advise/standings.hpp"
 #include "core/progress.hpp"
-#include "core/serialize.hpp"
-#include "core/yaml.hpp"
+#include "scenario/named_machines.hpp"
 
 namespace scalecast {
-
-/// A search asks for no trace.
-template <class Archive>
-void serialize(Archive& archive, Simulated& result) {
-  archive(result.samples_per_second, result.rank_steps_per_second, result.updates_per_second, result.step,
-          result.critical_path, result.utilisation, result.shortcuts);
-}
-
 namespace {
 
 constexpr double usual_samples = 1e8;
 constexpr size_t round_size = 24;  // Fixed, so that what is pruned does not depend on the number of cores.
-constexpr double near_tie = 1.05;  // Those this close are simulated anyway, to be shown as alternatives.
-
-struct Entry {
-  size_t index;
-  Settings set;
-  Scenario scenario;
-  std::string limit;  ///< The limit that it breaks, known without simulating.
-  Finish bound;
-};
-
-std::string broken_limit(const Goal& goal, const Scenario& scenario, const MemoryUse& memory) {
-  int gpus = 0;
-  for (const WorkerGroup& group : scenario.cluster.workers) gpus += group.count * group.gpus;
-  const Count batch = scenario.global_batch();
-  if (goal.max_gpus && gpus > *goal.max_gpus)
-    return fmt::format("its {} GPUs are over the quota of {}", gpus, *goal.max_gpus);
-  if (goal.global_batch && batch != *goal.global_batch)
-    return fmt::format("its global batch is {}, not {}", batch, *goal.global_batch);
-  if (goal.max_global_batch && batch > *goal.max_global_batch)
-    return fmt::format("its global batch of {} is over {}", batch, *goal.max_global_batch);
-  return memory.fits() ? "" : describe(*memory.overflow());
-}
-
-/// How far past the deadline or budget, as a factor; at most 1 when both are kept.
-double overrun(const Goal& goal, const Finish& finish) {
-  const double late = goal.deadline ? finish.time / *goal.deadline : 0;
-  return std::max(late, goal.budget ? finish.usd.value_or(0) / std::max(*goal.budget, 1e-9) : 0);
-}
-
-std::string missed_target(const Goal& goal, const Finish& finish) {
-  Names misses;
-  if (goal.deadline && finish.time > *goal.deadline)
-    misses.push_back(fmt::format("it takes {} against a deadline of {}", show(finish.time), show(*goal.deadline)));
-  if (goal.budget && finish.usd > *goal.budget)
-    misses.push_back(fmt::format("it costs {} against a budget of {}", show_usd(*finish.usd), show_usd(*goal.budget)));
-  return join(misses, " and ");
-}
+constexpr size_t most_shown_of_shards = 200;
 
 class Search {
  public:
-  Search(const Predictor& predictor, const SearchOptions& options)
-      : predictor_(predictor), file_(predictor.file()), options_(options) {
-    result_.goal = predictor.goal();
-    if (result_.goal.has_work()) return;
-    result_.goal.samples = usual_samples;
-    result_.assumptions.push_back({"goal.samples", show_count(usual_samples)});
+  Search(const Predictor& predictor, const Question& question, const SearchOptions& options)
+      : predictor_(predictor), options_(options), space_(list_search_space(predictor, question)) {
+    result_ = {.question = question,
+               .considered = space_.proposals.size(),
+               .failures = space_.failures,
+               .warnings = space_.warnings,
+               .from_catalog = space_.from_catalog};
+    goal().global_batch = space_.held_global_batch;
+    // What would fail them all is reported as bad input.
+    predictor_.compile(space_.setups[space_.proposals[0].setup].scenario);
   }
 
   SearchResult run() && {
-    list_entries();
     settle_objective();
-    std::erase_if(entries_, [&](const Entry& entry) {
-      return options_.only ? !options_.only->contains(entry.index) : entry.index % options_.shards != options_.shard;
-    });
-    const bool any_allowed = std::ranges::any_of(entries_, &std::string::empty, &Entry::limit);
-    if (!options_.exhaustive && any_allowed)
-      std::erase_if(entries_, [](const Entry& entry) { return !entry.limit.empty(); });
-    for (Entry& entry : entries_) entry.bound = finish_at_best(entry.scenario, predictor_.speed_bound(entry.scenario));
-    std::ranges::stable_sort(entries_, {},
-                             [&](const Entry& entry) { return entry.bound.time.value * entry.bound.usd.value_or(1); });
-    Progress progress("searching");
-    for (size_t next = 0; next < entries_.size();) {
-      std::vector<const Entry*> round;
-      for (; next < entries_.size() && round.size() < round_size * (options_.exhaustive ? 8 : 1); ++next) {
-        if (!prunes() || !beaten(entries_[next].bound)) round.push_back(&entries_[next]);
-      }
-      // Children take turns over the round, so the long simulations are shared out evenly if they come together.
-      std::stable_partition(round.begin(), round.end(),
-                            [](const Entry* entry) { return entry->scenario.training.strategy == Strategy::ps_async; });
-      simulate(round);
-      progress.update(static_cast<double>(next), static_cast<double>(entries_.size()));
+    std::vector<size_t> hopeful, others;
+    for (size_t index = options_.shard; index < space_.proposals.size(); index += options_.shards) {
+      if (!unpriced_.contains(space_.proposals[index].setup))
+        (options_.exhaustive || space_.proposals[index].may_be_allowed() ? hopeful : others).push_back(index);
     }
-    rank();
-    result_.simulated = result_.candidates.size();
+    walk(hopeful, options_.exhaustive);
+    if (!options_.exhaustive && std::ranges::none_of(entrants_, &Entrant::allowed)) {
+      others.insert(others.end(), hopeful.begin(), hopeful.end());
+      walk(nearest_misses(std::move(others)), true);
+    }
+    result_.simulated = entrants_.size();
+    conclude();
     return std::move(result_);
   }
 
  private:
-  /// Gives each device an equal share of the goal's global batch, in the fewest micro-steps no larger than its own.
-  void hold_global_batch(Settings& set, Scenario& scenario) const {
-    const auto searched = [&](const char* key) {
-      return !file_.document()["search"].is_null() && std::ranges::count(set, key, &Setting::key) > 0;
-    };
-    const Training& training = scenario.training;
-    const Count devices = scenario.global_batch() / training.batch_size / training.accumulation;
-    const Count wanted = *result_.goal.global_batch;
-    if (wanted % devices != 0 || searched("training.accumulation")) return;
-    const Count share = wanted / devices;
-    Count steps = (share + training.batch_size - 1) / training.batch_size;
-    while (share % steps != 0 && steps < 100'000) ++steps;
-    if (searched("training.batch_size") && share != steps * training.batch_size) return;
-    std::erase_if(set, [](const Setting& setting) { return setting.key == "training.batch_size"; });
-    set.push_back({"training.batch_size", Node::scalar(std::to_string(share / steps))});
-    set.push_back({"training.accumulation", Node::scalar(std::to_string(steps))});
-    scenario = file_.resolve(set);
-  }
-
-  void list_entries() {
-    std::set<ScenarioIdentity> seen;
-    std::optional<InputError> first_error;
-    for (Settings& set : file_.document()["search"].is_null() ? default_space(predictor_) : explicit_space(file_)) {
-      try {
-        Scenario scenario = file_.resolve(set);
-        if (result_.goal.global_batch) hold_global_batch(set, scenario);
-        if (!seen.emplace(scenario).second) continue;
-        std::string limit = broken_limit(result_.goal, scenario, predictor_.memory(scenario));
-        entries_.push_back({entries_.size(), std::move(set), std::move(scenario), std::move(limit)});
-      } catch (const InputError& error) {
-        if (!first_error) first_error = error;
-        result_.failures.emplace_back(error.what());
-      }
-    }
-    if (entries_.empty()) throw InputError(first_error->what());
-    result_.considered = entries_.size();
-    predictor_.compile(entries_[0].scenario);  // What would fail them all is reported as bad input.
-  }
+  Goal& goal() { return result_.question.goal; }
+  const Scenario& scenario_of(size_t index) const { return space_.setups[space_.proposals[index].setup].scenario; }
 
   void settle_objective() {
-    const auto unpriced =
-        std::ranges::find_if(entries_, [](const Entry& entry) { return !entry.scenario.cluster.usd_per_hour(); });
-    result_.priced = unpriced == entries_.end();
+    const auto has_price = [](const Setup& setup) { return setup.scenario.cluster.usd_per_hour().has_value(); };
+    const bool some_priced = std::ranges::any_of(space_.setups, has_price);
+    const Setup* unpriced = nullptr;
+    for (size_t index = 0; index < space_.setups.size(); ++index) {
+      const Setup& setup = space_.setups[index];
+      if (has_price(setup)) continue;
+      // A combination that asks more of a machine than it has must not turn the question into one of time.
+      if (const auto outgrown = outgrown_machine(setup.scenario); outgrown && some_priced) {
+        unpriced_.insert(index);
+        result_.failures.push_back(*outgrown);
+      } else if (unpriced == nullptr) {
+        unpriced = &setup;
+      }
+    }
+    result_.priced = unpriced == nullptr;
     if (result_.priced) return;
-    const Node& goal = file_.document()["goal"];
-    if (result_.goal.budget || (!result_.goal.minimize_time && !goal["minimize"].is_null())) {
-      goal.fail("a goal about cost needs a price for " + describe(unpriced->scenario) +
-                "; set cluster.workers.price or cluster.workers.instance");
+    const Node& stated = predictor_.file().document()["goal"];
+    if (goal().budget || (!goal().minimize_time && !stated["minimize"].is_null())) {
+      stated.fail("a goal about cost needs a price for " + describe(unpriced->scenario) +
+                  "; set cluster.workers.price or cluster.workers.instance");
     }
-    if (!result_.goal.minimize_time)
-      result_.assumptions.push_back({"goal.minimize", "time, since there are no prices"});
-    result_.goal.minimize_time = true;
+    if (!goal().minimize_time) result_.assumptions.push_back({"goal.minimize", "time, since there are no prices"});
+    goal().minimize_time = true;
   }
 
-  bool prunes() const { return !options_.exhaustive && !options_.only; }
-
-  Finish finish_at_best(const Scenario& scenario, double speed_bound) const {
-    Goal hopeful = result_.goal;
-    hopeful.preemptions_per_hour = 0;
-    return finish_of(hopeful, scenario, speed_bound);
+  Entrant entrant(size_t index, Seconds time, double usd, double fullness, double chance_fits = 1) const {
+    const Proposal& proposal = space_.proposals[index];
+    return {.index = index,
+            .setup = proposal.setup,
+            .cloud = space_.from_catalog ? std::string_view(scenario_of(index).cluster.workers[0].cloud) : "",
+            .laid_out = proposal.layout.has_value(),
+            .breaks_limit = proposal.breaks_limit,
+            .fullness = fullness,
+            .time = time,
+            .usd = result_.priced ? usd : 0,
+            .handicap = proposal.layout ? handicap_of(proposal.layout->complexity, chance_fits) : 1};
   }
 
-  bool beaten(const Finish& bound) const {
-    return std::ranges::any_of(frontier_, [&](const Finish& known) {
-      return result_.priced ? known.time < bound.time && *known.usd * near_tie < *bound.usd
-                            : known.time * near_tie < bound.time;
-    });
+  /// If it ran at this speed and nothing went wrong.
+  Entrant at_best(size_t index, double samples_per_second) const {
+    const Finish finish = undisturbed_finish(result_.question.goal, scenario_of(index), samples_per_second);
+    const auto known = result_.outcomes.find(index);
+    return entrant(index, finish.time, finish.usd.value_or(0),
+                   known != result_.outcomes.end() ? known->second.fullness : space_.proposals[index].fullness);
   }
 
-  /// Nothing if a closer look shows that it is beaten.
-  std::optional<Simulated> simulate(const Entry& entry) const {
-    const CompiledScenario compiled = predictor_.compile(entry.scenario);
-    const std::optional<double> bound = prunes() ? predictor_.close_speed_bound(compiled) : std::nullopt;
-    if (bound && beaten(finish_at_best(entry.scenario, *bound))) return {};
-    return predictor_.simulate(compiled);
+  Entrant at_best(size_t index) const {
+    const std::optional<double>& known = space_.proposals[index].samples_per_second;
+    return at_best(index, known ? *known : predictor_.speed_bound(scenario_of(index)));
   }
 
-  void simulate(const std::vector<const Entry*>& round) {
-    const std::vector<ForkedResult> results =
-        map_forked(round.size(), [&](size_t i) { return to_bytes(simulate(*round[i])); });
-    for (size_t i = 0; i < round.size(); ++i) {
-      const Entry& entry = *round[i];
-      if (!results[i].error.empty()) {
-        result_.failures.push_back(describe(entry.scenario) + ": " + results[i].error);
-        continue;
+  /// When nothing is allowed: those that come as near as any, and a few more.
+  std::vector<size_t> nearest_misses(std::vector<size_t> indices) const {
+    const auto distance = [&](size_t index) {
+      const auto known = result_.outcomes.find(index);
+      const Proposal& proposal = space_.proposals[index];
+      return std::pair(proposal.breaks_limit,
+                       std::max({1.0, proposal.fullness, known != result_.outcomes.end() ? known->second.fullness : 0}));
+    };
+    std::ranges::sort(indices, {}, [&](size_t index) { return std::pair(distance(index), index); });
+    size_t count = std::min(indices.size(), round_size);
+    while (count < indices.size() && distance(indices[count]) == distance(indices[0])) ++count;
+    indices.resize(count);
+    return indices;
+  }
+
+  void walk(const std::vector<size_t>& indices, bool even_if_too_large) {
+    Standings standings(goal(), result_.priced, options_.winner_only);
+    std::vector<Entrant> bounds;
+    for (const size_t index : indices) {
+      bounds.push_back(at_best(index));
+      progress_.update(0, 1);
+    }
+    standings.sort_by_promise(bounds);
+    EvaluationOptions how{.even_if_too_large = even_if_too_large};
+    if (!options_.exhaustive) {
+      how.is_beaten = [&](const Proposal& proposal, double speed) {
+        return !standings.could_matter(at_best(&proposal - space_.proposals.data(), speed));
+      };
+    }
+    for (size_t next = 0; next < bounds.size();) {
+      std::vector<size_t> round;
+      for (; next < bounds.size() && round.size() < round_size * (options_.exhaustive ? 8 : 1); ++next) {
+        if (!options_.exhaustive && !standings.could_matter(bounds[next])) continue;
+        standings.count_attempt(bounds[next]);
+        round.push_back(bounds[next].index);
       }
-      auto simulated = from_bytes<std::optional<Simulated>>(results[i].value);
-      if (!simulated) continue;
-      Candidate candidate{entry.index, entry.set,
-                          predictor_.assess(predictor_.compile(entry.scenario), std::move(*simulated)), entry.limit,
-                          entry.limit.empty()};
-      Prediction& prediction = candidate.prediction;
-      prediction.finish =
-          finish_of(result_.goal, prediction.scenario, prediction.samples_per_second, prediction.uncertainty);
-      if (candidate.allowed) candidate.obstacle = missed_target(result_.goal, *prediction.finish);
-      const auto dominates = [](const Finish& a, const Finish& b) { return a.time <= b.time && a.usd <= b.usd; };
-      if (std::ranges::none_of(frontier_, [&](const Finish& known) { return dominates(known, *prediction.finish); })) {
-        std::erase_if(frontier_, [&](const Finish& known) { return dominates(*prediction.finish, known); });
-        frontier_.push_back(*prediction.finish);
+      for (const Entrant& found : outcomes_of(round, how)) {
+        standings.add(found);
+        entrants_.push_back(found);
       }
-      result_.candidates.push_back(std::move(candidate));
+      progress_.update(static_cast<double>(next), static_cast<double>(bounds.size()));
     }
   }
 
-  void rank() {
-    std::vector<Candidate>& all = result_.candidates;
-    std::ranges::sort(all, {}, [](const Candidate& c) { return std::tuple(c.time(), c.usd(), c.index); });
-    double cheapest = std::numeric_limits<double>::infinity();
-    for (Candidate& candidate : all) {
-      candidate.on_frontier = candidate.allowed && candidate.usd() < cheapest;
-      if (candidate.on_frontier) cheapest = candidate.usd();
+  /// Those of the round that were simulated, here or by a shard.
+  std::vector<Entrant> outcomes_of(const std::vector<size_t>& round, const EvaluationOptions& how) {
+    std::vector<size_t> unknown;
+    for (const size_t index : round) {
+      const auto known = options_.known.find(index);
+      Outcome outcome = known != options_.known.end() ? known->second : Outcome();
+      const bool passed_over = (outcome.fullness > 1 && !how.even_if_too_large) ||
+                               (outcome.close_bound && how.is_beaten &&
+                                how.is_beaten(space_.proposals[index], *outcome.close_bound));
+      if (!passed_over && !outcome.simulated()) unknown.push_back(index);
+      if (passed_over) outcome.seconds = 0;
+      result_.outcomes[index] = outcome;
     }
-    const Goal& goal = result_.goal;
-    std::ranges::sort(all, {}, [&](const Candidate& c) {
-      const double time = c.time().value;
-      return std::tuple(!c.allowed, std::max(1.0, overrun(goal, *c.prediction.finish)),
-                        goal.minimize_time ? time : c.usd(), goal.minimize_time ? c.usd() : time, c.index);
-    });
+    predict(unknown, how);
+    std::vector<Entrant> simulated;
+    for (const size_t index : round) {
+      const Outcome& found = result_.outcomes[index];
+      if (found.simulated())
+        simulated.push_back(entrant(index, Seconds(found.seconds), found.usd, found.fullness, found.chance_fits));
+    }
+    return simulated;
+  }
+
+  void predict(std::vector<size_t> indices, const EvaluationOptions& how) {
+    // Children take turns over a round, so the long simulations are shared out evenly if they come together.
+    std::stable_partition(indices.begin(), indices.end(),
+                          [&](size_t index) { return scenario_of(index).training.strategy == Strategy::ps_async; });
+    std::vector<const Proposal*> proposals;
+    for (const size_t index : indices) proposals.push_back(&space_.proposals[index]);
+    std::vector<Evaluation> evaluations = evaluate(predictor_, space_, goal(), proposals, how);
+    for (size_t i = 0; i < indices.size(); ++i) {
+      Evaluation& evaluation = evaluations[i];
+      result_.outcomes[indices[i]] = evaluation.outcome;
+      if (!evaluation.failure.empty()) result_.failures.push_back(evaluation.failure);
+      if (evaluation.prediction)
+        predicted_[indices[i]] = {indices[i], proposals[i]->setup, space_.setups[proposals[i]->setup].set, evaluation.set, std::move(*evaluation.prediction)};
+    }
+  }
+
+  /// A merge knows only times and costs, and predicts anew those that a report can show.
+  void predict_what_shards_found(const std::set<size_t>& frontier) {
+    std::set<std::string_view> clouds;
+    std::vector<size_t> wanted;
+    for (size_t place = 0; place < entrants_.size(); ++place) {
+      const Entrant& found = entrants_[place];
+      const bool shown = clouds.insert(found.cloud).second || place < most_shown_of_shards ||
+                         frontier.contains(found.index) || found.setup == entrants_[0].setup;
+      if (shown && !predicted_.contains(found.index)) wanted.push_back(found.index);
+    }
+    predict(wanted, {.even_if_too_large = true});
+  }
+
+  void count_too_small() {
+    std::set<size_t> promising, roomy;
+    for (size_t index = 0; index < space_.proposals.size(); ++index) {
+      const Entrant best = at_best(index);
+      if (best.fullness <= 1) roomy.insert(best.setup);
+      if (!best.breaks_limit && overrun(goal(), best.time, best.usd) <= 1) promising.insert(best.setup);
+    }
+    result_.too_small = std::ranges::count_if(promising, [&](size_t setup) { return !roomy.contains(setup); });
+  }
+
+  void conclude() {
+    const std::set<size_t> frontier = frontier_of(entrants_);
+    std::ranges::sort(entrants_, {}, [&](const Entrant& found) { return rank_of(goal(), found); });
+    predict_what_shards_found(frontier);
+    for (const Entrant& found : entrants_) {
+      if (!predicted_.contains(found.index)) continue;
+      Candidate& candidate = result_.candidates.emplace_back(std::move(predicted_[found.index]));
+      const Prediction& prediction = candidate.prediction;
+      const Scenario& scenario = prediction.scenario;
+      candidate.allowed = found.allowed();
+      candidate.laid_out = found.laid_out;
+      candidate.on_frontier = frontier.contains(found.index);
+      candidate.obstacle = !prediction.memory.fits() ? describe(*prediction.memory.overflow())
+                           : found.breaks_limit ? broken_limit(goal(), gpus_of(scenario.cluster), scenario.global_batch())
+                                                : missed_target(goal(), *prediction.finish);
+    }
+    const bool missed = !result_.candidates.empty() && !result_.candidates[0].obstacle.empty();
+    if (missed && !options_.winner_only && options_.shards == 1) count_too_small();
   }
 
   const Predictor& predictor_;
-  const ScenarioFile& file_;
   const SearchOptions& options_;
-  std::vector<Entry> entries_;
-  std::vector<Finish> frontier_;
+  const SearchSpace space_;
+  std::set<size_t> unpriced_;  ///< Setups that are left out.
+  std::vector<Entrant> entrants_;
+  std::map<size_t, Candidate> predicted_;
   SearchResult result_;
+  Progress progress_{"searching"};
 };
 
 }  // namespace
 
-SearchResult search(const Predictor& predictor, const SearchOptions& options) {
-  return Search(predictor, options).run();
+Question question_of(const Predictor& predictor) {
+  Question question{predictor.goal()};
+  if (!question.goal.has_work()) question.goal.samples = usual_samples;
+  return question;
+}
+
+SearchResult search(const Predictor& predictor, const Question& question, const SearchOptions& options) {
+  SearchResult result = Search(predictor, question, options).run();
+  if (!predictor.goal().has_work())
+    result.assumptions.insert(result.assumptions.begin(), {"goal.samples", show_count(usual_samples)});
+  return result;
 }
 
 }  // namespace scalecast

@@ -1,15 +1,49 @@
 #pragma once
 
-#include <vector>
+// All that a search considers, each with what is known of it before any simulation.
 
-#include "advise/predictor.hpp"
+#include <deque>
+#include <memory>
+
+#include "advise/layout_bounds.hpp"
 
 namespace scalecast {
 
-/// Every combination of the scenario's `search`, the last key changing fastest. The limit is 1,000,000.
-std::vector<Settings> explicit_space(const ScenarioFile& file);
+/// What is asked of a search, where that is not what the scenario asks.
+struct Question {
+  Goal goal;         ///< Always with work.
+  Settings changes;  ///< To the scenario, before anything is searched.
+};
 
-/// The catalog's machines in sensible numbers: one GPU alone, one machine with several, clusters, and CPU workers.
-std::vector<Settings> default_space(const Predictor& predictor);
+/// A cluster with its job, or with all of it but a decoder's layout.
+struct Setup {
+  Settings set;
+  Scenario scenario;
+  std::unique_ptr<const DecoderLayouts> layouts;  ///< If its layout is open.
+};
+
+struct Proposal {
+  size_t setup = 0;
+  std::optional<Layout> layout;
+  size_t first_rung = 0;                     ///< Of the layout's ladder of savings.
+  bool breaks_limit = false;                 ///< The quota, or one on the batch.
+  double fullness = 0;                       ///< Of the fullest device or host; with a layout, at least.
+  std::optional<double> samples_per_second;  ///< At most; if that is known already.
+
+  bool may_be_allowed() const { return !breaks_limit && fullness <= 1; }
+};
+
+struct SearchSpace {
+  std::deque<Setup> setups;
+  std::vector<Proposal> proposals;
+  Names failures;  ///< Of combinations that are impossible.
+  Names warnings;
+  bool from_catalog = false;
+  std::optional<Count> held_global_batch;
+};
+
+/// The scenario's own cluster under `goal.keep_cluster`, or else the combinations of its `search`, or else the
+/// catalog's machines in sensible numbers. Throws an InputError if none of them is possible.
+SearchSpace list_search_space(const Predictor& predictor, const Question& question);
 
 }  // namespace scalecast

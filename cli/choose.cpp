@@ -1,12 +1,16 @@
 #include <fmt/core.h>
 
+#include <cmath>
+
+#include "advise/choice_warnings.hpp"
+#include "advise/settings.hpp"
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
 #include "core/files.hpp"
-#include "core/yaml.hpp"
 #include "reports/choice_report.hpp"
-#include "reports/cluster_export.hpp"
+#include "reports/exports/export.hpp"
 #include "reports/html/report.hpp"
+#include "reports/prediction_text.hpp"
 #include "reports/shards.hpp"
 
 namespace scalecast {
@@ -31,6 +35,36 @@ void read_shard(const Arguments& arguments, SearchOptions& options) {
   }
 }
 
+/// The winner's machines with the best layout that the format's tool can run, if it cannot run the winner's own.
+Choice within_format(Choice choice, const Predictor& predictor, const std::string& format) {
+  const Candidate& winner = choice.candidates[0];
+  Settings limits = limits_of_format(winner.prediction.scenario, format);
+  // What the user stated stays, and the export names it.
+  std::erase_if(limits, [&](const Setting& limit) { return !predictor.file().document().at(limit.key).is_null(); });
+  if (limits.empty() || !winner.laid_out) return choice;
+  Question question{choice.goal(), limits + winner.cluster};
+  question.goal.keep_cluster = true;
+  Choice narrowed = choose(predictor, question, {});
+  const std::string cannot = fmt::format("{} cannot run the best layout ({})", format, describe_layout(winner.prediction.scenario));
+  if (!narrowed.goal_met) {
+    throw InputError(fmt::format("{}, and with the best that it can on these machines, {}. To search within its limits, add {}",
+                                 cannot, narrowed.candidates[0].obstacle, settings_text(limits)));
+  }
+  narrowed.warnings.insert(narrowed.warnings.begin(),
+                           fmt::format("{}, which takes {}. This is the best that it can on the same machines.", cannot, time_and_cost(winner)));
+  return narrowed;
+}
+
+Export export_winner(const Choice& choice, const Predictor& predictor, const std::string& format) {
+  const Prediction& winner = choice.candidates[0].prediction;
+  ExportedJob job{winner.scenario, predictor.file().catalog()};
+  if (predictor.goal().has_work()) {
+    job.steps = static_cast<Count>(std::ceil(samples_of(choice.goal(), winner.scenario) / static_cast<double>(winner.scenario.global_batch())));
+    job.longest = winner.finish->most_time;
+  }
+  return export_job(job, format);
+}
+
 }  // namespace
 
 int choose_command(const Arguments& arguments) {
@@ -41,24 +75,30 @@ int choose_command(const Arguments& arguments) {
   if (arguments.has("merge") != arguments.has("shards"))
     throw InputError("choose takes one scenario, and with --merge the shards' files after it");
   const std::optional<Profile> profile = profile_argument(arguments, file);
-  const std::string inputs =
-      to_yaml(file.document()) + (profile ? to_json(*profile) : "") + std::to_string(seed_argument(arguments));
+  const auto inputs = [&] {
+    SearchInputs read = inputs_of(file, profile, seed_argument(arguments));
+    if (arguments.has("keep-cluster")) read.scenario += "--keep-cluster";
+    return read;
+  };
   SearchOptions options{.exhaustive = arguments.has("exhaustive")};
   if (arguments.has("shard")) read_shard(arguments, options);
-  const MergedShards merged = read_shards(arguments.all("shards"), inputs);
-  if (arguments.has("merge")) options.only = merged.finalists;
+  if (arguments.has("merge")) options.known = read_shards(arguments.all("shards"), inputs());
 
   const Predictor predictor(file, profile, {.seed = seed_argument(arguments)});
+  Question question = question_of(predictor);
+  question.goal.keep_cluster |= arguments.has("keep-cluster");
   if (arguments.has("shard")) {
-    fmt::print("{}", shard_text(search(predictor, options), options, inputs));
+    const SearchResult part = search(predictor, question, options);
+    if (!part.failures.empty()) fmt::print(stderr, "{}\n", failures_warning(part.failures));
+    fmt::print("{}", shard_text(part, options, inputs()));
     return 0;
   }
-  Choice choice = choose(predictor, options);
-  if (arguments.has("merge")) choice.simulated = merged.simulated;
-  std::string exported;
+  Choice choice = choose(predictor, question, options);
+  Export exported;
   if (arguments.has("export") && choice.goal_met) {
-    exported = export_cluster(choice.candidates[0].prediction.scenario, file.catalog(), arguments.text("export"));
-    if (arguments.has("output")) write_file(arguments.text("output"), exported);
+    choice = within_format(std::move(choice), predictor, arguments.text("export"));
+    exported = export_winner(choice, predictor, arguments.text("export"));
+    if (arguments.has("output")) write_file(arguments.text("output"), exported.text);
   }
   if (arguments.has("csv")) write_file(arguments.text("csv"), choice_csv(choice));
   if (arguments.has("html")) {
@@ -66,12 +106,12 @@ int choose_command(const Arguments& arguments) {
     write_file(arguments.text("html"), choice_html(choice, scaling, {arguments.words, file}));
   }
   if (arguments.has("json")) {
-    fmt::print("{}", choice_json_text(choice, exported));
+    fmt::print("{}", choice_json_text(choice, exported.text, exported.notes));
   } else if (arguments.has("export") && !arguments.has("output")) {
-    fmt::print(stderr, "{}\n", choice.verdict);
-    fmt::print("{}", exported);
+    fmt::print(stderr, "{}\n{}{}", choice.verdict, warnings_text(choice.warnings), export_notes_text(exported.notes));
+    fmt::print("{}", exported.text);
   } else {
-    fmt::print("{}", choice_text(choice));
+    fmt::print("{}{}", choice_text(choice), export_notes_text(exported.notes));
   }
   return choice.goal_met ? 0 : goal_not_met;
 }

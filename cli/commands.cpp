@@ -1,7 +1,7 @@
 #include "cli/command.hpp"
 #include "cli/handlers.hpp"
 #include "cli/manual.hpp"
-#include "reports/cluster_export.hpp"
+#include "reports/exports/export.hpp"
 
 namespace scalecast {
 namespace {
@@ -87,8 +87,9 @@ Command choose() {
            seed,
            html,
            {"--exhaustive", "", "Simulate every candidate"},
+           {"--keep-cluster", "", "Search only the layout, on the scenario's own cluster"},
            {"--csv", "FILE", "Write the candidates as a table"},
-           {"--export", "FORMAT", "Print the winner as a launcher's file", export_formats()},
+           {"--export", "FORMAT", "Print the winner as a launcher's or a trainer's file", export_formats()},
            {"-o,--output", "FILE", "Write that file here, and print the report"},
            {"--shard", "I/N", "Search one part, and print it for --merge"},
            {"shards", "FILE", "With --merge: what each --shard printed", {}, true},

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <regex>
 
 #include "core/text.hpp"
 
@@ -40,7 +41,21 @@ class RecordReader {
     return {};
   }
 
+  /// A title says nothing about what separates the cells.
+  void forget_separator() { separator_ = 0; }
+
  private:
+  std::string with_decimal_point(std::string text) const {
+    static const std::regex decimal(R"(\D{0,4}(\d{1,3}(\.\d{3})+|\d+),\d+\D{0,4})"), thousands(R"(\D*[1-9]\d*,\d{3}\D*)");
+    constexpr size_t longest_number = 30;
+    if (separator_ == ',' || text.size() > longest_number || text.find(',') == std::string::npos) return text;
+    // Semicolons are used where the comma is the decimal mark, and tabs everywhere.
+    if (!std::regex_match(text, decimal) || (separator_ == '\t' && std::regex_match(text, thousands))) return text;
+    std::erase(text, '.');
+    std::ranges::replace(text, ',', '.');
+    return text;
+  }
+
   void advance(size_t count) {
     for (const char c : rest_.substr(0, count)) {
       place_.line += c == '\n' ? 1 : 0;
@@ -63,7 +78,7 @@ class RecordReader {
     const size_t end = std::min(rest_.find_first_of(stops), rest_.size());
     text.append(rest_.substr(0, end));
     advance(end);
-    return Node::scalar(std::string(trim(text)), start);
+    return Node::scalar(with_decimal_point(std::string(trim(text))), start);
   }
 
   std::string_view rest_;
@@ -77,10 +92,28 @@ bool is_number(const std::string& text) {
   return error == std::errc() && end == text.data() + text.size();
 }
 
+void skip_title(RecordReader& reader, const std::vector<std::string>& key_columns) {
+  constexpr int most_title_lines = 20;
+  const auto is_key = [&](const Node& cell) {
+    return std::ranges::any_of(key_columns, [&](const std::string& name) { return same_key(name, cell.text()); });
+  };
+  RecordReader ahead = reader;
+  for (int line = 0; line < most_title_lines && !key_columns.empty(); ++line) {
+    const RecordReader at_line = ahead;
+    if (const std::vector<Node> cells = ahead.next(); cells.size() > 1 && std::ranges::any_of(cells, is_key)) {
+      reader = at_line;
+      return;
+    }
+    ahead.forget_separator();
+  }
+}
+
 }  // namespace
 
-std::vector<Node> parse_csv(std::string_view text, const std::string& file) {
+std::vector<Node> parse_csv(std::string_view text, const std::string& file,
+                            const std::vector<std::string>& key_columns) {
   RecordReader reader(text, file);
+  skip_title(reader, key_columns);
   std::vector<Node> header = reader.next();
   if (header.empty()) throw InputError({file}, "the file is empty");
   for (Node& name : header) name = Node::scalar(join(split(name.text(), ' '), "_"), name.position());

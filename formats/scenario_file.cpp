@@ -12,6 +12,7 @@
 #include "scenario/keys.hpp"
 #include "scenario/layers.hpp"
 #include "scenario/memory_savings.hpp"
+#include "scenario/named_machines.hpp"
 #include "scenario/parallelism.hpp"
 #include "scenario/resolve.hpp"
 #include "scenario/transformer_shape.hpp"
@@ -144,24 +145,43 @@ ScenarioFile::ScenarioFile(Node written, std::string path, const Settings& overr
   if (written_.is_null()) written_ = Node::map({path_, 1, 1});
   check_scenario(written_);
   spell_out_model(written_);
-  document_ = written_;
-  apply_settings(document_, overrides);
+  Node with_overrides = written_;
+  apply_settings(with_overrides, overrides);
   catalog_ = {&Catalog::built_in(), [](const Catalog*) {}};
-  if (document_["catalogs"].is_null()) return;
-  auto extended = std::make_shared<Catalog>(*catalog_);
-  for (const Node& item : one_or_many(document_["catalogs"])) {
-    const std::string file = beside(path_, item.text());
-    extended->load(read_text(file, mib(256)), file);
+  if (!with_overrides["catalogs"].is_null()) {
+    auto extended = std::make_shared<Catalog>(*catalog_);
+    for (const Node& item : one_or_many(with_overrides["catalogs"])) {
+      const std::string file = beside(path_, item.text());
+      extended->load(read_text(file, mib(256)), file);
+    }
+    catalog_ = std::move(extended);
   }
-  catalog_ = std::move(extended);
+  document_ = written_;
+  apply(document_, overrides);
+}
+
+void ScenarioFile::apply(Node& document, const Settings& settings) const {
+  for (const Setting& setting : settings) {
+    const size_t dot = setting.key.rfind('.');
+    if (!setting.value.is_scalar() || dot == std::string::npos || !same_key(setting.key.substr(dot + 1), "instance"))
+      continue;
+    const Node& earlier = document.at(setting.key);
+    const Instance* next = catalog_->find_instance(setting.value.text());
+    if (next != nullptr && !(earlier.is_scalar() && catalog_->find_instance(earlier.text()) == next))
+      forget_earlier_machine(document, setting.key.substr(0, dot), *next);
+  }
+  apply_settings(document, settings);
+}
+
+Node ScenarioFile::with(const Settings& changes) const {
+  Node changed = Node::map(document_.position());
+  for (const char* block : {"model", "training", "cluster", "costs"}) changed.set(block, document_[block]);
+  apply(changed, changes);
+  return changed;
 }
 
 Scenario ScenarioFile::resolve(const Settings& changes) const {
-  if (changes.empty()) return resolve_document(document_);
-  Node changed = Node::map(document_.position());
-  for (const char* block : {"model", "training", "cluster", "costs"}) changed.set(block, document_[block]);
-  apply_settings(changed, changes);
-  return resolve_document(changed);
+  return changes.empty() ? resolve_document(document_) : resolve_document(with(changes));
 }
 
 Scenario ScenarioFile::resolve_document(const Node& document) const {
@@ -226,7 +246,7 @@ std::vector<Observation> ScenarioFile::observations() const {
     Settings settings;
     collect_settings(item["set"], "", settings);
     Node measured = written_;
-    apply_settings(measured, settings);
+    apply(measured, settings);
     Scenario scenario = resolve_document(measured);
     const double speed = observed_speed(item, scenario);
     found.push_back({std::move(scenario), speed, item.position()});
@@ -238,11 +258,28 @@ std::optional<std::string> ScenarioFile::profile_path() const {
   return document_["profile"].is_null() ? std::nullopt : std::optional(beside(path_, document_["profile"].text()));
 }
 
-std::vector<std::string> ScenarioFile::input_paths() const {
-  std::vector<std::string> paths = {path_};
-  for (const char* key : {"model.file", "profile", "catalogs"}) {
-    for (const Node& item : one_or_many(document_.at(key))) paths.push_back(beside(path_, item.text()));
+std::vector<std::string> ScenarioFile::catalog_paths() const {
+  std::vector<std::string> paths;
+  for (const Node& item : one_or_many(document_["catalogs"])) paths.push_back(beside(path_, item.text()));
+  return paths;
+}
+
+std::vector<std::string> ScenarioFile::model_paths() const {
+  const Node& search = document_["search"];
+  std::vector<std::string> paths;
+  for (const Node* named : {&document_.at("model.file"), &search["model.file"], &search.at("model.file")}) {
+    for (const Node& item : one_or_many(*named)) {
+      if (item.is_scalar()) paths.push_back(beside(path_, item.text()));
+    }
   }
+  return paths;
+}
+
+std::vector<std::string> ScenarioFile::input_paths() const {
+  std::vector<std::string> paths = catalog_paths();
+  std::ranges::copy(model_paths(), std::back_inserter(paths));
+  paths.push_back(path_);
+  if (const std::optional<std::string> profile = profile_path()) paths.push_back(*profile);
   return paths;
 }
 

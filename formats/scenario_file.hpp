@@ -38,6 +38,8 @@ class ScenarioFile {
 
   /// The configuration with `changes` applied after the overrides.
   Scenario resolve(const Settings& changes = {}) const;
+  /// The blocks that describe it, without those that ask questions.
+  Node with(const Settings& changes) const;
   /// Resolved against the file as written, so that an override never changes what was measured.
   std::vector<Observation> observations() const;
 
@@ -46,12 +48,17 @@ class ScenarioFile {
   const Catalog& catalog() const { return *catalog_; }
   /// The profile that the scenario names under `profile`, if any.
   std::optional<std::string> profile_path() const;
+  std::vector<std::string> catalog_paths() const;
+  /// Its model's file, and those that its search tries.
+  std::vector<std::string> model_paths() const;
   /// Every file that the scenario reads, itself included.
   std::vector<std::string> input_paths() const;
 
  private:
   ScenarioFile(Node written, std::string path, const Settings& overrides);
   Scenario resolve_document(const Node& document) const;
+  /// An instance among `settings` brings its own hardware, unless they state that too.
+  void apply(Node& document, const Settings& settings) const;
 
   std::string path_;
   Node written_;

@@ -36,9 +36,7 @@ bool describes(const Names& words, const Gpu& gpu) {
 }
 
 template <class Row>
-void add_or_replace(std::vector<Row>& rows, std::vector<Row> added) {
-  std::map<std::string, size_t> places;
-  for (size_t i = 0; i < rows.size(); ++i) places[canonical_name(rows[i].name)] = i;
+void add_or_replace(std::vector<Row>& rows, std::map<std::string, size_t>& places, std::vector<Row> added) {
   for (Row& row : added) {
     const auto [place, fresh] = places.emplace(canonical_name(row.name), rows.size());
     if (fresh) rows.emplace_back();
@@ -87,31 +85,30 @@ const Catalog& Catalog::built_in() {
 }
 
 void Catalog::load(std::string_view text, const std::string& file) {
-  const std::vector<Node> rows = parse_csv(text, file);
+  const std::vector<Node> rows = parse_csv(text, file, {"gpu", "instance", "InstanceType"});
   const auto has_column = [&](const char* name) {
     return std::ranges::any_of(rows, [&](const Node& row) { return !row[name].is_null(); });
   };
   if (has_column("InstanceType")) {
-    add_or_replace(instances_, skypilot_instances(rows, *this));
+    add_or_replace(instances_, instance_places_, skypilot_instances(rows, *this));
   } else if (has_column("instance")) {
     refuse_misspelt_columns(rows, embedded::instances());
     std::vector<Instance> added;
     for (const Node& row : rows) added.push_back(instance_from_row(row, *this));
-    add_or_replace(instances_, std::move(added));
+    add_or_replace(instances_, instance_places_, std::move(added));
   } else if (has_column("gpu")) {
     refuse_misspelt_columns(rows, embedded::gpus());
     std::vector<Gpu> added;
     for (const Node& row : rows) added.push_back(gpu_from_row(row));
-    add_or_replace(gpus_, std::move(added));
+    add_or_replace(gpus_, gpu_places_, std::move(added));
   } else {
     throw InputError({file, 1}, "a catalog needs rows under a column named gpu, instance or InstanceType");
   }
 }
 
 const Gpu* Catalog::find_gpu(std::string_view name) const {
-  for (const Gpu& known : gpus_) {
-    if (same_key(known.name, name)) return &known;
-  }
+  if (const auto place = gpu_places_.find(canonical_name(name)); place != gpu_places_.end())
+    return &gpus_[place->second];
   const Names words = telling_words(name);
   if (words.empty()) return nullptr;
   const std::string wanted = canonical_name(join(words, ""));
@@ -126,10 +123,8 @@ const Gpu* Catalog::find_gpu(std::string_view name) const {
 }
 
 const Instance* Catalog::find_instance(std::string_view name) const {
-  const std::string wanted = canonical_name(name);
-  const auto found =
-      std::ranges::find_if(instances_, [&](const Instance& i) { return canonical_name(i.name) == wanted; });
-  return found == instances_.end() ? nullptr : &*found;
+  const auto place = instance_places_.find(canonical_name(name));
+  return place == instance_places_.end() ? nullptr : &instances_[place->second];
 }
 
 const Gpu& Catalog::gpu(std::string_view name) const { return found_or_fail(find_gpu(name), name, gpus_, "GPU"); }

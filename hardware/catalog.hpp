@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,9 +11,16 @@
 
 namespace scalecast {
 
+/// A network that bypasses TCP. The last two are Google's GPUDirect-TCPX and TCPXO.
+enum class FastNetwork { infiniband, roce, efa, tcpx, tcpxo };
+inline Names names_of(FastNetwork /*tag*/) { return {"infiniband", "roce", "efa", "tcpx", "tcpxo"}; }
+
+/// The cloud of an imported machine whose name does not tell it.
+inline constexpr std::string_view unknown_cloud = "skypilot";
+
 /// A machine that a cloud rents out.
 struct Instance {
-  std::string cloud;  ///< "aws", "gcp", "azure", "mlengine", or a user's own word.
+  std::string cloud;  ///< "aws", "gcp", "lambda" and so on, or a user's own word.
   std::string name;
   int cpus = 0;
   Bytes memory;
@@ -25,6 +34,20 @@ struct Instance {
   std::string price_date;
   bool retired = false;  ///< Known by name, but left out of the default search.
   std::string source;
+  std::optional<FastNetwork> fabric;  ///< That `rdma` is of.
+  int fabric_cards = 0;               ///< 0 if unknown.
+  bool gpu_direct = true;             ///< Its GPUs reach the fabric without the host's memory.
+  bool joins = true;                  ///< Several can be rented as one cluster.
+  bool reserved = false;              ///< Not to be had on demand.
+  bool second_hand = false;           ///< Its price is not from the cloud's own list.
+  std::string spot_basis;
+  std::string terms;  ///< What a renter should know, as clauses.
+  Names assumed;      ///< Columns without a checked source.
+
+  bool assumes(std::string_view column) const { return std::ranges::count(assumed, column) > 0; }
+  bool can_be_rented() const { return !retired && !reserved; }
+  /// The faster of its networks; 0 if unknown.
+  Bandwidth fastest_link() const { return std::max(bandwidth, rdma).value_or(Bandwidth()); }
 };
 
 /// GPUs and machines. Names ignore case and punctuation.
@@ -48,6 +71,7 @@ class Catalog {
  private:
   std::vector<Gpu> gpus_;
   std::vector<Instance> instances_;
+  std::map<std::string, size_t> gpu_places_, instance_places_;  ///< By canonical name.
 };
 
 }  // namespace scalecast

@@ -2,14 +2,25 @@
 
 #include <algorithm>
 #include <map>
+#include <regex>
 
 namespace scalecast {
 namespace {
 
+/// A spreadsheet saves a price with its currency.
+double parse_amount(std::string text) {
+  for (const std::string_view dollars : {"US$", "USD", "$", "\u00a0"}) {
+    if (const size_t place = text.find(dollars); place != std::string::npos) text.erase(place, dollars.size());
+  }
+  if (text.find("€") != std::string::npos || text.find("£") != std::string::npos)
+    throw InputError(quote(text) + " is in another currency; prices are in US dollars");
+  return parse_number(text);
+}
+
 std::optional<double> amount(const Node& row, const char* column) {
   const Node& cell = row[column];
   if (cell.is_null()) return {};
-  const double value = cell.as_number();
+  const double value = cell.as(parse_amount);
   if (value < 0 || value > 1e6) cell.fail(std::string(column) + " must be from 0 to 1,000,000");
   return value;
 }
@@ -61,6 +72,60 @@ std::optional<double> sum(std::optional<double> a, std::optional<double> b) {
   return a && b ? std::optional(*a + *b) : std::nullopt;
 }
 
+/// A SkyPilot catalog is of one cloud, and does not name it.
+std::string cloud_of(const Node& row) {
+  static const std::pair<const char*, std::regex> by_name[] = {
+      {"aws", std::regex(R"([a-z]+\d[a-z0-9-]*\.(\d*x?large|metal.*|nano|micro|small|medium))")},
+      {"azure", std::regex("Standard_.*")},
+      {"gcp", std::regex(R"([a-z]\d[a-z]?-(standard|high|mega|ultra|edge)[a-z]*-\d.*)")},
+      {"lambda", std::regex(R"(gpu_\d+x_.*)")},
+      {"nebius", std::regex(R"([cg]pu-.*\d+vcpu-\d+gb)")},
+      {"oci", std::regex(R"([BV]M\..*)")},
+      {"runpod", std::regex(R"(\d+x_.*_(secure|community))", std::regex::icase)}};
+  constexpr size_t longest_name = 100;
+  if (!row["Cloud"].is_null()) return lower(printable(row["Cloud"].text()));
+  const std::string& name = row["InstanceType"].text();
+  for (const auto& [cloud, pattern] : by_name) {
+    if (name.size() <= longest_name && std::regex_match(name, pattern)) return cloud;
+  }
+  // SkyPilot keeps each in catalogs/v7/CLOUD/vms.csv.
+  static const std::regex in_folder(R"((^|/)v\d+/(\w+)/vms\.csv$)");
+  std::smatch found;
+  return std::regex_search(row.position().file, found, in_folder) ? lower(found.str(2)) : std::string(unknown_cloud);
+}
+
+/// SkyPilot calls every H100 "H100", so the variant is in the machine's name, if anywhere. Returns whether it is known.
+bool set_variant(Instance& machine, const std::string& accelerator, const Catalog& catalog) {
+  const std::string words = canonical_name(machine.name + accelerator), chip = split(machine.gpu, '-')[0];
+  const auto told_parts = [&](const Gpu& gpu) {
+    return std::ranges::count_if(split(lower(gpu.name), '-'), [&](const std::string& part) {
+      return words.find(part.starts_with("sxm") ? "sxm" : part) != std::string::npos;
+    });
+  };
+  const Gpu* best = &catalog.gpu(machine.gpu);
+  int variants = 0;
+  for (const Gpu& gpu : catalog.gpus()) {
+    if (split(gpu.name, '-')[0] != chip) continue;
+    ++variants;
+    if (told_parts(gpu) > told_parts(*best)) best = &gpu;
+  }
+  machine.gpu = best->name;
+  const auto told = [&](const char* form) { return words.find(form) != std::string::npos; };
+  return variants == 1 || !best->name.starts_with(chip + "-") || told("sxm") || told("pcie") || told("nvl");
+}
+
+Instance imported_machine(const Node& row, const Gpu* gpu, const Catalog& catalog) {
+  Instance machine{.cloud = cloud_of(row),
+                   .name = required_name(row, "InstanceType"),
+                   .cpus = std::max(1, static_cast<int>(amount(row, "vCPUs").value_or(1))),
+                   .memory = gib(amount(row, "MemoryGiB").value_or(0))};
+  if (gpu == nullptr) return machine;
+  machine.gpu = gpu->name;
+  machine.gpus = static_cast<int>(required(row, "AcceleratorCount"));
+  if (!set_variant(machine, row["AcceleratorName"].text(), catalog)) machine.assumed.emplace_back("gpu_variant");
+  return machine;
+}
+
 }  // namespace
 
 Gpu gpu_from_row(const Node& row) {
@@ -106,6 +171,16 @@ Instance instance_from_row(const Node& row, const Catalog& catalog) {
   instance.price_date = text_or(row["price_date"], "the date of " + row.position().file);
   instance.retired = flag(row["retired"]);
   instance.source = text_or(row["source"], row.position().file);
+  if (!row["fabric"].is_null())
+    instance.fabric = row["fabric"].as([](const std::string& text) { return parse_name<FastNetwork>(text, "fabric"); });
+  instance.fabric_cards = static_cast<int>(amount(row, "fabric_cards").value_or(0));
+  instance.gpu_direct = row["gpu_direct"].is_null() || row["gpu_direct"].as_bool();
+  instance.joins = row["joins"].is_null() || row["joins"].as_bool();
+  instance.reserved = flag(row["reserved"]);
+  instance.second_hand = flag(row["second_hand"]);
+  instance.spot_basis = text_or(row["spot_basis"], "");
+  instance.terms = text_or(row["terms"], "");
+  instance.assumed = split(text_or(row["assumed"], ""), ' ');
   return instance;
 }
 
@@ -123,14 +198,7 @@ std::vector<Instance> skypilot_instances(const std::vector<Node>& rows, const Ca
     const auto [place, fresh] = machines.try_emplace(required_name(row, "InstanceType"));
     if (fresh) {
       const Instance* known = catalog.find_instance(place->first);
-      place->second.first = known != nullptr
-                                ? *known
-                                : Instance{.cloud = "skypilot",
-                                           .name = place->first,
-                                           .cpus = std::max(1, static_cast<int>(amount(row, "vCPUs").value_or(1))),
-                                           .memory = gib(amount(row, "MemoryGiB").value_or(0)),
-                                           .gpu = gpu != nullptr ? gpu->name : "",
-                                           .gpus = gpu != nullptr ? static_cast<int>(count) : 0};
+      place->second.first = known != nullptr ? *known : imported_machine(row, gpu, catalog);
     }
     keep_lowest(place->second.second, row);
   }
@@ -145,6 +213,9 @@ std::vector<Instance> skypilot_instances(const std::vector<Node>& rows, const Ca
     instance.spot_price = prices.spot;
     instance.source = rows[0].position().file;
     instance.price_date = "the date of " + instance.source;
+    instance.second_hand = false;
+    instance.spot_basis.clear();
+    std::erase_if(instance.assumed, [](const std::string& column) { return column == "gpu_price" || column == "on_demand_usd_h"; });
     priced.push_back(std::move(instance));
   };
   for (const auto& [name, machine] : machines) add(machine.first, machine.second, machine.first.cloud == "gcp");

@@ -11,7 +11,7 @@ Gpu gpu_from_row(const Node& row);
 Instance instance_from_row(const Node& row, const Catalog& catalog);
 
 /// The machines of a SkyPilot vms.csv, each at its lowest price over the regions. The file has no network column, so
-/// a machine that `catalog` knows keeps its links. Machines whose accelerator is unknown are left out.
+/// a machine that `catalog` knows keeps its links and GPUs. Machines whose accelerator is unknown are left out.
 std::vector<Instance> skypilot_instances(const std::vector<Node>& rows, const Catalog& catalog);
 
 }  // namespace scalecast

@@ -75,9 +75,14 @@ ScenarioCompiler::KernelInputs::KernelInputs(const Scenario& scenario, const Wor
   training.zero = training.shard_group = 0;
 }
 
-CompiledScenario ScenarioCompiler::compile_times(Scenario scenario) const {
+Scenario ScenarioCompiler::as_simulated(Scenario scenario) const {
   if (profile_) apply_measured_links(*profile_, scenario);
   scenario.cluster = in_canonical_order(std::move(scenario.cluster));
+  return scenario;
+}
+
+CompiledScenario ScenarioCompiler::compile_times(Scenario scenario) const {
+  scenario = as_simulated(std::move(scenario));
   if (order_matters(scenario))
     scenario.assumptions.push_back(
         {"cluster.workers", "servers, stages and racks fill from the most GPUs and fastest links"});

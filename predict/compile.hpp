@@ -42,6 +42,8 @@ class ScenarioCompiler {
   CompiledScenario compile(Scenario scenario, Detail detail = Detail::abridged) const;
   /// Without the program, for those who only want the times.
   CompiledScenario compile_times(Scenario scenario) const;
+  /// With its groups in canonical order, and the links that the profile measured.
+  Scenario as_simulated(Scenario scenario) const;
   MemoryUse memory(Scenario scenario) const;
   const std::optional<Profile>& profile() const { return profile_; }
 

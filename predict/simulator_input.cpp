@@ -16,10 +16,6 @@ bool servers_in_process(const Scenario& scenario) {
          framework_named(scenario.training.framework).local_servers_in_process;
 }
 
-Bandwidth bus_rate(const WorkerGroup& group, const Costs& costs) {
-  return Bandwidth(costs.bus_rate * costs.training_share * (group.peer_to_peer ? 1 : costs.no_peer_share));
-}
-
 MachineKind networked(const Machines& machines, const Costs& costs) {
   return {.network = machines.bandwidth * costs.link_efficiency,
           .connection = machines.flow_limit ? *machines.flow_limit * costs.link_efficiency : unlimited};
@@ -201,6 +197,10 @@ Simulation simulator_input(const Scenario& scenario, std::shared_ptr<const Progr
   simulation.servers = server_costs(scenario, *simulation.program, groups[0].costs);
   add_machines(simulation, scenario, groups);
   return simulation;
+}
+
+Bandwidth bus_rate(const WorkerGroup& group, const Costs& costs) {
+  return Bandwidth(costs.bus_rate * costs.training_share * (group.peer_to_peer ? 1 : costs.no_peer_share));
 }
 
 Seconds checkpoint_stall(const Scenario& scenario, const Costs& costs) {

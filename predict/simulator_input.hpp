@@ -15,6 +15,9 @@ struct GroupTimes {
 Simulation simulator_input(const Scenario& scenario, std::shared_ptr<const Program> program,
                            const std::vector<GroupTimes>& groups, const SimulationOptions& options);
 
+/// What one GPU can send to the others of its machine.
+Bandwidth bus_rate(const WorkerGroup& group, const Costs& costs);
+
 /// As stated, or the time to write the weights and the optimizer's state.
 Seconds checkpoint_stall(const Scenario& scenario, const Costs& costs);
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "model/zoo/zoo.hpp"
 #include "reports/prediction_json.hpp"
@@ -21,6 +20,11 @@ std::optional<double> in_gbps(const std::optional<Bandwidth>& rate) {
 }
 
 Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
+std::string marks_of(const Instance& machine) {
+  return std::string(machine.retired ? "x" : "") + (machine.reserved ? "r" : "") + (machine.joins ? "" : "1") +
+         (machine.second_hand ? "?" : "");
+}
 
 Json closed_object() {
   return {{"type", {"object", "null"}}, {"additionalProperties", false}, {"properties", Json::object()}};
@@ -69,12 +73,10 @@ std::string gpus_report(const std::vector<Gpu>& gpus, bool json) {
 
 std::string instances_report(const std::vector<Instance>& instances, bool json) {
   Json list = Json::array();
-  std::vector<Names> rows = {{"cloud", "instance", "GPUs", "cores", "Gbps", "$/h", "spot"}};
-  std::set<std::string> dates;
+  std::vector<Names> rows = {{"cloud", "instance", "GPUs", "Gbps", "$/h", "spot", "as of", ""}};
   for (const Instance& i : instances) {
-    rows.push_back({i.cloud, i.name, i.gpus > 0 ? fmt::format("{} {}", i.gpus, split(i.gpu, '-')[0]) : "-",
-                    std::to_string(i.cpus), or_dash(in_gbps(std::max(i.bandwidth, i.rdma))), or_dash(i.price),
-                    or_dash(i.spot_price)});
+    rows.push_back({i.cloud, i.name, i.gpus > 0 ? fmt::format("{} {}", i.gpus, split(i.gpu, '-')[0]) : counted(i.cpus, "core"),
+                    or_dash(in_gbps(i.fastest_link())), or_dash(i.price), or_dash(i.spot_price), i.price_date, marks_of(i)});
     list.push_back({{"cloud", i.cloud},
                     {"name", i.name},
                     {"gpu", i.gpu},
@@ -88,14 +90,18 @@ std::string instances_report(const std::vector<Instance>& instances, bool json) 
                     {"spot_usd_per_hour", or_null(i.spot_price)},
                     {"price_date", i.price_date},
                     {"retired", i.retired},
+                    {"reserved", i.reserved},
+                    {"joins", i.joins},
+                    {"fabric", i.fabric ? Json(name_of(*i.fabric)) : Json()},
+                    {"second_hand", i.second_hand},
+                    {"terms", i.terms},
                     {"source", i.source}});
-    dates.insert(i.price_date);
   }
   if (json) return json_text({{"instances", list}});
   if (instances.empty()) return "No instance matches.\n";
-  return terminal::table(rows, "lllrrrr") + "\n" +
-         terminal::paragraph("Prices as of " + join({dates.begin(), dates.end()}, ", ") +
-                             "; spot prices are rough. Links are sustained rates.");
+  return terminal::table(rows, "lllrrrll") + "\n" +
+         terminal::paragraph("x retired, r only by reservation, 1 rented one at a time, ? a second-hand price. Spot "
+                             "prices are rough. Links are sustained rates.");
 }
 
 std::string models_report(bool json) {

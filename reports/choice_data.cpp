@@ -15,17 +15,22 @@ Json candidate_json(const Candidate& candidate) {
   Json json = {{"set", settings_json(candidate.set)},
                {"meets_goal", candidate.obstacle.empty()},
                {"obstacle", candidate.obstacle},
-               {"on_frontier", candidate.on_frontier}};
+               {"on_frontier", candidate.on_frontier},
+               {"cloud", candidate.prediction.scenario.cluster.workers[0].cloud},
+               {"layout", describe_layout(candidate.prediction.scenario)}};
   json.update(prediction_json(candidate.prediction));
   return json;
 }
 
 }  // namespace
 
-std::string choice_json_text(const Choice& choice, const std::string& exported) {
+std::string choice_json_text(const Choice& choice, const std::string& exported, const Names& export_notes) {
   Json candidates = Json::array();
   for (const Candidate& candidate : choice.candidates) candidates.push_back(candidate_json(candidate));
   const auto place = [](const std::optional<size_t>& value) { return value ? Json(*value) : Json(); };
+  Json offers = Json::array();
+  for (const Offer& offer : choice.offers)
+    offers.push_back({{"text", offer.text}, {"set", settings_json(offer.set)}, {"best", candidate_json(offer.winner)}});
   Json json = {{"verdict", choice.verdict},
                {"best", choice.goal_met ? candidates[0] : Json()},
                {"nearest_miss", choice.goal_met ? Json() : candidates[0]},
@@ -37,9 +42,14 @@ std::string choice_json_text(const Choice& choice, const std::string& exported) 
                {"frontier", choice.frontier},
                {"indistinguishable", choice.indistinguishable},
                {"deciding_measurement", choice.deciding_measurement},
+               {"deciding_run", choice.deciding_measurement.empty() ? Json() : settings_json(choice.deciding_run)},
+               {"next_best", choice.next_best},
+               {"clouds", choice.clouds},
+               {"layouts", choice.layouts},
+               {"offers", std::move(offers)},
                {"useful_workers", choice.useful_workers ? Json(*choice.useful_workers) : Json()},
                {"warnings", choice.warnings}};
-  if (!exported.empty()) json["export"] = exported;
+  if (!exported.empty()) json.update({{"export", exported}, {"export_notes", export_notes}});
   json["candidates"] = std::move(candidates);
   return json_text(json);
 }
@@ -53,7 +63,7 @@ std::string choice_csv(const Choice& choice) {
   }
   Names header = keys;
   header.insert(header.end(), {"cluster", "samples_per_second", "low", "high", "hours", "usd", "usd_per_hour",
-                               "global_batch", "bottleneck", "on_frontier", "meets_goal", "obstacle"});
+                               "global_batch", "bottleneck", "on_frontier", "meets_goal", "obstacle", "cloud", "layout", "usd_low", "usd_high", "tokens_per_second", "mfu"});
   std::string text = csv_line(header);
   const auto number = [](std::optional<double> value) { return value ? fmt::format("{:.6g}", *value) : ""; };
   for (const Candidate& c : choice.candidates) {
@@ -69,7 +79,9 @@ std::string choice_csv(const Choice& choice) {
                  {describe(p.scenario), number(p.samples_per_second), number(p.low), number(p.high),
                   number(c.time().value / 3600), number(p.finish->usd), number(p.scenario.cluster.usd_per_hour()),
                   std::to_string(p.scenario.global_batch()), name_of(p.bottleneck.kind),
-                  c.on_frontier ? "true" : "false", c.obstacle.empty() ? "true" : "false", c.obstacle});
+                  c.on_frontier ? "true" : "false", c.obstacle.empty() ? "true" : "false", c.obstacle, p.scenario.cluster.workers[0].cloud, describe_layout(p.scenario),
+                  number(p.finish->usd_after(p.finish->least_time)), number(p.finish->usd_after(p.finish->most_time)),
+                  number(p.tokens_per_second), number(p.mfu)});
     text += csv_line(cells);
   }
   return text;

@@ -9,9 +9,15 @@ namespace scalecast {
 /// The cluster, and the searched settings that its description leaves out.
 std::string candidate_label(const Candidate& candidate);
 
+/// For a table. No time or cost is promised for what cannot run.
+std::string time_cell(const Candidate& candidate);
+std::string cost_cell(const Candidate& candidate);
+
 std::string choice_text(const Choice& choice);
 /// `exported` is the content of --export, or empty.
-std::string choice_json_text(const Choice& choice, const std::string& exported);
+std::string choice_json_text(const Choice& choice, const std::string& exported, const Names& export_notes);
+/// Empty, or a section that begins with a blank line.
+std::string export_notes_text(const Names& notes);
 /// A row for each simulated candidate, the best first.
 std::string choice_csv(const Choice& choice);
 

@@ -13,6 +13,8 @@ namespace {
 using namespace terminal;
 
 constexpr size_t most_rows = 8;
+constexpr std::string_view layout_keys[] = {"training.batch_size", "training.accumulation", "training.parallel.sequence",
+                                            "training.fused_loss", "training.attention"};
 
 std::string candidate_table(const Choice& choice, const std::string& title, const std::vector<size_t>& places) {
   if (places.empty()) return "";
@@ -22,7 +24,7 @@ std::string candidate_table(const Choice& choice, const std::string& title, cons
     rows.push_back({!c.obstacle.empty() ? "x"
                     : place == 0        ? "*"
                                         : "",
-                    candidate_label(c), show(c.time()), choice.priced ? show_usd(c.usd()) : "",
+                    candidate_label(c), time_cell(c), cost_cell(c),
                     name_of(c.prediction.bottleneck.kind)});
   }
   return "\n" + bold(title) + "\n" + table(rows, "llrrl");
@@ -38,11 +40,87 @@ std::vector<size_t> thinned(const std::vector<size_t>& frontier) {
   return kept;
 }
 
+std::string cloud_table(const Choice& choice) {
+  if (choice.clouds.empty()) return "";
+  std::vector<Names> rows = {{"", "", "time", "cost", "price of"}};
+  for (const size_t place : choice.clouds) {
+    const Candidate& c = choice.candidates[place];
+    const WorkerGroup& workers = c.prediction.scenario.cluster.workers[0];
+    rows.push_back({workers.cloud, describe(c.prediction.scenario), time_cell(c), cost_cell(c), workers.price_date});
+  }
+  return "\n" + bold("The best of each cloud") + "\n" + table(rows, "llrrl");
+}
+
+std::string layout_table(const Choice& choice) {
+  if (choice.layouts.empty()) return "";
+  std::vector<Names> rows = {{"", "", "time", "MFU", "memory"}};
+  for (const size_t place : choice.layouts) {
+    const Prediction& p = choice.candidates[place].prediction;
+    rows.push_back({place == 0 ? "*" : "", describe_layout(p.scenario), time_cell(choice.candidates[place]),
+                    p.mfu ? percent(*p.mfu) : "", show(p.memory.fullest_device().total())});
+  }
+  return "\n" + bold("Layouts on these machines") + "\n" + table(rows, "llrrr");
+}
+
+std::string offers_text(const Choice& choice) {
+  std::string text = choice.offers.empty() ? "" : "\n" + bold("If you allow it") + "\n";
+  for (const Offer& offer : choice.offers)
+    text += paragraph(offer.text + ": " + in_brief(offer.winner) + ".", "  ") + paragraph(settings_text(offer.set), "    ");
+  return text;
+}
+
+std::string risk_text(const Choice& choice) {
+  const Prediction& p = choice.candidates[0].prediction;
+  const Finish& finish = *p.finish;
+  Names risks;
+  if (finish.chance_late) risks.push_back(chance(*finish.chance_late) + " chance of missing the deadline");
+  if (const std::optional<double>& budget = choice.goal().budget; budget && finish.usd > 0)
+    risks.push_back(chance(p.uncertainty.chance_below(*finish.usd / *budget)) + " chance of passing the budget");
+  if (p.memory.tight()) risks.push_back(chance(1 - p.memory.chance_fits()) + " chance of running out of memory");
+  if (const std::string restarts = restarts_text(finish); !restarts.empty()) risks.push_back("expect " + restarts);
+  return join(risks, "; ");
+}
+
+/// What the first candidate comes to, in the user's units.
+std::string key_lines(const Choice& choice) {
+  const Prediction& p = choice.candidates[0].prediction;
+  if (!p.finishes()) return "";
+  const Finish& finish = *p.finish;
+  const WorkerGroup& workers = p.scenario.cluster.workers[0];
+  std::string text;
+  const auto add = [&](const char* label, const std::string& line) { text += line.empty() ? "" : paragraph(line, label); };
+  if (finish.usd) {
+    add("Cost:     ", fmt::format("{}, at {} an hour{}", cost_text(finish), show_usd(*p.scenario.cluster.usd_per_hour()),
+                                  workers.price_date.empty() ? "" : " as of " + workers.price_date));
+  }
+  add("Time:     ", fmt::format("{} (80% range {} to {})", show(finish.time), show(finish.least_time), show(finish.most_time)));
+  add("Risk:     ", risk_text(choice));
+  const bool in_tokens = p.tokens_per_second && (choice.goal().tokens || p.scenario.model->is_decoder());
+  const double tokens_in_a_sample = in_tokens ? *p.tokens_per_second / p.samples_per_second : 1;
+  add("Speed:    ", !in_tokens ? speed_text(p)
+                               : fmt::format("{} tokens/s (80% range {} to {}){}", show_number(*p.tokens_per_second),
+                                             show_number(p.low * tokens_in_a_sample), show_number(p.high * tokens_in_a_sample),
+                                             p.mfu ? ", MFU " + percent(*p.mfu) : ""));
+  add("Layout:   ", fmt::format("{}; a global batch of {}", describe_layout(p.scenario), p.scenario.global_batch()));
+  if (const MemoryLoad& device = p.memory.fullest_device(); device.capacity)
+    add("Memory:   ", fmt::format("{} of {} on {}", show(device.total()), show(*device.capacity), device.name));
+  if (!choice.goal().keep_cluster) add("Scaling:  ", choice.scaling_limit);
+  return "\n" + text;
+}
+
 }  // namespace
+
+std::string time_cell(const Candidate& c) { return c.prediction.finishes() ? show(c.time()) : "never"; }
+
+std::string cost_cell(const Candidate& c) {
+  return c.prediction.finishes() && c.prediction.finish->usd ? show_usd(c.usd()) : "";
+}
 
 std::string candidate_label(const Candidate& candidate) {
   std::string text = describe(candidate.prediction.scenario);
   for (const Setting& setting : candidate.set) {
+    // A decoder's layout has a table of its own.
+    if (candidate.laid_out && std::ranges::count(layout_keys, setting.key) > 0) continue;
     const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
     const Names described = {"count",    "instance", "gpu",    "gpus",     "bandwidth",
                              "strategy", "spot",     "tensor", "pipeline", "virtual_stages",
@@ -53,30 +131,24 @@ std::string candidate_label(const Candidate& candidate) {
   return text;
 }
 
+std::string export_notes_text(const Names& notes) {
+  std::string text = notes.empty() ? "" : "\n" + bold("Beside the exported file") + "\n";
+  for (const std::string& note : notes) text += paragraph(note, "- ");
+  return text;
+}
+
 std::string choice_text(const Choice& choice) {
   const Candidate& first = choice.candidates[0];
-  const Prediction& prediction = first.prediction;
-  const Finish& finish = *prediction.finish;
-  std::string text = bold(paragraph(choice.verdict)) + "\n" + paragraph(speed_text(prediction), "Speed:    ");
-  if (finish.chance_late) text += paragraph(chance(*finish.chance_late) + " chance of missing it", "Deadline: ");
-  if (finish.checkpoint_interval) {
-    text += paragraph(fmt::format("expect {} pre-emptions; checkpoint every {}", show_number(finish.preemptions),
-                                  show(*finish.checkpoint_interval)),
-                      "Spot:     ");
-  }
-  text += paragraph(choice.scaling_limit, "Scaling:  ") + paragraph(settings_text(first.set), "Settings: ") +
-          warnings_text(choice.warnings);
+  std::string text = bold(paragraph(choice.verdict)) + key_lines(choice) + warnings_text(choice.warnings) + offers_text(choice);
   text += candidate_table(choice, "These cannot be told apart from it", choice.indistinguishable);
   if (!choice.indistinguishable.empty()) text += paragraph(choice.deciding_measurement, "  ");
-  text += candidate_table(choice, "From the fastest to the cheapest (* recommended, x misses the goal)",
-                          thinned(choice.frontier));
-  std::vector<size_t> next;
-  for (size_t place = 1; place < choice.candidates.size() && next.size() < most_rows / 2; ++place) {
-    if (!choice.candidates[place].on_frontier && std::ranges::count(choice.indistinguishable, place) == 0)
-      next.push_back(place);
+  text += cloud_table(choice) + layout_table(choice);
+  if (choice.frontier.size() > 1 || !first.laid_out) {
+    text += candidate_table(choice, "From the fastest to the cheapest (* recommended, x misses the goal)",
+                            thinned(choice.frontier));
   }
-  text += candidate_table(choice, "The next best", next);
-  return text + assumptions_text(prediction.assumptions) + "\n" +
+  text += candidate_table(choice, "The next best", choice.next_best) + assumptions_text(first.prediction.assumptions);
+  return text + "\n" + paragraph(settings_text(first.set), "Settings: ") +
          paragraph(fmt::format("{} considered, {} simulated.",
                                counted(static_cast<long long>(choice.considered), "candidate"), choice.simulated));
 }

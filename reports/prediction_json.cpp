@@ -18,7 +18,9 @@ Json advice_json(const Advice& advice) {
   return {{"text", advice.text},
           {"set", settings_json(advice.set)},
           {"samples_per_second", advice.samples_per_second},
-          {"makes_it_fit", advice.makes_it_fit}};
+          {"makes_it_fit", advice.makes_it_fit},
+          {"usd_per_hour", or_null(advice.usd_per_hour)},
+          {"usd", or_null(advice.usd)}};
 }
 
 Json server_json(const ServerLoad& load) {
@@ -66,6 +68,28 @@ Json memory_json(const MemoryUse& memory) {
   json["tight"] = memory.tight();
   json["stages"] = array_of(memory.devices, load_json);
   json["hosts"] = array_of(memory.hosts, host_json);
+  return json;
+}
+
+/// No time or cost is promised for what cannot run.
+Json finish_json(const Finish& finish, bool fits) {
+  const bool ends = fits && !finish.never;
+  const auto hours = [](Seconds time) { return time.value / 3600; };
+  Json json = {{"hours", ends ? Json(hours(finish.time)) : Json()},
+               {"usd", ends ? or_null(finish.usd) : Json()},
+               {"hours_range", ends ? Json{hours(finish.least_time), hours(finish.most_time)} : Json()},
+               {"usd_range",
+                ends && finish.usd ? Json{*finish.usd_after(finish.least_time), *finish.usd_after(finish.most_time)} : Json()},
+               {"chance_late", or_null(finish.chance_late)},
+               {"finishes", ends}};
+  if (finish.preemptions > 0) {
+    json["spot"] = {{"preemptions", finish.never ? Json() : Json(finish.preemptions)},
+                    {"best_checkpoint_interval_seconds", finish.checkpoint_interval->value}};
+  }
+  if (finish.failures > 0 && ends) {
+    json["failures"] = {{"expected", finish.failures},
+                        {"best_checkpoint_interval_seconds", finish.checkpoint_interval->value}};
+  }
   return json;
 }
 
@@ -134,15 +158,7 @@ Json prediction_json(const Prediction& p) {
       {"warnings", p.warnings},
       {"beyond_data", p.beyond_data},
       {"shortcuts", p.shortcuts}};
-  if (p.finish) {
-    json["hours"] = p.finish->time.value / 3600;
-    json["usd"] = or_null(p.finish->usd);
-    json["chance_late"] = or_null(p.finish->chance_late);
-    if (p.finish->checkpoint_interval) {
-      json["spot"] = {{"preemptions", p.finish->preemptions},
-                      {"best_checkpoint_interval_seconds", p.finish->checkpoint_interval->value}};
-    }
-  }
+  if (p.finish) json.update(finish_json(*p.finish, p.memory.fits()));
   return json;
 }
 

@@ -28,12 +28,12 @@ std::string answer(const Prediction& p) {
                               p.mfu ? ", MFU " + percent(*p.mfu) : ""));
   }
   text += paragraph(p.scenario.model->name() + " on " + describe(p.scenario));
-  if (p.finish && p.memory.fits()) {
-    std::string finish =
-        "The work takes " + show(p.finish->time) + (p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "");
+  if (p.finishes()) {
+    std::string finish = "The work takes " + show(p.finish->time) + (p.finish->usd ? " and costs " + cost_text(*p.finish) : "");
     if (p.finish->chance_late)
       finish += fmt::format(", with a {} chance of missing the deadline", chance(*p.finish->chance_late));
-    text += paragraph(finish + ".");
+    const std::string restarts = restarts_text(*p.finish);
+    text += paragraph(finish + "." + (restarts.empty() ? "" : " That counts " + restarts + "."));
   }
   return text + "\n" +
          paragraph(fmt::format("{}, at {}: {}", name_of(p.bottleneck.kind), p.bottleneck.resource, p.bottleneck.detail),
@@ -125,7 +125,7 @@ std::string advice_section(const Prediction& p, const std::vector<Advice>& list,
   std::string text = list.empty() ? "" : heading(title);
   for (const Advice& advice : list) {
     const std::string gain = fmt::format("  {:>6}x  ", show_number(advice.samples_per_second / p.samples_per_second));
-    text += paragraph(in_full ? advice.text : advice.text.substr(0, advice.text.find(" This changes")), gain);
+    text += paragraph(in_full ? advice.text + new_cost_text(p, advice) : advice.text.substr(0, advice.text.find(" This changes")), gain);
     if (in_full) text += paragraph(settings_text(advice.set), std::string(gain.size(), ' '));
   }
   return text;
@@ -136,6 +136,26 @@ std::string advice_section(const Prediction& p, const std::vector<Advice>& list,
 std::string speed_text(const Prediction& p) {
   return fmt::format("{} samples/s (80% range {} to {})", show_number(p.samples_per_second), show_number(p.low),
                      show_number(p.high));
+}
+
+std::string cost_text(const Finish& finish) {
+  return fmt::format("{} (80% range {} to {})", show_usd(*finish.usd), show_usd(*finish.usd_after(finish.least_time)),
+                     show_usd(*finish.usd_after(finish.most_time)));
+}
+
+std::string restarts_text(const Finish& finish) {
+  Names causes;
+  if (finish.preemptions > 0) causes.push_back(show_number(finish.preemptions) + " pre-emptions");
+  if (finish.failures > 0) causes.push_back(show_number(finish.failures) + " failures");
+  if (causes.empty()) return "";
+  return fmt::format("{}, and a checkpoint is best written every {}", join(causes, " and "), show(*finish.checkpoint_interval));
+}
+
+std::string new_cost_text(const Prediction& p, const Advice& advice) {
+  if (advice.usd_per_hour == p.scenario.cluster.usd_per_hour()) return "";
+  if (!advice.usd_per_hour) return " Its price is unknown.";
+  return fmt::format(" It costs {} an hour{}.", show_usd(*advice.usd_per_hour),
+                     advice.usd ? ", " + show_usd(*advice.usd) + " in all" : "");
 }
 
 std::string settings_text(const Settings& settings) {

@@ -11,6 +11,12 @@ std::string prediction_text(const Prediction& prediction);
 
 /// "1,200 samples/s (80% range 1,050 to 1,370)"
 std::string speed_text(const Prediction& prediction);
+/// "$120 (80% range $100 to $150)". It must have a cost.
+std::string cost_text(const Finish& finish);
+/// "2 failures, and a checkpoint is best written every 1 h"; empty if none are counted.
+std::string restarts_text(const Finish& finish);
+/// A sentence, with a space before it, if the advice changes the price.
+std::string new_cost_text(const Prediction& prediction, const Advice& advice);
 /// "--set a=1 --set b=2", safe to paste into a shell.
 std::string settings_text(const Settings& settings);
 

@@ -2,56 +2,104 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
+#include "core/files.hpp"
 #include "core/yaml.hpp"
+#include "formats/model_file.hpp"
 
 namespace scalecast {
+
+namespace embedded {
+std::string_view constants();
+std::string_view gpus();
+std::string_view instances();
+}  // namespace embedded
+
 namespace {
 
-constexpr size_t runners_up = 8;
+constexpr size_t runners_up = 8, most_outcomes = 50'000;
+constexpr size_t outcome_fields = 6;
 
 /// FNV-1a, because std::hash may differ between the machines that ran the shards.
-std::string digest(const std::string& text) {
+std::string digest(std::string_view text) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const unsigned char c : text) hash = (hash ^ c) * 0x100000001b3;
   return fmt::format("{:016x}", hash);
 }
 
+/// A model's file can be gigabytes of weights, of which only the shapes matter.
+std::string shapes_of(const Graph& model) {
+  std::string text;
+  for (const Operator& current : model.operators()) text += fmt::format("{}{};", current.name, fmt::join(current.output, ","));
+  for (const Variable& variable : model.variables()) text += fmt::format("{}{};", variable.trainable, fmt::join(variable.shape, ","));
+  return text;
+}
+
+void read_outcomes(const Node& listed, std::map<size_t, Outcome>& outcomes) {
+  for (const Node& item : listed.items()) {
+    const std::vector<Node>& fields = item.items();
+    if (fields.size() != outcome_fields) item.fail("this shard is damaged");
+    const double bound = fields[1].as_number();
+    outcomes[fields[0].as_count()] = {bound > 0 ? std::optional(bound) : std::nullopt, fields[2].as_number(),
+                                      fields[3].as_number(), fields[4].as_number(), fields[5].as_number()};
+  }
+}
+
 }  // namespace
 
-std::string shard_text(const SearchResult& result, const SearchOptions& options, const std::string& inputs) {
+SearchInputs inputs_of(const ScenarioFile& file, const std::optional<Profile>& profile, std::uint64_t seed) {
+  SearchInputs inputs{to_yaml(file.document()) + (profile ? to_json(*profile) : "") + std::to_string(seed),
+                      SCALECAST_VERSION + digest(embedded::constants()) + digest(embedded::gpus()) + digest(embedded::instances())};
+  for (const std::string& path : file.catalog_paths()) inputs.files += digest(read_text(path, mib(256)));
+  for (const std::string& path : file.model_paths()) inputs.files += digest(shapes_of(read_model_file(path, 0)));
+  return inputs;
+}
+
+std::string shard_text(const SearchResult& result, const SearchOptions& options, const SearchInputs& inputs) {
   std::set<size_t> finalists;
   for (size_t place = 0; place < result.candidates.size(); ++place) {
     if (place < runners_up || result.candidates[place].on_frontier) finalists.insert(result.candidates[place].index);
   }
+  Names outcomes;
+  for (const auto& [index, found] : result.outcomes) {
+    if (outcomes.size() < most_outcomes) {
+      outcomes.push_back(fmt::format("[{}, {}, {}, {}, {}, {}]", index, found.close_bound.value_or(0), found.fullness,
+                                     found.chance_fits, found.seconds, found.usd));
+    }
+  }
   return fmt::format(
-      R"({{"search": "{}", "shard": {}, "shards": {}, "considered": {}, "simulated": {}, "finalists": [{}]}})"
+      R"({{"search": "{}", "files": "{}", "shard": {}, "shards": {}, "considered": {}, "simulated": {}, "finalists": [{}], "outcomes": [{}]}})"
       "\n",
-      digest(inputs), options.shard, options.shards, result.considered, result.simulated, fmt::join(finalists, ", "));
+      digest(inputs.scenario), digest(inputs.files), options.shard, options.shards, result.considered, result.simulated,
+      fmt::join(finalists, ", "), join(outcomes, ",\n"));
 }
 
-MergedShards read_shards(const std::vector<std::string>& paths, const std::string& inputs) {
-  MergedShards merged;
+std::map<size_t, Outcome> read_shards(const std::vector<std::string>& paths, const SearchInputs& inputs) {
+  std::map<size_t, Outcome> outcomes;
   std::set<Count> seen;
   Count shards = 0;
   for (const std::string& path : paths) {
     const Node shard = read_yaml(path);
     if (!shard["finalists"].is_list()) throw InputError({path}, "not the output of `choose --shard`");
     at_position({path}, [&] {
-      if (shard["search"].text() != digest(inputs))
+      if (shard["search"].text() != digest(inputs.scenario))
         shard["search"].fail("this shard is from another scenario, profile or seed");
+      // One without `files` has no outcomes either, so nothing of it can be out of date.
+      if (!shard["files"].is_null() && shard["files"].text() != digest(inputs.files))
+        shard["files"].fail("a catalog, the model's file or scalecast has changed since this shard was made; run it again");
       if (shards != 0 && shards != shard["shards"].as_count())
         shard["shards"].fail("this shard is from a search that was split another way");
       shards = shard["shards"].as_count();
       if (!seen.insert(shard["shard"].as_count()).second) shard["shard"].fail("this shard is given twice");
-      merged.simulated += shard["simulated"].as_count();
-      for (const Node& index : shard["finalists"].items()) merged.finalists.insert(index.as_count());
+      if (!shard["files"].is_null()) read_outcomes(shard["outcomes"], outcomes);
     });
   }
   for (Count shard = 1; shard <= shards; ++shard) {
     if (!seen.contains(shard % shards))
       throw InputError(fmt::format("shard {}/{} is missing, and it may hold the best candidate", shard, shards));
   }
-  return merged;
+  return outcomes;
 }
 
 }  // namespace scalecast

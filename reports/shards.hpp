@@ -1,6 +1,7 @@
 #pragma once
 
-// What each part of a sharded search hands to the merge: the candidates that could win, by their place in the search.
+// What each part of a sharded search hands to the merge: the outcomes of its candidates, by their place in the search.
+// The merge walks the whole search again with those at hand, and simulates whatever they lack.
 
 #include <string>
 #include <vector>
@@ -9,15 +10,17 @@
 
 namespace scalecast {
 
-/// `inputs` is any text that is the same exactly when the searches are.
-std::string shard_text(const SearchResult& result, const SearchOptions& options, const std::string& inputs);
-
-struct MergedShards {
-  std::set<size_t> finalists;
-  size_t simulated = 0;
+/// Texts that are the same exactly when two searches are.
+struct SearchInputs {
+  std::string scenario;  ///< With its profile and seed.
+  std::string files;     ///< That it reads, and the program's own data.
 };
 
+SearchInputs inputs_of(const ScenarioFile& file, const std::optional<Profile>& profile, std::uint64_t seed);
+
+std::string shard_text(const SearchResult& result, const SearchOptions& options, const SearchInputs& inputs);
+
 /// Throws an InputError unless the files are all the shards of this search.
-MergedShards read_shards(const std::vector<std::string>& paths, const std::string& inputs);
+std::map<size_t, Outcome> read_shards(const std::vector<std::string>& paths, const SearchInputs& inputs);
 
 }  // namespace scalecast

@@ -50,7 +50,7 @@ Keys model_keys() {
 
 Keys training_keys() {
   return {
-      {"training.batch_size", count, "Samples in a micro-batch of one replica, which is usually one device. Required",
+      {"training.batch_size", count, "Samples in a micro-batch of one replica, which is usually one device. Required, but for a decoder: 1",
        1, 1e8},
       {"training.sequence_length", count, "Tokens in a sample. Default: the model's", 1, 1e7},
       {"training.accumulation", count, "Micro-batches in a step, which are also a pipeline's. Default 1", 1, 1e5},
@@ -138,7 +138,7 @@ Keys training_keys() {
 
 Keys machine_keys(const std::string& block) {
   return {
-      {block + "instance", text, "A catalog machine, which fills the keys that you leave out"},
+      {block + "instance", text, "A catalog machine, which fills the keys that you leave out. Set later, it replaces them"},
       {block + "cpus", count, "Cores of one machine. Default 8, or 4 for each GPU", 1, 4096},
       {block + "memory", size, "Of one machine's host. Default: the instance's, or enough", 1e6, 1e18},
       {block + "price", number, "USD an hour for one machine", 0, 1e6},
@@ -200,6 +200,9 @@ Keys question_keys() {
       {"goal.max_global_batch", count, "The largest that still converges", 1, 1e10},
       {"goal.startup", time, "From renting to the first step. Default 5min", 0, 1e6},
       {"goal.preemptions_per_hour", number, "For each spot machine. Default 0.05", 0, 100},
+      {"goal.failures_per_gpu_hour", number, "Each restarts the job from its checkpoint. Default 0.00002", 0, 100},
+      {"goal.keep_cluster", flag, "The cluster is yours already, so search only its layout. Default false"},
+      {"goal.layouts", flag, "Search the layout of each combination of `search`. Default: if no batch_size is given"},
       {"goal.spot", flag, "Let the default search try spot machines. Default false"},
       {"goal.cloud", text, "Keep the default search to one cloud"},
   };

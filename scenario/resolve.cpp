@@ -6,6 +6,7 @@
 
 #include "scenario/constants.hpp"
 #include "scenario/memory_savings.hpp"
+#include "scenario/named_machines.hpp"
 #include "scenario/parallelism.hpp"
 #include "scenario/values.hpp"
 
@@ -56,6 +57,7 @@ class Resolver {
     read_memory_savings(result_, training_);
     read_exchange_habits();
     check_together();
+    unname_outgrown_machines(result_, catalog_);
     return std::move(result_);
   }
 
@@ -69,7 +71,16 @@ class Resolver {
 
   const Instance* instance_of(const Node& block) const {
     if (block["instance"].is_null()) return nullptr;
-    return block["instance"].as([&](const std::string& name) { return &catalog_.instance(name); });
+    const Instance* named = block["instance"].as([&](const std::string& name) { return &catalog_.instance(name); });
+    if (named->gpus > 0 || block["gpu"].is_null()) return named;
+    // Google attaches GPUs to a plain host, and the catalog prices the usual pairs.
+    const Instance* with_gpus = catalog_.find_instance(
+        fmt::format("{}+{}x{}", named->name, whole_or(block["gpus"], 1), split(gpu_named(block).name, '-')[0]));
+    return with_gpus != nullptr ? with_gpus : named;
+  }
+
+  const Gpu& gpu_named(const Node& block) const {
+    return *block["gpu"].as([&](const std::string& name) { return &catalog_.gpu(name); });
   }
 
   void read_machines(Machines& machines, const Node& block, int usual_cpus) const {
@@ -97,7 +108,8 @@ class Resolver {
     group.gpus = whole_or(block["gpus"], instance != nullptr ? std::max(instance->gpus, named ? 1 : 0) : 1);
     read_machines(group, block, std::max(8, 4 * group.gpus));
     if (named) {
-      group.gpu = block["gpu"].as([&](const std::string& name) { return catalog_.gpu(name); });
+      const bool names_its_chip = instance != nullptr && same_key(block["gpu"].text(), split(instance->gpu, '-')[0]);
+      group.gpu = names_its_chip ? catalog_.gpu(instance->gpu) : gpu_named(block);
       if (canonical_name(group.gpu->name) != canonical_name(block["gpu"].text())) {
         assume("cluster.workers.gpu", group.gpu->name, Origin::catalog);
       }
@@ -106,7 +118,9 @@ class Resolver {
     }
     if (group.gpus == 0) group.gpu.reset();
     Interconnect usual = group.gpu ? group.gpu->interconnect : Interconnect::pcie3;
-    if (instance != nullptr && instance->interconnect && !named) usual = *instance->interconnect;
+    const bool has_its_gpus = instance != nullptr && group.gpu && group.gpu->name == instance->gpu;
+    if (has_its_gpus && !instance->gpu_direct) group.gpu->usually_virtual = true;
+    if (has_its_gpus && instance->interconnect) usual = *instance->interconnect;
     group.interconnect = choice_or(block["interconnect"], usual);
     if (group.gpus > 1 && block["interconnect"].is_null()) {
       assume("cluster.workers.interconnect", name_of(usual), group.gpu ? Origin::catalog : Origin::assumed);
@@ -126,11 +140,12 @@ class Resolver {
 
   void read_training() {
     Training& t = result_.training;
-    if (training_["batch_size"].is_null()) {
+    if (training_["batch_size"].is_null() && !result_.model->is_decoder()) {
       (training_.is_null() ? document_ : training_)
           .fail("training.batch_size is missing: the samples in one device's step");
     }
-    t.batch_size = training_["batch_size"].as_count();
+    t.batch_size = whole_or(training_["batch_size"], 1);
+    if (training_["batch_size"].is_null()) assume("training.batch_size", "1; `choose` finds the best");
     t.sequence_length = whole_or(training_["sequence_length"], 0);
     t.accumulation = whole_or(training_["accumulation"], 1);
     t.precision = choice_or(training_["precision"], Precision::fp32);

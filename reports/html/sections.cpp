@@ -43,9 +43,11 @@ Markup chart(const std::string& name, const std::string& description, const Mark
 Markup key_figures(const Prediction& p) {
   const std::optional<double> hourly = p.scenario.cluster.usd_per_hour();
   Markup figures;
-  const bool finishes = p.finish && p.memory.fits();
+  const bool finishes = p.finishes();
   if (finishes && p.finish->usd)
-    figures += figure("Cost", show_usd(*p.finish->usd), hourly ? show_usd(*hourly) + " an hour" : "");
+    figures += figure("Cost", show_usd(*p.finish->usd),
+                      fmt::format("80% range {} to {}, at {} an hour", show_usd(*p.finish->usd_after(p.finish->least_time)),
+                                  show_usd(*p.finish->usd_after(p.finish->most_time)), show_usd(*hourly)));
   if (!(finishes && p.finish->usd) && hourly) figures += figure("Price", show_usd(*hourly), "an hour");
   if (finishes) {
     figures +=
@@ -86,14 +88,14 @@ Markup frontier_section(const Choice& choice) {
                                : places[i] == 0            ? "recommended"
                                : tied                      ? "too close to tell apart"
                                                            : "";
-    rows += row({show(candidate.time()), choice.priced ? show_usd(candidate.usd()) : "",
+    rows += row({time_cell(candidate), cost_cell(candidate),
                  candidate_label(candidate) + tag("small", remark)},
                 "rrl", data);
   }
   const Markup data = table({"Time", choice.priced ? "Cost" : "", "Cluster"}, "rrl", rows);
   Attributes limits;
-  if (choice.goal.deadline) limits.emplace_back("data-deadline", exact(choice.goal.deadline->value / 3600));
-  if (choice.goal.budget) limits.emplace_back("data-budget", exact(*choice.goal.budget));
+  if (choice.goal().deadline) limits.emplace_back("data-deadline", exact(choice.goal().deadline->value / 3600));
+  if (choice.goal().budget) limits.emplace_back("data-budget", exact(*choice.goal().budget));
   const std::string lead = fmt::format(
       "{} considered, {} simulated. The table gives the frontier from the fastest to the cheapest, then the next best. "
       "{}",
@@ -103,6 +105,30 @@ Markup frontier_section(const Choice& choice) {
       "Time against cost",
       tag("p", lead) +
           (choice.priced ? chart("frontier", "Each candidate's cost against its time", data, limits) : data));
+}
+
+Markup comparison_sections(const Choice& choice) {
+  const auto compared = [&](const std::vector<size_t>& places, const char* heading, auto label) {
+    Markup rows;
+    for (const size_t place : places) {
+      const Candidate& c = choice.candidates[place];
+      rows += row({label(c), time_cell(c), cost_cell(c), c.prediction.mfu ? percent(*c.prediction.mfu) : "",
+                   show(c.prediction.memory.fullest_device().total())},
+                  "lrrrr");
+    }
+    return places.empty() ? Markup() : table({heading, "Time", "Cost", "MFU", "Memory"}, "lrrrr", rows);
+  };
+  const auto cloud = [](const Candidate& c) {
+    const WorkerGroup& workers = c.prediction.scenario.cluster.workers[0];
+    return tag("b", workers.cloud) + " " + describe(c.prediction.scenario) +
+           tag("small", workers.price_date.empty() ? "" : "price of " + workers.price_date);
+  };
+  const auto layout = [](const Candidate& c) { return Markup(describe_layout(c.prediction.scenario)); };
+  Markup offers;
+  for (const Offer& offer : choice.offers)
+    offers += tag("p", offer.text + ": " + in_brief(offer.winner) + "." + tag("code", settings_text(offer.set)));
+  return section("If you allow it", offers) + section("The best of each cloud", compared(choice.clouds, "Cluster", cloud)) +
+         section("Layouts on these machines", compared(choice.layouts, "Layout", layout));
 }
 
 Markup scaling_section(const Scaling& scaling, const Scenario& scenario) {
@@ -194,7 +220,7 @@ Markup advice_section(const Prediction& p) {
     Markup rows;
     for (const Advice& idea : ideas) {
       rows += row({show_number(idea.samples_per_second / p.samples_per_second) + "×",
-                   idea.text + tag("code", settings_text(idea.set))},
+                   idea.text + new_cost_text(p, idea) + tag("code", settings_text(idea.set))},
                   "rl");
     }
     return ideas.empty() ? Markup() : table({"Speed", "Change"}, "rl", rows);

@@ -11,6 +11,8 @@ namespace scalecast::html {
 
 Markup key_figures(const Prediction& prediction);
 Markup frontier_section(const Choice& choice);
+/// The offers, the clouds and the layouts.
+Markup comparison_sections(const Choice& choice);
 Markup scaling_section(const Scaling& scaling, const Scenario& scenario);
 Markup grid_section(const Scaling& scaling, const Scenario& scenario);
 Markup step_section(const Prediction& prediction);

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "formats/scenario_file.hpp"
-#include "reports/cluster_export.hpp"
+#include "reports/exports/export.hpp"
 #include "tests/formats/fixtures.hpp"
 
 namespace scalecast::testing {

@@ -1,0 +1,62 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "reports/exports/sheet.hpp"
+#include "reports/prediction_json.hpp"
+
+namespace scalecast::exports {
+namespace {
+
+Json zero_block(Sheet& s) {
+  const Training& training = s.training;
+  // DeepSpeed offloads the optimizer only under ZeRO, and the weights only at stage 3.
+  const int least_stage = training.offload == Offload::all ? 3 : training.offload == Offload::optimizer ? 1 : 0;
+  const int stage = std::max(training.sharding_stage(), least_stage);
+  Json zero = {{"stage", stage}};
+  s.take({"zero", "offload"});
+  if (training.strategy != Strategy::data_parallel) s.take("strategy");
+  if (!training.overlap) s.take("overlap");
+  if (stage == 0) return zero;
+  zero["overlap_comm"] = training.overlap;
+  if (s.take("bucket_size")) zero["reduce_bucket_size"] = static_cast<Count>(training.bucket_size->value) / element_bytes(training.wire_precision);
+  const Json on_host = {{"device", "cpu"}, {"pin_memory", true}};
+  if (training.offload != Offload::none) zero["offload_optimizer"] = on_host;
+  if (training.offload == Offload::all) zero["offload_param"] = on_host;
+  if (stage < 3) return zero;
+  zero["stage3_gather_16bit_weights_on_model_save"] = true;
+  if (s.take("shard_group")) zero["mics_shard_size"] = training.shard_group;
+  return zero;
+}
+
+}  // namespace
+
+Export deepspeed(Sheet& s) {
+  require_pytorch(s, "DeepSpeed");
+  const Training& training = s.training;
+  Json config = {{"train_batch_size", s.scenario.global_batch()},
+                 {"train_micro_batch_size_per_gpu", training.batch_size},
+                 {"gradient_accumulation_steps", training.accumulation}};
+  s.take({"batch_size", "accumulation"});
+  if (element_bytes(training.precision) == 2) {
+    config[training.precision == Precision::fp16 ? "fp16" : "bf16"] = {{"enabled", true}};
+    if (training.precision != Precision::fp8) s.take("precision");
+  }
+  config["zero_optimization"] = zero_block(s);
+  if (s.scenario.replicas() > 1) config["communication_data_type"] = name_of(training.wire_precision);
+  s.take("wire_precision");
+  // Without a learning rate the block would bring DeepSpeed's own, in place of the script's.
+  const bool adam = training.optimizer == Optimizer::adam || training.optimizer == Optimizer::adamw;
+  if (adam && s.take("learning_rate") && s.take("optimizer")) {
+    config["optimizer"] = {{"type", training.optimizer == Optimizer::adam ? "Adam" : "AdamW"},
+                           {"params", {{"lr", *training.learning_rate}}}};
+  }
+  if (s.take("sparse_gradients")) config["sparse_gradients"] = *training.sparse_gradients;
+  s.note(fmt::format("Its batch sizes are for {}: deepspeed --num_nodes {} --num_gpus {}", counted(s.scenario.cluster.device_count(), "device"),
+                     s.workers().count, s.workers().devices()));
+  // JSON has no comments, and DeepSpeed passes over a key that it does not know.
+  config["_notes"] = s.notes("deepspeed");
+  return {json_text(config), s.notes("deepspeed")};
+}
+
+}  // namespace scalecast::exports

@@ -1,0 +1,31 @@
+#pragma once
+
+// A job as a launcher's or a trainer's file, with placeholders for the image and the command.
+
+#include <string>
+
+#include "formats/scenario_file.hpp"
+
+namespace scalecast {
+
+Names export_formats();
+
+struct ExportedJob {
+  const Scenario& scenario;
+  const Catalog& catalog;
+  std::optional<Count> steps;      ///< That the work takes.
+  std::optional<Seconds> longest;  ///< That it may well take.
+};
+
+struct Export {
+  std::string text;
+  Names notes;  ///< What it cannot hold, and what else its user must do. They are in the text too, if that has comments.
+};
+
+/// Throws an InputError if the format's tool cannot run the job.
+Export export_job(const ExportedJob& job, const std::string& format);
+
+/// If the format's tool cannot run this layout: the settings under which a search finds only those that it can.
+Settings limits_of_format(const Scenario& scenario, const std::string& format);
+
+}  // namespace scalecast

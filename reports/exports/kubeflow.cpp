@@ -1,0 +1,92 @@
+#include <fmt/core.h>
+
+#include "core/yaml.hpp"
+#include "reports/exports/sheet.hpp"
+
+namespace scalecast::exports {
+namespace {
+
+Node map_of(std::initializer_list<std::pair<const char*, Node>> entries) {
+  Node map = Node::map();
+  for (const auto& [key, value] : entries) map.put(key, value);
+  return map;
+}
+
+Node container_of(const std::string& name, const Machines& machines, Node limits) {
+  limits.put("cpu", text(std::to_string(machines.cpus)));
+  Node container = map_of({{"name", text(name)}, {"image", text("YOUR_IMAGE")}});
+  container.set("resources.limits", limits);
+  container.set("resources.requests.cpu", text(fmt::format("{}m", machines.cpus * 800)));  // A node keeps some for itself.
+  return container;
+}
+
+Node pod_of(const Machines& machines, const std::optional<Gpu>& gpu, const Node& container) {
+  Node selector = Node::map();
+  if (is_public_cloud(machines)) selector.put("node.kubernetes.io/instance-type", text(machine_type(machines)));
+  if (gpu && machines.cloud != "aws" && machines.cloud != "azure")
+    selector.put(machines.cloud == "gcp" ? "cloud.google.com/gke-accelerator" : "nvidia.com/gpu.product",
+                 text(machines.cloud != "gcp"                       ? gpu->name
+                      : machines.instance.starts_with("a3-megagpu") ? "nvidia-h100-mega-80gb"
+                                                                    : lower(google_gpu_name(*gpu, '-'))));
+  Node pod = Node::map();
+  if (!selector.entries().empty()) pod.put("nodeSelector", selector);
+  pod.put("containers", list_of({container}));
+  return pod;
+}
+
+Node worker_pod(Sheet& s, const std::string& container_name) {
+  const WorkerGroup& workers = s.workers();
+  const Instance* machine = s.machine();
+  Node limits = Node::map();
+  if (workers.gpus > 0) limits.put("nvidia.com/gpu", text(std::to_string(workers.gpus)));
+  if (s.uses_rdma() && machine != nullptr && machine->fabric == FastNetwork::efa) {
+    limits.put("vpc.amazonaws.com/efa", text(std::to_string(std::max(1, machine->fabric_cards))));
+  } else if (s.uses_rdma() && workers.cloud == "gcp") {
+    s.note("The prediction relies on GPUDirect. Add the networks and NCCL plugin that GKE needs for this machine.");
+  } else if (s.uses_rdma()) {
+    limits.put("rdma/ib", text("1"));
+    s.note("The prediction relies on RDMA. Change rdma/ib to the resource that your cluster's device plugin offers.");
+  }
+  Node container = container_of(container_name, workers, limits);
+  Node variables = Node::list();
+  for (const auto& [name, value] : network_environment(s))
+    variables.append(map_of({{"name", text(name)}, {"value", text(value)}}));
+  if (!variables.items().empty()) container.put("env", variables);
+  if (workers.gpus == 0) return pod_of(workers, {}, container);
+  // NCCL and data loaders need more shared memory than a container's 64 MB.
+  container.put("volumeMounts", list_of({map_of({{"name", text("shm")}, {"mountPath", text("/dev/shm")}})}));
+  Node pod = pod_of(workers, workers.gpu, container);
+  pod.put("volumes", list_of({map_of({{"name", text("shm")}, {"emptyDir", map_of({{"medium", text("Memory")}})}})}));
+  return pod;
+}
+
+Node replicas(int count, const Node& pod) {
+  return map_of({{"replicas", number(count)}, {"restartPolicy", text("OnFailure")}, {"template", map_of({{"spec", pod}})}});
+}
+
+}  // namespace
+
+Export kubeflow(Sheet& s) {
+  const WorkerGroup& workers = s.workers();
+  if (s.servers.count > 0 && !s.servers.dedicated())
+    throw InputError("a Kubeflow job has no colocated servers; export another format");
+  const bool tensorflow = s.servers.dedicated() || s.training.framework == "tensorflow";
+  const std::string roles = tensorflow ? "spec.tfReplicaSpecs." : "spec.pytorchReplicaSpecs.";
+  const std::string container = tensorflow ? "tensorflow" : "pytorch";
+  Node job = Node::map();
+  job.set("apiVersion", text("kubeflow.org/v1"));
+  job.set("kind", text(tensorflow ? "TFJob" : "PyTorchJob"));
+  job.set("metadata.name", text("training"));
+  job.set("spec.runPolicy.cleanPodPolicy", text("Running"));  // Or servers would be paid for after the workers end.
+  if (!tensorflow && workers.gpus > 1) job.set("spec.nprocPerNode", text(std::to_string(workers.gpus)));
+  const Node pod = worker_pod(s, container);
+  if (!tensorflow) job.set(roles + "Master", replicas(1, pod));
+  if (const int others = workers.count - (tensorflow ? 0 : 1); others > 0) job.set(roles + "Worker", replicas(others, pod));
+  if (s.servers.dedicated())
+    job.set(roles + "PS", replicas(s.servers.count, pod_of(s.servers, {}, container_of(container, s.servers, Node::map()))));
+  if (workers.gpu && !is_public_cloud(workers)) s.note("Change the accelerator label to the one that your nodes carry.");
+  if (workers.spot) s.note("The price is that of spot machines, so these must run in a pool of them.");
+  return {s.header(s.training.framework) + to_yaml(job), s.notes(s.training.framework)};
+}
+
+}  // namespace scalecast::exports

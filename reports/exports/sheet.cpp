@@ -1,0 +1,131 @@
+#include "reports/exports/sheet.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "advise/change.hpp"
+#include "advise/goal.hpp"
+
+namespace scalecast::exports {
+namespace {
+
+using Values = std::vector<std::pair<std::string, std::string>>;
+
+/// All that the prediction relies on, but for what any trainer does unasked.
+Values settings_in_use(const Scenario& scenario) {
+  const Training& t = scenario.training;
+  const Parallelism& p = t.parallel;
+  const Training usual;
+  const bool servers = scenario.cluster.servers.count > 0, several = servers || scenario.cluster.device_count() > 1;
+  Values values;
+  const auto add = [&](bool applies, const char* key, const auto& value) {
+    if (applies) values.emplace_back(key, fmt::format("{}", value));
+  };
+  add(true, "batch_size", t.batch_size);
+  add(t.accumulation > 1, "accumulation", t.accumulation);
+  add(scenario.tokens_in_a_sample().has_value(), "sequence_length", scenario.tokens_in_a_sample().value_or(0));
+  add(t.precision != usual.precision, "precision", name_of(t.precision));
+  add(true, "optimizer", name_of(t.optimizer));
+  add(t.learning_rate.has_value(), "learning_rate", t.learning_rate.value_or(0));
+  add(several || t.strategy == Strategy::fsdp, "strategy", name_of(t.strategy));
+  add(t.zero > 0, "zero", t.zero);
+  add(t.shard_group > 0, "shard_group", t.shard_group);
+  add(t.offload != Offload::none, "offload", name_of(t.offload));
+  add(!t.master_weights, "master_weights", false);
+  add(p.tensor > 1, "parallel.tensor", p.tensor);
+  add(p.sequence, "parallel.sequence", true);
+  add(p.overlap, "parallel.overlap", true);
+  add(p.pipeline > 1, "parallel.pipeline", p.pipeline);
+  add(p.virtual_stages > 1, "parallel.virtual_stages", p.virtual_stages);
+  add(p.schedule != usual.parallel.schedule, "parallel.schedule", name_of(p.schedule));
+  add(p.first_stage_layers >= 0, "parallel.first_stage_layers", p.first_stage_layers);
+  add(p.last_stage_layers >= 0, "parallel.last_stage_layers", p.last_stage_layers);
+  add(p.context > 1, "parallel.context", p.context);
+  add(p.expert > 1, "parallel.expert", p.expert);
+  add(p.expert > 1 && p.tensor > 1, "parallel.expert_tensor", p.expert_tensor);
+  add(t.recompute != Recompute::none, "recompute", name_of(t.recompute));
+  add(t.fused_attention.value_or(false), "attention", "fused");
+  add(t.fused_loss, "fused_loss", true);
+  add(t.fused_kernels, "fused_kernels", true);
+  const Lora lora = t.lora.value_or(Lora());
+  add(t.lora.has_value(), "lora.rank", lora.rank);
+  add(t.lora.has_value(), "lora.targets", name_of(lora.targets));
+  add(lora.base >= Lora::Base::int8, "lora.base_precision", name_of(lora.base));
+  add(several && !t.overlap, "overlap", false);
+  add(several && t.wire_precision != Precision::fp32, "wire_precision", name_of(t.wire_precision));
+  add(several && t.bucket_size, "bucket_size", show(t.bucket_size.value_or(Bytes())));
+  add(t.algorithm != usual.algorithm, "algorithm", name_of(t.algorithm));
+  add(several && !servers && t.collectives != Collectives::nccl && gpus_of(scenario.cluster) > 0, "collectives",
+      name_of(t.collectives));
+  add(t.sharded_embeddings, "embeddings", "sharded");
+  add(t.sparse_gradients.has_value(), "sparse_gradients", t.sparse_gradients.value_or(false));
+  add(scenario.cluster.servers.count > 1, "placement", name_of(t.placement));
+  add(t.steps_per_execution > 0, "steps_per_execution", t.steps_per_execution);
+  add(t.staleness.has_value(), "staleness", t.staleness.value_or(0));
+  add(t.backup_workers > 0, "backup_workers", t.backup_workers);
+  add(t.threads > 0, "threads", t.threads);
+  add(t.checkpoint.interval.has_value(), "checkpoint.interval", show(t.checkpoint.interval.value_or(Seconds())));
+  return values;
+}
+
+}  // namespace
+
+Sheet::Sheet(const ExportedJob& job) : ExportedJob(job), left_(settings_in_use(job.scenario)) {}
+
+const WorkerGroup& Sheet::workers() const {
+  if (scenario.cluster.workers.size() > 1)
+    throw InputError("this format has one kind of worker, and the cluster has several");
+  return scenario.cluster.workers[0];
+}
+
+bool Sheet::uses_rdma() const {
+  const bool networked = scenario.cluster.worker_count() > 1 || servers.dedicated();
+  return networked && scenario.cluster.network.transport == Transport::rdma;
+}
+
+bool Sheet::take(const std::string& key) {
+  return std::erase_if(left_, [&](const auto& setting) { return setting.first == key; }) > 0;
+}
+
+void Sheet::take(std::initializer_list<const char*> keys) {
+  for (const char* key : keys) take(key);
+}
+
+Names Sheet::notes(const std::string& framework) const {
+  Names all = notes_;
+  for (const auto& [key, value] : left_) {
+    const Change setting{"training." + key + ": " + value, {{"training." + key, value}}};
+    all.push_back("Set this yourself, as the file cannot: " + setting.text_for(framework));
+  }
+  return all;
+}
+
+std::string Sheet::header(const std::string& framework, bool has_placeholders) const {
+  std::string lines = "# " + printable(describe(scenario)) + "\n";
+  if (has_placeholders) lines += "# Replace what begins with YOUR_.\n";
+  for (const std::string& note : notes(framework)) lines += "# " + printable(note) + "\n";
+  return lines;
+}
+
+Node text(const std::string& value) { return Node::scalar(value, {}, true); }
+Node number(Count value) { return Node::scalar(std::to_string(value)); }
+Node flag(bool value) { return Node::scalar(value ? "true" : "false"); }
+
+Node list_of(std::initializer_list<Node> items) {
+  Node list = Node::list();
+  for (const Node& item : items) list.append(item);
+  return list;
+}
+
+void require_pytorch(const Sheet& sheet, const std::string& tool) {
+  if (sheet.servers.count > 0)
+    throw InputError(tool + " starts no parameter servers, and this job has them; export tf_config or kubeflow");
+  const std::string& framework = sheet.training.framework;
+  if (framework == "tensorflow" || framework == "mxnet")
+    throw InputError(fmt::format("{} runs PyTorch, and this job's framework is {}", tool, framework));
+}
+
+std::string continued(const Names& lines) { return join(lines, " \\\n  ") + "\n"; }
+
+}  // namespace scalecast::exports

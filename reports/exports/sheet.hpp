@@ -1,0 +1,67 @@
+#pragma once
+
+// What every format's writer works on. A writer ticks off the settings that it holds, and all others are named.
+
+#include "reports/exports/export.hpp"
+
+namespace scalecast::exports {
+
+class Sheet : public ExportedJob {
+ public:
+  explicit Sheet(const ExportedJob& job);
+
+  const Training& training = scenario.training;
+  const Parallelism& parallel = training.parallel;
+  const Servers& servers = scenario.cluster.servers;
+
+  /// Throws an InputError if there are several kinds.
+  const WorkerGroup& workers() const;
+  /// Null if they are not the catalog's.
+  const Instance* machine() const { return catalog.find_instance(workers().instance); }
+  bool uses_rdma() const;
+
+  /// Ticks off a key of the training block, and returns whether the job uses it.
+  bool take(const std::string& key);
+  void take(std::initializer_list<const char*> keys);
+  void note(const std::string& sentence) { notes_.push_back(sentence); }
+
+  /// The notes, then each setting that was not taken, with its name in `framework`.
+  Names notes(const std::string& framework) const;
+  /// The job and those notes as lines of comment.
+  std::string header(const std::string& framework, bool has_placeholders = true) const;
+
+ private:
+  std::vector<std::pair<std::string, std::string>> left_;
+  Names notes_;
+};
+
+Node text(const std::string& value);
+Node number(Count value);
+Node flag(bool value);
+Node list_of(std::initializer_list<Node> items);
+
+/// "A100-80GB" and "V100": the chip, and its memory where that is not the usual one.
+std::string cloud_gpu_name(const Gpu& gpu);
+std::string google_gpu_name(const Gpu& gpu, char separator);
+/// Without the GPUs that a name such as n1-standard-8+1xT4 attaches.
+std::string machine_type(const Machines& machines);
+bool is_public_cloud(const Machines& machines);
+/// What NCCL needs to use the network as it was predicted.
+std::vector<std::pair<std::string, std::string>> network_environment(const Sheet& sheet);
+
+Export skypilot(Sheet& sheet);
+Export vertex(Sheet& sheet);
+Export kubeflow(Sheet& sheet);
+Export tf_config(Sheet& sheet);
+Export slurm(Sheet& sheet);
+Export accelerate(Sheet& sheet);
+Export deepspeed(Sheet& sheet);
+Export megatron(Sheet& sheet);
+Export torchtitan(Sheet& sheet);
+
+/// Throws an InputError if the job has parameter servers, or is not PyTorch's.
+void require_pytorch(const Sheet& sheet, const std::string& tool);
+/// A command with a line for each group of words.
+std::string continued(const Names& lines);
+
+}  // namespace scalecast::exports

@@ -1,0 +1,68 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/yaml.hpp"
+#include "reports/exports/sheet.hpp"
+
+namespace scalecast::exports {
+namespace {
+
+/// RunPod tells the variants of a chip apart.
+std::string accelerator_name(const Gpu& gpu, const std::string& cloud) {
+  const bool sxm = gpu.name.find("-SXM") != std::string::npos;
+  return cloud_gpu_name(gpu) + (cloud != "runpod" ? "" : sxm ? "-SXM" : gpu.name.ends_with("-NVL") ? "-NVL" : "");
+}
+
+void ask_for_machines(Sheet& s, Node& task) {
+  const WorkerGroup& workers = s.workers();
+  const Instance* machine = s.machine();
+  const Names own_clouds = {"aws", "gcp", "azure", "lambda", "nebius", "oci", "runpod"};
+  const bool has_cloud = machine != nullptr && std::ranges::count(own_clouds, workers.cloud) > 0;
+  const bool imported = machine != nullptr && workers.cloud == unknown_cloud;
+  if (has_cloud) task.set("resources.infra", text(workers.cloud));
+  if (workers.cloud == "coreweave") task.set("resources.infra", text("kubernetes"));
+  if (imported) s.note("Its cloud is unknown, so SkyPilot looks for this machine in all of yours.");
+  if ((has_cloud || imported) && !machine->assumes("instance")) {
+    task.set("resources.instance_type", text(machine_type(workers)));
+  } else {
+    task.set("resources.cpus", text(fmt::format("{}+", workers.cpus)));
+  }
+  if (workers.gpus > 0) {
+    const std::string name = workers.gpu ? accelerator_name(*workers.gpu, workers.cloud) : "YOUR_GPU";
+    task.set("resources.accelerators", text(fmt::format("{}:{}", name, workers.gpus)));
+  }
+  if (workers.spot) task.set("resources.use_spot", flag(true));
+}
+
+void ask_for_network(Sheet& s, Node& task) {
+  for (const auto& [name, value] : network_environment(s)) task.set("envs." + name, text(value));
+  if (!s.uses_rdma()) return;
+  const std::string& cloud = s.workers().cloud;
+  if (cloud == "azure" || cloud == "oci" || cloud == "lambda") {
+    return s.note("The prediction relies on RDMA, which SkyPilot does not set up on this cloud. Use an image that has "
+                  "its drivers, and keep the machines in one placement group.");
+  }
+  task.set("resources.network_tier", text("best"));
+  if (cloud == "aws" && s.machine() != nullptr && s.machine()->fabric_cards > 1)
+    s.note("Launch with --config aws.use_internal_ips=true, or only one of its EFA cards is attached.");
+}
+
+}  // namespace
+
+Export skypilot(Sheet& s) {
+  Node task = Node::map();
+  task.set("name", text("training"));
+  task.set("num_nodes", number(s.workers().count + (s.servers.dedicated() ? s.servers.count : 0)));
+  ask_for_machines(s, task);
+  ask_for_network(s, task);
+  if (s.servers.count > 0) {
+    task.set(s.servers.dedicated() ? "envs.DEDICATED_SERVERS" : "envs.COLOCATED_SERVERS",
+             text(std::to_string(s.servers.count)));
+  }
+  if (s.servers.dedicated()) s.note("A task's nodes are all alike, so the last ones serve and cost what a worker does.");
+  task.set("run", text("YOUR_COMMAND"));
+  return {s.header(s.training.framework) + to_yaml(task), s.notes(s.training.framework)};
+}
+
+}  // namespace scalecast::exports

@@ -1,0 +1,20 @@
+#pragma once
+
+// Keeps a catalog machine's name and price for the hardware that it really has.
+
+#include "hardware/catalog.hpp"
+#include "scenario/scenario.hpp"
+
+namespace scalecast {
+
+/// Before the instance under `block` ("cluster.workers", a group of them, or "cluster.servers") becomes `next`: removes
+/// what the document says of the machine that was there.
+void forget_earlier_machine(Node& document, const std::string& block, const Instance& next);
+
+/// Machines that are stated to have more than their instance has lose its name and its catalog price.
+void unname_outgrown_machines(Scenario& scenario, const Catalog& catalog);
+
+/// If that happened, a sentence that says so.
+std::optional<std::string> outgrown_machine(const Scenario& scenario);
+
+}  // namespace scalecast
