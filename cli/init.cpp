@@ -68,7 +68,9 @@ std::string next_step(const Draft::Result& result, const std::string& output) {
     for (const std::string& run : result.runs) words += " " + shell_word(run);
     if (result.names_devices || !result.document.at("model.layers").is_null())
       return "run:\n  scalecast diagnose " + words;
-    return "run this with the job's GPU:\n  scalecast diagnose " + words + " --set cluster.workers.gpu=A100";
+    return "run the command below.\nNo file names the job's GPU, so first repeat this one with --gpu or --instance, "
+           "and --force.\n  scalecast diagnose " +
+           words;
   }
   if (!has_limit && (result.names_devices || timed)) return "run:\n  scalecast simulate " + words;
   std::string examples;

@@ -161,6 +161,7 @@ void Draft::collect_notes() {
       const bool answered =
           (note == formats::deepspeed_file_missing && has_deepspeed) ||
           (note == formats::model_file_missing && has_model) ||
+          (note.starts_with("The rate is that of each GPU") && !document_["observed"].is_null()) ||
           (note.starts_with("Sequences of") && !is_open("training.sequence_length")) ||
           (note.starts_with("The log does not give the global batch") && !is_open("training.batch_size"));
       if (!answered && std::ranges::count(all, note) == 0) all.push_back(note);

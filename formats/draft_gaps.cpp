@@ -140,8 +140,8 @@ void Draft::settle_batch() {
   if (micro > 0 && of_a_replica % micro == 0 && of_a_replica / micro == accumulation) return;
   if (of_a_replica > 0 && micro > 0 && is_open("training.accumulation") && of_a_replica % micro == 0) {
     put("training.accumulation", whole_number(of_a_replica / micro), why);
-  } else if (of_a_replica > 0 && is_open("training.batch_size") && !document_.at("training.accumulation").is_null() &&
-             of_a_replica % accumulation == 0) {
+  } else if (of_a_replica > 0 && (micro == 0 || (is_open("training.batch_size") && micro == global)) &&
+             !document_.at("training.accumulation").is_null() && of_a_replica % accumulation == 0) {
     put("training.batch_size", whole_number(of_a_replica / accumulation), why);
   } else if (micro > 0) {
     notes_.push_back(fmt::format(

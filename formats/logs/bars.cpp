@@ -149,6 +149,7 @@ void read_keras_bar(const Match& match, Line line, LogState& log) {
   log.has_progress = log.line_done = true;
   if (step != total || contains(rest, "ETA:")) return read_unfinished_epoch(rest, step, total, bar);
 
+  log.line_is_needed = true;
   const std::optional<Rounded> shown = shown_step_time(rest, bar);
   const double seconds = whole.number_in(rest).value_or(0);
   if (seconds == 0 && bar.running && shown && shown->time() * static_cast<double>(total) > Seconds(1))
@@ -172,7 +173,11 @@ LineRules bar_rules() {
   return {
       {R"((?:\d/[\d?]+|\dit) \[\d+:\d\d(?::\d\d)?[<,])", read_tqdm},
       {R"((\d+)/(\d+) (\d{1,4}:\d\d:\d\d) \xE2\x80\xA2 [-\d:]+ <n>it/s)", read_rich_bar},
-      {R"(\bEpoch (\d+)/\d+ *$)", [](const Match& match, Line, LogState& log) { log.keras_epoch = match.count(1); }},
+      {R"(\bEpoch (\d+)/\d+ *$)",
+       [](const Match& match, Line, LogState& log) {
+         log.keras_epoch = match.count(1);
+         log.line_is_needed = true;
+       }},
       {R"(Train on <n> samples)", [](const Match& match, Line, LogState& log) { log.keras_samples = match.count(1); }},
       {R"((\d+)/(\d+|Unknown) (\[[=>.]+\] - |\xE2\x94\x81|- \d+s |\d+s \d+[mu]?s/step))", read_keras_bar},
   };

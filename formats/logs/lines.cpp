@@ -27,7 +27,7 @@ void for_each_line(std::streambuf& bytes, const std::function<bool(std::string_v
         in_escape = !ends_escape(*next++);
         continue;
       }
-      const char* const control = std::find_if(next, end, is_control);
+      const char* const control = std::find_if(next, end, [](char c) { return is_control(c); });
       line.append(next, control);
       next = control;
       const char met = next == end ? '\0' : *next++;

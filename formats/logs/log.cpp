@@ -11,6 +11,7 @@
 #include <deque>
 
 #include "formats/logs/lines.hpp"
+#include "formats/logs/sampler.hpp"
 
 namespace scalecast::formats {
 namespace {
@@ -123,6 +124,7 @@ void LogState::report(std::string_view line, Timed timed, Progress::Trust trust,
   if (trust > kind.trust) kind = {trust};
   if (!report.clock) report.clock = time_stamp(line, last_clock);
   report.start_ups = start_ups;
+  report.sampled = sampled;
   kind.series.add(report);
   last_clock = report.clock.value_or(last_clock);
   if (report.step) count_task(line, step = *report.step, *this);
@@ -157,10 +159,16 @@ Imported describe_log(LogState& log) {
 Reading read_log(std::streambuf& bytes, const Source& /*source*/) {
   static const RuleBook rules;
   LogState log;
+  LineSampler sampler;
   std::vector<int> concerned;
   Bytes preamble;
   for_each_line(bytes, [&](std::string_view line) {
-    rules.apply(line, log, concerned);
+    if (sampler.wants(line)) {
+      log.sampled = sampler.has_skipped();
+      log.line_is_needed = false;
+      rules.apply(line, log, concerned);
+      if (!log.line_is_needed) sampler.mark_skippable();
+    }
     preamble += Bytes(static_cast<double>(line.size()));
     return !log.formats.empty() || preamble < longest_preamble;
   });

@@ -88,6 +88,8 @@ struct LogState {
   Seconds last_clock;
   bool has_progress = false;
   bool estimator_times_steps = false;  ///< Its lines with a loss are there, so those with a rate add nothing.
+  bool sampled = false;                ///< Some lines have been skipped; see LineSampler.
+  bool line_is_needed = false;         ///< A rule sets it if it can make sense of such lines only when none is skipped.
   bool line_done = false;              ///< A rule sets it to keep the later rules from this line.
 
   void saw(const std::string& format);

@@ -89,6 +89,7 @@ void read_nccl_line(const Match& match, Line /*line*/, LogState& log) {
   NcclLines& nccl = *log.nccl;
   log.saw("NCCL");
   log.line_done = true;
+  log.line_is_needed = !contains(match.after, "opCount");
   read_message(trim(match.after), nccl);
   if (!contains(match.after, "Init") || nccl.processes.size() >= most_processes) return;
   if (const auto found = origin.find(match.before)) {

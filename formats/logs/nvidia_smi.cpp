@@ -40,6 +40,7 @@ void add_throttling(const std::string& reason, GpuReading& gpu) {
 
 /// Starts a reading of one GPU.
 void select_gpu(Line label, Count index, LogState& log) {
+  log.line_is_needed = true;
   SmiLines& smi = log.smi;
   smi.current = {std::string(label), static_cast<int>(std::min<Count>(index, 1023))};
   if (smi.gpus.size() >= most_gpus && !smi.gpus.contains(smi.current)) return;
@@ -54,6 +55,7 @@ void select_gpu(Line label, Count index, LogState& log) {
 
 /// `field` is a name of --query-gpu's.
 void put(const std::string& field, Line value, LogState& log) {
+  log.line_is_needed = true;
   const auto selected = log.smi.gpus.find(log.smi.current);
   if (selected == log.smi.gpus.end()) return;
   GpuReading& gpu = selected->second.reading;
@@ -115,6 +117,7 @@ void set_columns(const Names& header, LogState& log) {
   log.smi.columns.clear();
   for (const std::string& column : header) log.smi.columns.push_back(usual_field(column));
   log.smi.rows = 0;
+  log.line_is_needed = true;
   log.line_done = true;
 }
 
@@ -152,6 +155,7 @@ void read_query_line(const Match& match, Line /*line*/, LogState& log) {
                                                             {"gpupowerreadings/currentpowerlimit", "power.limit"}};
   SmiLines& smi = log.smi;
   if (!smi.in_query) return;
+  log.line_is_needed = true;
   const std::string name = canonical_name(match[2]);
   const bool outermost = match[1].size() == 4;
   if (outermost) smi.section = match[3].empty() ? name : "";

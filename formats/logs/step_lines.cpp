@@ -62,6 +62,7 @@ void read_estimator_rate(const Match& match, Line line, LogState& log) {
   const auto series = log.progress.find(Timed::step);
   const Count last = series == log.progress.end() ? 0 : series->second.series.step();
   if (log.estimator_times_steps) return;
+  log.line_is_needed = true;
   report("Estimator", line, Timed::step,
          {std::max(last, log.step) + default_interval, {}, time_for_one(match.number(1))}, log);
 }
@@ -70,6 +71,7 @@ void read_estimator_step(const Match& match, Line line, LogState& log) {
   const std::optional<Count> step = match.count(1);
   log.line_done = true;
   if (!step || !(contains(line, "tensorflow") || contains(line, "hooks.py") || match.number(2))) return;
+  log.line_is_needed = true;
   if (!std::exchange(log.estimator_times_steps, true)) log.progress.erase(Timed::step);
   const auto steps = static_cast<double>(*step - log.progress[Timed::step].series.step());
   report("Estimator", line, Timed::step, {step, {}, steps > 0 ? in_seconds(match.number(2), 1 / steps) : std::nullopt},

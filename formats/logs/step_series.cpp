@@ -106,7 +106,7 @@ void StepSeries::begin_pass(const StepReport& report, bool starts_run) {
 /// without any, a line of start-up in between.
 void StepSeries::fall_back(const StepReport& report) {
   const bool stamped = report.clock && last_->clock, started_again = report.start_ups > last_->start_ups;
-  const bool from_the_top = *report.step <= first_step_;
+  const bool from_the_top = *report.step <= first_step_ || (stamped && report.sampled);
   if (stamped && *report.clock < *last_->clock + Seconds(2)) return;
   if (!started_again && from_the_top) return begin_pass(report, false);  // An epoch that the lines do not number.
   if (!started_again && !stamped) return;

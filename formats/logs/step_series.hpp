@@ -34,6 +34,7 @@ struct StepReport {
   std::optional<Seconds> step_time;  ///< Since the last report.
   std::optional<Seconds> clock;      ///< The line's time stamp.
   Count start_ups = 0;               ///< The lines so far that only a job that is starting prints.
+  bool sampled = false;              ///< Reports before it may have been skipped.
 };
 
 /// Follows a step counter that several ranks may repeat, and that falls back at a new epoch or a restart.

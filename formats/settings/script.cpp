@@ -1,5 +1,7 @@
 // Launch scripts: Slurm's directives, the flags of torchrun and its kin, and those of the trainer that they start.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "formats/pattern.hpp"
@@ -171,10 +173,19 @@ Reading read_script(const std::string& text, const Source& /*source*/) {
   if (options.has("nproc_per_node") && !options.has("world_size")) options.put_default("nnodes", "1");
   const bool megatron = options.word("trainer_framework") == "megatron";
   if (megatron) options.put_default("optimizer", "adamw");
-  return describe_settings(contains(text, "#SBATCH") ? "sbatch script"
-                           : megatron                ? "Megatron script"
-                                                     : "launch script",
-                           options);
+  Imported imported = describe_settings(contains(text, "#SBATCH") ? "sbatch script"
+                                        : megatron                ? "Megatron script"
+                                                                  : "launch script",
+                                        options);
+  for (const auto& [what, asked, used] :
+       {std::tuple{"machines", allocation.nodes, imported.evidence.job.machines},
+        {"GPUs in each machine", allocation.gpus_of_a_node(), imported.evidence.job.gpus_per_machine}}) {
+    if (asked && used && asked != used) {
+      imported.notes.push_back(fmt::format(
+          "Conflict: Slurm is asked for {} {}, but the launcher is told {}. The second is used.", *asked, what, *used));
+    }
+  }
+  return imported;
 }
 
 }  // namespace scalecast::formats

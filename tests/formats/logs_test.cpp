@@ -79,6 +79,25 @@ TEST(Logs, AreStreamedPastTheLimitOnOtherText) {
   EXPECT_EQ(fact(import_text(filler + "\n" + read_text(fixture("log.nemo.txt"))), "step_seconds"), "2.5");
 }
 
+TEST(Logs, SamplingAVeryLongOneKeepsItsSpeedAndItsEvents) {
+  std::string text;
+  const auto add_steps = [&](int first, int last) {
+    for (int step = first; step <= last; ++step)
+      text += fmt::format("step {} loss 1.0 step_time: {}\n", step, step % 2 == 0 ? 0.9 : 1.1);
+  };
+  add_steps(1, 80'000);
+  text += "Saving checkpoint at step 80000\n";
+  add_steps(80'001, 90'000);
+  text += "Resuming from checkpoint\n";
+  add_steps(80'001, 100'000);
+  const Evidence evidence = import_text(text).evidence;
+  EXPECT_NEAR(evidence.speed.step_time.value().value, 1, 0.01);
+  EXPECT_EQ(evidence.checkpoints.at(0).step, 80'000);
+  ASSERT_EQ(evidence.restarts.size(), 1);
+  EXPECT_NEAR(evidence.restarts[0].reached_step, 90'000, 500);
+  EXPECT_NEAR(evidence.restarts[0].resumed_step, 80'000, 500);
+}
+
 /// Writes a step's line as one trainer would. `average` is tqdm's moving average.
 std::string step_line(int form, int step, double time, double average, double elapsed) {
   const auto whole = static_cast<int>(elapsed);

@@ -76,6 +76,11 @@ TEST(Scripts, AreExpandedAsFarAsTheTextAllows) {
   EXPECT_THAT(script.notes, Contains(HasSubstr("left out: pipeline_parallel_degree")));
 }
 
+TEST(Scripts, AnAllocationThatTheLauncherDoesNotFillIsNamed) {
+  EXPECT_THAT(import_text(edited("script.sbatch", "--nnodes $SLURM_NNODES", "--nnodes 1")).notes,
+              Contains(HasSubstr("Slurm is asked for 2 machines, but the launcher is told 1")));
+}
+
 TEST(Scripts, AreNeverRun) {
   const Scratch folder;
   const std::string touch = "touch " + folder.path("ran");
