@@ -170,6 +170,17 @@ std::string without_fences(const std::string& text) {
   return join(lines, "\n");
 }
 
+/// Empties the lines of comment in JSON, which DeepSpeed allows and people add.
+std::string without_json_comments(const std::string& text) {
+  static const Pattern commented(R"(^(?:\s*(?:#|//).*\n)*\s*\{)");
+  if (text.starts_with("#!") || !commented.occurs_in(text)) return text;
+  Names lines = split(text, '\n');
+  for (std::string& line : lines) {
+    if (trim(line).starts_with('#') || trim(line).starts_with("//")) line.clear();
+  }
+  return join(lines, "\n");
+}
+
 /// Whether its author meant it as JSON or YAML, so that a fault of syntax is what to report.
 bool meant_as_document(const std::string& text, const std::string& path) {
   static const Pattern json(R"(^[\s\[]*(?:\{\s*(?:"|$)|\[\[|[\d.]+\s*,))"),
@@ -265,7 +276,7 @@ Imported read_any(FileBytes& bytes, const Source& source) {
   if (has_trace_keys(head) && starts_as_json(decode_text(head))) return read_trace(bytes, source);
   const std::string_view content = bytes.hold(largest_text);
   if (static_cast<double>(content.size()) <= largest_text.value)
-    return read_any_text(without_fences(decode_text(content)), source);
+    return read_any_text(without_json_comments(without_fences(decode_text(content))), source);
   if (Reading log = read_log(bytes, source)) return std::move(*log);
   throw InputError("no training log or trace, and larger than the limit of " + show(largest_text) + " for other text");
 }

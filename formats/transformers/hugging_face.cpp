@@ -94,6 +94,8 @@ Reading read_hugging_face(const Node& document, const Source& source) {
   Imported imported{FileKind::model, "Hugging Face config",
                     Graph(built.name(), built.operators(), built.variables(), std::move(notes), built.transformer())};
   if (steps > 0) imported.set("training.sequence_length", steps, "assumed");
+  if (among(type, "vit whisper bart modernbert"))
+    imported.set("training.attention", "fused", "assumed: Transformers' default");
   imported.set("training.optimizer", "adamw", "assumed: usual for transformers");
   return imported;
 }

@@ -17,6 +17,8 @@ TEST(Settings, DeepSpeedLeavesAutoUnknown) {
             "{batch_size: 3, precision: fp16, optimizer: adamw, framework: deepspeed, strategy: allreduce, zero: 2, "
             "offload: optimizer}");
   EXPECT_EQ(setting(config, "goal.global_batch"), "96");
+  EXPECT_EQ(setting(import_text("// ours\n" + edited("settings.deepspeed.json", "\n", "\n  # half\n")), "training"),
+            setting(config, "training"));
   EXPECT_EQ(fact(import_text(edited("settings.deepspeed.json", "\"auto\"", "4")), "world_size"), "8");
   EXPECT_EQ(setting(import_text(edited("settings.deepspeed.json", "stage\": 2", "stage\": 3")), "training.strategy"),
             "fsdp");
