@@ -30,7 +30,7 @@ def by_hand(step: int) -> str:
 
 
 def with_nccl(step: int) -> str:
-    call = f"gpu-a:41:41 [0] NCCL INFO AllReduce: opCount {step:x} sendbuff 0x7f00 recvbuff 0x7f00 count 65536 datatype 9\n"
+    call = f"gpu-a:41:41 [0] NCCL INFO AllReduce: opCount {step:x} sendbuff 0x7f00 count 65536 datatype 9\n"
     return 20 * call + megatron(step)
 
 
