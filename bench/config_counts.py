@@ -19,7 +19,7 @@ from transformers.models.auto import modeling_auto as auto
 
 Config = dict[str, Any]
 
-SIZES = {
+SIZES: dict[str, list[Any]] = {
     "hidden_size n_embd dim d_model embed_dim pooler_output_size word_embed_proj_dim out_hidden_size": [96],
     "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers num_decoder_layers depth": [2, 3, 4],
     "num_attention_heads n_head n_heads num_heads encoder_attention_heads decoder_attention_heads": [4],
