@@ -25,7 +25,9 @@ std::string verdict_of_a_miss(const Choice& choice) {
                        describe_machines(first.prediction.scenario.cluster), describe_layout(first.prediction.scenario),
                        first.obstacle);
   }
+  const bool offloads = first.prediction.scenario.training.offload != Offload::none && sets(first.set, "training.offload");
   const std::string memory =
+      offloads ? " The job fits the GPUs' memory only by offloading to the host." :
       choice.too_small == 0 ? ""
                             : fmt::format(" The job does not fit in the memory of {} that might otherwise do.",
                                           counted(static_cast<long long>(choice.too_small), "cluster"));
@@ -46,14 +48,25 @@ std::string verdict(const Choice& choice) {
   if (goal.deadline) limits.push_back("the deadline of " + show(*goal.deadline));
   if (goal.budget) limits.push_back("the budget of " + show_usd(*goal.budget));
   return fmt::format(
-      "{}. It trains on {} in {}, {} of {}{}, and is limited by {}.",
+      "{}. It trains on {} in {}, {} of {}{}, and is limited by {}.{}",
       goal.keep_cluster ? "On " + describe_machines(job.cluster) + ", use " + describe_layout(job)
                         : "Rent " + describe_rental(job),
       goal.work_text(), time_and_cost(first),
-      behind > 0.005 ? fmt::format("the simplest that is surely within {:.0f}% of the {}", std::ceil(100 * behind), best)
-                     : "the " + best,
+      behind > 0.005 ? "nearly the " + best : "the " + best,
       counted(static_cast<long long>(choice.considered), goal.keep_cluster ? "layout" : "candidate"),
-      limits.empty() ? "" : " that keeps " + join(limits, " and "), first.prediction.bottleneck.resource);
+      limits.empty() ? "" : " that keeps " + join(limits, " and "), first.prediction.bottleneck.resource,
+      behind > 0.005 ? fmt::format(" The {} gains {:.0f}%, but is harder to set up or may not fit.", best, std::max(1.0, 100 * behind)) : "");
+}
+
+/// An offer that meets a goal that is missed, or gains several times over, must not be overlooked.
+std::string outstanding_offer(const Choice& choice) {
+  constexpr double several_times = 3;
+  const auto objective = [&](const Candidate& c) { return choice.goal().minimize_time ? c.time().value : c.usd(); };
+  for (const Offer& offer : choice.offers) {
+    if (!choice.goal_met || objective(offer.winner) * several_times < objective(choice.candidates[0]))
+      return fmt::format(" {}, it takes {}.", offer.text, time_and_cost(offer.winner));
+  }
+  return "";
 }
 
 const WorkerGroup& workers_of(const Candidate& c) { return c.prediction.scenario.cluster.workers[0]; }
@@ -170,11 +183,11 @@ Choice choose(const Predictor& predictor, const Question& question, const Search
   first.prediction.no_gain = std::move(advised.no_gain);
   std::ranges::copy(choice.assumptions, std::back_inserter(first.prediction.assumptions));
   choice.goal_met = first.obstacle.empty();
-  choice.verdict = verdict(choice);
   find_runners_up(choice, predictor);
   compare_clouds_and_layouts(choice);
   choice.offers = offers_beside(predictor, choice);
-  if (first.prediction.memory.fits()) {
+  choice.verdict = verdict(choice) + outstanding_offer(choice);
+  if (first.prediction.memory.fits() && !choice.goal().keep_cluster) {
     const bool holds_batch = first.laid_out || choice.goal().global_batch;
     std::tie(choice.useful_workers, choice.scaling_limit) = scaling_limit(predictor, first.prediction.scenario, holds_batch);
   }

@@ -54,11 +54,12 @@ Count usual_global_batch(const Goal& goal, Count sequence_length) {
   return std::min(usual, static_cast<Count>(std::bit_floor<std::uint64_t>(goal.max_global_batch.value_or(usual))));
 }
 
-DecoderLayouts::DecoderLayouts(Scenario unsplit, Node stated, const Goal& goal, const Settings& searched)
+DecoderLayouts::DecoderLayouts(Scenario unsplit, Node stated, const Goal& goal, const Settings& searched, bool may_offload)
     : unsplit_(std::move(unsplit)),
       stated_(std::move(stated)),
       held_batch_(goal.global_batch),
       wanted_batch_(held_batch_.value_or(usual_global_batch(goal, *unsplit_.tokens_in_a_sample()))),
+      may_offload_(may_offload),
       batch_is_searched_(sets(searched, "training.batch_size")),
       accumulation_is_searched_(sets(searched, "training.accumulation")),
       devices_(unsplit_.cluster.device_count()),
@@ -179,8 +180,7 @@ std::vector<Layout> DecoderLayouts::shardings(const Parallelism& parallel) const
   const bool tried[] = {!stated_group || !may_shard, may_shard && !training.lora,
                         may_shard_more && !training.lora && !parallel.splits_model(),
                         may_shard_more && !is_named(stated_["strategy"], "allreduce")};
-  // Offloading is slow, and of use only where more GPUs are not to be had.
-  const bool cramped = usual_state(*unsplit_.model) / devices_ > smallest_gpu(unsplit_.cluster) / 2 &&
+  const bool cramped = may_offload_ && usual_state(*unsplit_.model) / devices_ > smallest_gpu(unsplit_.cluster) / 2 &&
                        knows_large_models(training.framework) && !parallel.splits_model();
   std::vector<Layout> found;
   for (int stage = 0; stage <= 3; ++stage) {
@@ -241,7 +241,7 @@ int DecoderLayouts::complexity(const Layout& layout) const {
   const std::pair<bool, int> steps[] = {{unsplit_.cluster.worker_count() > 1, 1},
                                         {layout.sharding_stage > 0, 1},
                                         {layout.sharding_stage == 2 || layout.shard_group > 0, 1},
-                                        {layout.offload != Offload::none, 2},
+                                        {layout.offload != Offload::none, 15},
                                         {parallel.tensor > 1, 2},
                                         {parallel.pipeline > 1, 3},
                                         {parallel.virtual_stages > 1, 1},

@@ -38,7 +38,7 @@ class DecoderLayouts {
  public:
   /// `unsplit` is the job on the cluster without any layout. What `stated`, its training block, says of one is kept.
   /// So are the `searched` keys, even where the goal's global batch would otherwise adjust them.
-  DecoderLayouts(Scenario unsplit, Node stated, const Goal& goal, const Settings& searched);
+  DecoderLayouts(Scenario unsplit, Node stated, const Goal& goal, const Settings& searched, bool may_offload);
 
   /// None if what is stated cannot be had on this cluster.
   std::vector<Layout> list() const;
@@ -66,7 +66,7 @@ class DecoderLayouts {
   Node stated_;
   std::optional<Count> held_batch_;
   Count wanted_batch_;
-  bool batch_is_searched_, accumulation_is_searched_;
+  bool may_offload_, batch_is_searched_, accumulation_is_searched_;
   int devices_, gpus_in_a_machine_;
   bool splits_layers_;  ///< Whether the framework can, for this kind of training.
   std::vector<Savings> ladder_;

@@ -44,6 +44,8 @@ std::vector<Idea> ideas_beside(const Predictor& predictor, const SearchResult& r
     const std::string half = decoder ? "bf16" : "fp16";
     ideas.push_back({"In " + half + " mixed precision, which changes rounding", {setting_of("training.precision", half)}});
   }
+  if (missed && first.laid_out && result.from_catalog && !training.lora && training.offload == Offload::none)
+    ideas.push_back({"With the optimizer on the host, which is little measured", {setting_of("training.offload", "optimizer")}});
   const Setting quantised = setting_of("training.lora.base_precision", "nf4");
   if (decoder && !training.lora && is_fine_tuning(result.question.goal, job)) {
     const Settings adapters = {setting_of("training.lora.rank", 16), setting_of("training.lora.targets", "all")};

@@ -9,6 +9,7 @@
 #include "advise/rentals.hpp"
 #include "advise/settings.hpp"
 #include "advise/what_if.hpp"
+#include "core/yaml.hpp"
 #include "model/flops.hpp"
 #include "predict/beyond_data.hpp"
 #include "predict/physical_limit.hpp"
@@ -57,8 +58,7 @@ std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const O
   const auto add_price = [&](const Machines& machines, const std::string& key) {
     if (machines.price && !machines.price_date.empty()) {
       add({key,
-           show_usd(*machines.price) + " an hour" + (machines.spot ? ", a rough spot price" : "") + ", as of " +
-               machines.price_date,
+           show_usd(*machines.price) + " an hour" + (machines.spot ? ", a rough spot price" : "") + dated(machines.price_date),
            Origin::catalog});
     }
   };
@@ -66,6 +66,19 @@ std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const O
   if (cluster.servers.count > 0) add_price(cluster.servers, "cluster.servers.price");
   std::ranges::stable_sort(all, {}, &Assumption::origin);
   return all;
+}
+
+/// Advice that asks for all that another does and more, and gains nothing by it.
+void drop_needless_additions(std::vector<Advice>& advice) {
+  const auto same = [](const Setting& a, const Setting& b) { return a.key == b.key && to_flow_yaml(a.value) == to_flow_yaml(b.value); };
+  const std::vector<Advice> all = advice;
+  std::erase_if(advice, [&](const Advice& larger) {
+    const auto in_larger = [&](const Setting& a) { return std::ranges::any_of(larger.set, [&](const Setting& b) { return same(a, b); }); };
+    return std::ranges::any_of(all, [&](const Advice& smaller) {
+      return smaller.set.size() < larger.set.size() && std::ranges::all_of(smaller.set, in_larger) &&
+             smaller.makes_it_fit >= larger.makes_it_fit && smaller.samples_per_second * 1.01 > larger.samples_per_second;
+    });
+  });
 }
 
 void add_language_figures(Prediction& prediction) {
@@ -236,9 +249,11 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
 }
 
 std::optional<Scenario> Predictor::realise(Advice& idea, const Scenario& before, const Settings& changes) const {
+  const Node stated = file_.with(changes);
+  std::erase_if(idea.set, [&](const Setting& setting) { return setting.value.is_null() && stated.at(setting.key).is_null(); });
   const Scenario wanted = file_.resolve(changes + idea.set);
   if (!outgrown_machine(wanted) || outgrown_machine(before)) return wanted;
-  const std::optional<Settings> rental = nearest_rental(before, wanted, file_.catalog(), file_.with(changes));
+  const std::optional<Settings> rental = nearest_rental(before, wanted, file_.catalog(), stated);
   if (!rental) return {};
   // The machines bring their own hardware.
   std::erase_if(idea.set, [&](const Setting& setting) {
@@ -291,6 +306,7 @@ Prediction Predictor::predict(const Settings& changes) const {
     const bool gains = idea.samples_per_second > prediction.samples_per_second * 1.02;
     (gains || idea.makes_it_fit ? prediction.advice : prediction.no_gain).push_back(std::move(idea));
   }
+  drop_needless_additions(prediction.advice);
   std::ranges::stable_sort(prediction.advice, std::greater(), [](const Advice& advice) {
     return std::pair(advice.makes_it_fit, advice.samples_per_second);
   });

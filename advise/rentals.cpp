@@ -123,12 +123,16 @@ Names price_doubts(const Machines& machines, const Catalog& catalog, std::chrono
   Names doubts;
   if (!date) doubts.emplace_back("has no date");
   if (date && now - *date > old_price) doubts.push_back("is from " + machine->price_date + ", over six months ago");
-  if (machine->second_hand) doubts.emplace_back("is second hand, and not from the cloud's own list");
+  if (machine->second_hand) doubts.emplace_back("is from a list other than the cloud's own");
   if (machines.spot ? machine->spot_basis == "estimate" : machine->assumes("on_demand_usd_h") || machine->assumes("gpu_price"))
     doubts.emplace_back("is an estimate");
   if (const size_t comma = machine->spot_basis.find(", "); machines.spot && comma != std::string::npos)
     doubts.push_back("is from " + printable(machine->spot_basis.substr(comma + 2)));
   return doubts;
+}
+
+std::string dated(const std::string& price_date) {
+  return price_date.empty() ? "" : parse_date(price_date) ? ", as of " + price_date : ", of unknown date";
 }
 
 Names rental_warnings(const Scenario& scenario, const Catalog& catalog) {

@@ -31,6 +31,9 @@ std::optional<Settings> nearest_rental(const Scenario& before, const Scenario& w
 Names price_doubts(const Machines& machines, const Catalog& catalog,
                    std::chrono::system_clock::time_point now = std::chrono::system_clock::now());
 
+/// ", as of 2026-07-20", to follow a price; empty for one that the scenario states.
+std::string dated(const std::string& price_date);
+
 /// Sentences on what stands in the way of renting this cluster as it is described.
 Names rental_warnings(const Scenario& scenario, const Catalog& catalog);
 

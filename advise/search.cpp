@@ -38,7 +38,7 @@ class Search {
         (options_.exhaustive || space_.proposals[index].may_be_allowed() ? hopeful : others).push_back(index);
     }
     walk(hopeful, options_.exhaustive);
-    if (!options_.exhaustive && std::ranges::none_of(entrants_, &Entrant::allowed)) {
+    if (!options_.exhaustive && !options_.winner_only && std::ranges::none_of(entrants_, &Entrant::allowed)) {
       others.insert(others.end(), hopeful.begin(), hopeful.end());
       walk(nearest_misses(std::move(others)), true);
     }

@@ -25,7 +25,7 @@ struct Candidate {
 
 struct SearchOptions {
   bool exhaustive = false;
-  bool winner_only = false;  ///< And no frontier, nor the best of each cloud.
+  bool winner_only = false;  ///< And no frontier, best of each cloud, or nearest miss.
   size_t shard = 0, shards = 1;
   std::map<size_t, Outcome> known;  ///< By place in the search: what its shards have found.
 };

@@ -120,7 +120,9 @@ class SpaceBuilder {
   void add_decoder_layouts(const Settings& cluster, const Settings& searched) {
     Scenario unsplit = file_.resolve(cluster + without_layout());
   
-    auto layouts = std::make_unique<DecoderLayouts>(unsplit, file_.with(cluster)["training"], goal_, searched);
+    // Offloading is slow and little measured, so it is for those to whom more GPUs are not to be had.
+    const bool may_offload = !space_.from_catalog || goal_.max_gpus;
+    auto layouts = std::make_unique<DecoderLayouts>(unsplit, file_.with(cluster)["training"], goal_, searched, may_offload);
     const std::vector<Layout> listed = layouts->list();
     if (listed.empty()) {
       file_.resolve(cluster);  // It knows best what is wrong.

@@ -64,6 +64,7 @@ bool Standings::is_dominated(const Entrant& bound, double time_margin, double co
 }
 
 bool Standings::could_matter(const Entrant& bound) const {
+  if (winner_only_ && overrun(goal_, bound.time, bound.usd) > 1) return false;
   if (!best_ || rank_of(goal_, bound) < *best_) return true;
   if (winner_only_) return false;
   if (!bound.laid_out) return !is_dominated(bound, 1, 1 / near_tie) || could_lead_its_cloud(bound, 1);

@@ -7,7 +7,7 @@
 namespace scalecast {
 
 /// The cluster, and the searched settings that its description leaves out.
-std::string candidate_label(const Candidate& candidate);
+std::string candidate_label(const Candidate& candidate, const Choice& choice);
 
 /// For a table. No time or cost is promised for what cannot run.
 std::string time_cell(const Candidate& candidate);

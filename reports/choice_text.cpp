@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "advise/rentals.hpp"
 #include "core/yaml.hpp"
 #include "reports/choice_report.hpp"
 #include "reports/prediction_text.hpp"
@@ -24,7 +25,7 @@ std::string candidate_table(const Choice& choice, const std::string& title, cons
     rows.push_back({!c.obstacle.empty() ? "x"
                     : place == 0        ? "*"
                                         : "",
-                    candidate_label(c), time_cell(c), cost_cell(c),
+                    candidate_label(c, choice), time_cell(c), cost_cell(c),
                     name_of(c.prediction.bottleneck.kind)});
   }
   return "\n" + bold(title) + "\n" + table(rows, "llrrl");
@@ -57,7 +58,7 @@ std::string layout_table(const Choice& choice) {
   for (const size_t place : choice.layouts) {
     const Prediction& p = choice.candidates[place].prediction;
     rows.push_back({place == 0 ? "*" : "", describe_layout(p.scenario), time_cell(choice.candidates[place]),
-                    p.mfu ? percent(*p.mfu) : "", show(p.memory.fullest_device().total())});
+                    p.mfu ? percent(*p.mfu) : "", show(p.memory.fullest_device().needed())});
   }
   return "\n" + bold("Layouts on these machines") + "\n" + table(rows, "llrrr");
 }
@@ -91,7 +92,7 @@ std::string key_lines(const Choice& choice) {
   const auto add = [&](const char* label, const std::string& line) { text += line.empty() ? "" : paragraph(line, label); };
   if (finish.usd) {
     add("Cost:     ", fmt::format("{}, at {} an hour{}", cost_text(finish), show_usd(*p.scenario.cluster.usd_per_hour()),
-                                  workers.price_date.empty() ? "" : " as of " + workers.price_date));
+                                  dated(workers.price_date)));
   }
   add("Time:     ", fmt::format("{} (80% range {} to {})", show(finish.time), show(finish.least_time), show(finish.most_time)));
   add("Risk:     ", risk_text(choice));
@@ -103,8 +104,8 @@ std::string key_lines(const Choice& choice) {
                                              p.mfu ? ", MFU " + percent(*p.mfu) : ""));
   add("Layout:   ", fmt::format("{}; a global batch of {}", describe_layout(p.scenario), p.scenario.global_batch()));
   if (const MemoryLoad& device = p.memory.fullest_device(); device.capacity)
-    add("Memory:   ", fmt::format("{} of {} on {}", show(device.total()), show(*device.capacity), device.name));
-  if (!choice.goal().keep_cluster) add("Scaling:  ", choice.scaling_limit);
+    add("Memory:   ", describe(device));
+  add("Scaling:  ", choice.scaling_limit);
   return "\n" + text;
 }
 
@@ -116,7 +117,7 @@ std::string cost_cell(const Candidate& c) {
   return c.prediction.finishes() && c.prediction.finish->usd ? show_usd(c.usd()) : "";
 }
 
-std::string candidate_label(const Candidate& candidate) {
+std::string candidate_label(const Candidate& candidate, const Choice& choice) {
   std::string text = describe(candidate.prediction.scenario);
   for (const Setting& setting : candidate.set) {
     // A decoder's layout has a table of its own.
@@ -128,6 +129,9 @@ std::string candidate_label(const Candidate& candidate) {
     if (!setting.value.is_null() && std::ranges::count(described, name) == 0)
       text += ", " + name + " " + to_flow_yaml(setting.value);
   }
+  const Count batch = candidate.prediction.scenario.global_batch();
+  if (candidate.laid_out && batch != choice.candidates[0].prediction.scenario.global_batch())
+    text += fmt::format(", global batch {}", batch);
   return text;
 }
 

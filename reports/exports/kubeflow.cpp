@@ -86,6 +86,7 @@ Export kubeflow(Sheet& s) {
     job.set(roles + "PS", replicas(s.servers.count, pod_of(s.servers, {}, container_of(container, s.servers, Node::map()))));
   if (workers.gpu && !is_public_cloud(workers)) s.note("Change the accelerator label to the one that your nodes carry.");
   if (workers.spot) s.note("The price is that of spot machines, so these must run in a pool of them.");
+  s.leave_training_to_the_command();
   return {s.header(s.training.framework) + to_yaml(job), s.notes(s.training.framework)};
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "advise/change.hpp"
 #include "advise/goal.hpp"
@@ -90,6 +91,12 @@ bool Sheet::take(const std::string& key) {
 
 void Sheet::take(std::initializer_list<const char*> keys) {
   for (const char* key : keys) take(key);
+}
+
+void Sheet::leave_training_to_the_command() {
+  Names settings;
+  for (const auto& [key, value] : std::exchange(left_, {})) settings.push_back(key + ": " + value);
+  note("The prediction is for this training, which is your command's to set: " + join(settings, ", "));
 }
 
 Names Sheet::notes(const std::string& framework) const {

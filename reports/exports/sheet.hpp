@@ -25,6 +25,9 @@ class Sheet : public ExportedJob {
   void take(std::initializer_list<const char*> keys);
   void note(const std::string& sentence) { notes_.push_back(sentence); }
 
+  /// For a launcher, which holds none of the training's settings: takes them all, and names them in one note.
+  void leave_training_to_the_command();
+
   /// The notes, then each setting that was not taken, with its name in `framework`.
   Names notes(const std::string& framework) const;
   /// The job and those notes as lines of comment.

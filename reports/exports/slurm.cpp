@@ -20,7 +20,8 @@ Export slurm(Sheet& s) {
     script += fmt::format("#SBATCH --time={}-{:02}:00:00\n", hours / 24, hours % 24);
   }
   if (s.uses_rdma()) s.note("The prediction relies on RDMA. NCCL_DEBUG=INFO shows whether NCCL has found it.");
-  const std::string framework = s.training.framework == "typical" ? "pytorch" : s.training.framework;
+  s.leave_training_to_the_command();
+  const std::string& framework = s.training.framework;
   script += s.header(framework) + "set -euo pipefail\n\n";
   for (const auto& [name, value] : network_environment(s)) script += fmt::format("export {}={}\n", name, value);
   // One process drives all the GPUs under DataParallel.

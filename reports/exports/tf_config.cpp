@@ -18,6 +18,7 @@ Export tf_config(Sheet& s) {
                                                   : fmt::format("worker{}:{}", i % workers, port + 1 + i / workers));
   }
   if (s.uses_rdma()) s.note("The prediction relies on RDMA, which these hosts must have.");
+  s.leave_training_to_the_command();
   return {json_text({{"cluster", cluster}, {"task", {{"type", "worker"}, {"index", 0}}}}), s.notes("tensorflow")};
 }
 

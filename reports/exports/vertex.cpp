@@ -73,6 +73,7 @@ Export vertex(Sheet& s) {
   if (workers.cloud != "gcp")
     s.note("These are the nearest Google Cloud machines; their links and prices are not those predicted.");
   if (s.uses_rdma()) s.note("The prediction relies on GPUDirect. Your image must have Google's NCCL plugin for this machine.");
+  s.leave_training_to_the_command();
   return {s.header(s.training.framework) + to_yaml(job), s.notes(s.training.framework)};
 }
 

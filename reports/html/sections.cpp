@@ -81,7 +81,7 @@ Markup frontier_section(const Choice& choice) {
                                                              : "other"},
                        {"data-x", exact(candidate.time().value / 3600)},
                        {"data-y", exact(candidate.usd())},
-                       {"data-label", candidate_label(candidate)}};
+                       {"data-label", candidate_label(candidate, choice)}};
     if (candidate.on_frontier) data.emplace_back("data-frontier", "yes");
     if (i >= choice.frontier.size() + most_shown_others) data.emplace_back("hidden", "");
     const std::string remark = !candidate.obstacle.empty() ? candidate.obstacle
@@ -89,7 +89,7 @@ Markup frontier_section(const Choice& choice) {
                                : tied                      ? "too close to tell apart"
                                                            : "";
     rows += row({time_cell(candidate), cost_cell(candidate),
-                 candidate_label(candidate) + tag("small", remark)},
+                 candidate_label(candidate, choice) + tag("small", remark)},
                 "rrl", data);
   }
   const Markup data = table({"Time", choice.priced ? "Cost" : "", "Cluster"}, "rrl", rows);
@@ -113,7 +113,7 @@ Markup comparison_sections(const Choice& choice) {
     for (const size_t place : places) {
       const Candidate& c = choice.candidates[place];
       rows += row({label(c), time_cell(c), cost_cell(c), c.prediction.mfu ? percent(*c.prediction.mfu) : "",
-                   show(c.prediction.memory.fullest_device().total())},
+                   show(c.prediction.memory.fullest_device().needed())},
                   "lrrrr");
     }
     return places.empty() ? Markup() : table({heading, "Time", "Cost", "MFU", "Memory"}, "lrrrr", rows);
