@@ -25,6 +25,7 @@ Names sharing_of(const Scenario& scenario) {
   Names parts;
   if (scenario.cluster.device_count() > 1 || scenario.cluster.servers.count > 0)
     parts.push_back(name_of(training.strategy));
+  if (training.sharded_embeddings) parts.emplace_back("sharded embeddings");
   if (training.zero > 0) parts.push_back(fmt::format("ZeRO {}", training.zero));
   if (training.parallel.splits_model()) parts.push_back(describe(training.parallel));
   return parts;
@@ -56,7 +57,6 @@ std::string describe_layout(const Scenario& scenario) {
     if (applies) parts.push_back(part);
   };
   add(training.shard_group > 0, fmt::format("sharded in groups of {}", training.shard_group));
-  add(training.sharded_embeddings, "sharded embeddings");
   add(scenario.cluster.servers.count > 1, name_of(training.placement) + " placement");
   parts.push_back(training.accumulation == 1
                       ? fmt::format("batch {}", training.batch_size)

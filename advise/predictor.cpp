@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "advise/diagnosis.hpp"
 #include "advise/making_room.hpp"
@@ -66,6 +67,34 @@ std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const O
   if (cluster.servers.count > 0) add_price(cluster.servers, "cluster.servers.price");
   std::ranges::stable_sort(all, {}, &Assumption::origin);
   return all;
+}
+
+/// In samples a second. Every worker must send its dense gradients, and with servers the rows that it looks up too.
+/// Servers must take them all, and send as much back.
+double traffic_bound(const Scenario& scenario, const Costs& costs) {
+  constexpr double sampling_margin = 1.05;  // A run's measured window may catch a little more than its share.
+  const Cluster& cluster = scenario.cluster;
+  const WorkerGroup& workers = cluster.workers[0];
+  const Servers& servers = cluster.servers;
+  if (cluster.workers.size() > 1 || (workers.count == 1 && !servers.dedicated())) return HUGE_VAL;
+  const double samples_in_a_push = static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation *
+                                   workers.devices() / workers.processes;
+  double values = 0;  // For each sample.
+  for (const Variable& variable : scenario.model->variables()) {
+    const auto elements = static_cast<double>(variable.trainable ? variable.elements() : 0);
+    if (variable.sparse_lookups == 0) values += elements / samples_in_a_push;
+    if (servers.count > 0) values += elements * static_cast<double>(variable.sparse_lookups) / static_cast<double>(variable.rows());
+  }
+  Bandwidth carried = workers.bandwidth * workers.count;
+  const int cores = servers.dedicated() ? servers.cpus : std::max(servers.cpus, workers.cpus);
+  const Bandwidth served(costs.server_rate * std::min<double>(costs.server_threads, cores) / 2 * servers.count);
+  if (servers.dedicated()) {
+    carried = std::min({carried, servers.bandwidth * servers.count, served});
+  } else if (servers.count > 0) {
+    // What a machine asks of its own server stays in it, and it sends both pushes and the answers to pulls.
+    carried = std::min(carried * workers.count / (2.0 * (workers.count - 1)), served);
+  }
+  return sampling_margin * carried.value / (values * element_bytes(scenario.training.wire_precision));
 }
 
 /// Advice that asks for all that another does and more, and gains nothing by it.
@@ -141,29 +170,7 @@ double Predictor::speed_bound(const Scenario& scenario) const {
   const Parallelism& parallel = scenario.training.parallel;
   if (parallel.splits_model() || scenario.training.zero > 0 || scenario.training.shard_group > 0)
     return speed / parallel.tensor / parallel.context;
-  // Links and servers' cores bound it too: every worker must send its dense gradients, and dedicated servers must take
-  // them all and send as much back.
-  double dense = 0;
-  for (const Variable& variable : scenario.model->variables()) {
-    if (variable.trainable && variable.sparse_lookups == 0) dense += static_cast<double>(variable.elements());
-  }
-  const Cluster& cluster = scenario.cluster;
-  const bool dedicated = cluster.servers.count > 0 && cluster.servers.location == ServerLocation::dedicated;
-  if (cluster.workers.size() > 1 || dense == 0 ||
-      (!dedicated && (cluster.servers.count > 0 || cluster.worker_count() == 1)))
-    return speed;
-  const Cluster& measured = compiled.scenario.cluster;
-  Bandwidth carried = measured.workers[0].bandwidth * cluster.worker_count();
-  if (dedicated) {
-    const Costs& costs = times[0].costs;
-    const Bandwidth served(costs.server_rate * std::min<double>(costs.server_threads, cluster.servers.cpus) / 2);
-    carried = std::min(carried, std::min(measured.servers.bandwidth, served) * cluster.servers.count);
-  }
-  const double samples = static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation *
-                         cluster.workers[0].devices() / cluster.workers[0].processes;
-  constexpr double sampling_margin = 1.05;  // A run's measured window may catch a little more than its share.
-  return std::min(
-      speed, sampling_margin * samples * carried.value / (dense * element_bytes(scenario.training.wire_precision)));
+  return std::min(speed, traffic_bound(compiled.scenario, times[0].costs));
 }
 
 std::vector<Scenario> Predictor::on_one_device(const Scenario& scenario) {

@@ -9,7 +9,7 @@
 namespace scalecast {
 namespace {
 
-constexpr int most_workers_with_servers = 16, most_workers_with_tables = 64;
+constexpr int usual_workers_with_servers = 16, most_workers_with_servers = 64;
 constexpr int most_servers = 256;
 constexpr Count usual_batch = 64;
 
@@ -106,7 +106,7 @@ std::vector<Settings> ReplicaLayouts::conclude(Found found) {
   return {*found.nearest};
 }
 
-std::vector<Settings> ReplicaLayouts::on_rented(const Settings& machines, const ServerKinds& servers) const {
+std::vector<Settings> ReplicaLayouts::on_rented(const Settings& machines, const ServerKinds& servers, bool fewer_fall_short) const {
   const Settings bare = without_layout() + Settings{setting_of("training.batch_size", 1)};
   const Cluster cluster = predictor_.file().resolve(machines + bare).cluster;
   const int workers = cluster.worker_count();
@@ -114,7 +114,7 @@ std::vector<Settings> ReplicaLayouts::on_rented(const Settings& machines, const 
   add_without_servers(machines, cluster.device_count(), found);
   // One machine needs servers only for what it cannot hold.
   const bool worth_it = cluster.device_count() > 1 || found.fitting.empty();
-  if (server_strategy_ && worth_it && workers <= (large_tables_ ? most_workers_with_tables : most_workers_with_servers))
+  if (server_strategy_ && worth_it && workers <= (fewer_fall_short ? most_workers_with_servers : usual_workers_with_servers))
     add_servers(machines, workers, servers, found);
   return conclude(std::move(found));
 }

@@ -15,8 +15,8 @@ class ReplicaLayouts {
   ReplicaLayouts(const Predictor& predictor, const Scenario& job, Node stated);
 
   /// `machines` with each layout that fits, or else with the one that comes nearest. Throws an InputError if none can
-  /// be had there. Servers are taken from `servers`.
-  std::vector<Settings> on_rented(const Settings& machines, const ServerKinds& servers) const;
+  /// be had there. Servers are taken from `servers`, and tried for many workers only if `fewer_fall_short`.
+  std::vector<Settings> on_rented(const Settings& machines, const ServerKinds& servers, bool fewer_fall_short) const;
   /// The same for a cluster that is given whole, with any servers.
   std::vector<Settings> on_given(const Settings& cluster) const;
 

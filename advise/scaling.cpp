@@ -50,7 +50,7 @@ std::vector<ObservedPoint> observed_like(const Predictor& predictor, const Scena
 }
 
 constexpr double paying_gain = 1.4;  // Doubling the workers for less raises the cost by over 40%.
-constexpr int most_workers_tried = 1024;
+constexpr int most_workers_tried = 1024, most_colocated_tried = 64;
 
 using ScalingLimit = std::pair<std::optional<int>, std::string>;
 
@@ -59,9 +59,9 @@ ScalingLimit stops_paying(int workers, double gain) {
                                counted(workers, "worker"), show_number(gain))};
 }
 
-ScalingLimit keeps_paying() {
+ScalingLimit keeps_paying(int workers) {
   return {{}, fmt::format("Up to {} workers of this kind, each doubling gives at least {} times the speed.",
-                          most_workers_tried, paying_gain)};
+                          workers, paying_gain)};
 }
 
 ScalingLimit limit_at_its_global_batch(const Predictor& predictor, Scenario scenario) {
@@ -80,26 +80,26 @@ ScalingLimit limit_at_its_global_batch(const Predictor& predictor, Scenario scen
     if (doubled < speed * paying_gain) return stops_paying(workers / 2, doubled / speed);
     speed = doubled;
   }
-  return keeps_paying();
+  return keeps_paying(workers);
 }
 
-ScalingLimit limit_with_a_growing_batch(const Predictor& predictor, Scenario scenario) {
+ScalingLimit limit_with_a_growing_batch(const Predictor& predictor, const Scenario& scenario) {
   const int unit = machines_for_whole_replicas(scenario);
   const int left_over = scenario.cluster.workers[0].count % unit;  // They make whole replicas with the other groups.
-  const auto speed_with = [&](int workers) {
-    scenario.cluster.workers[0].count = workers + left_over;
-    return predictor.samples_per_second(scenario);
-  };
+  const auto speed_with = [&](int workers) { return predictor.samples_per_second(with_workers(scenario, workers + left_over)); };
   int workers = scenario.training.backup_workers + unit;
+  while (workers < scenario.cluster.workers[0].count && !predictor.memory(with_workers(scenario, workers + left_over)).fits())
+    workers *= 2;
   double speed = speed_with(workers);
+  const int most = scenario.cluster.servers.count > 0 && !scenario.cluster.servers.dedicated() ? most_colocated_tried : most_workers_tried;
   // The step from one machine to two pays for the network once, so it does not end the search by itself.
-  for (; workers < most_workers_tried; workers *= 2) {
+  for (; workers < most; workers *= 2) {
     const double doubled = speed_with(2 * workers);
     if (doubled < speed * paying_gain && (workers > 1 || speed_with(8) < speed * 4))
       return stops_paying(workers, doubled / speed);
     speed = doubled;
   }
-  return keeps_paying();
+  return keeps_paying(workers);
 }
 
 }  // namespace
@@ -111,7 +111,7 @@ ScalingLimit scaling_limit(const Predictor& predictor, Scenario scenario, bool h
   if (scenario.training.strategy == Strategy::single) scenario.training.strategy = Strategy::allreduce;
   const bool can_hold = scenario.cluster.workers.size() == 1 && scenario.training.strategy != Strategy::ps_async;
   return holds_batch && can_hold ? limit_at_its_global_batch(predictor, std::move(scenario))
-                                 : limit_with_a_growing_batch(predictor, std::move(scenario));
+                                 : limit_with_a_growing_batch(predictor, scenario);
 }
 
 Scaling scaling_around(const Predictor& predictor, const Scenario& scenario) {

@@ -14,6 +14,7 @@ namespace {
 
 constexpr double usual_samples = 1e8;
 constexpr size_t round_size = 24;  // Fixed, so that what is pruned does not depend on the number of cores.
+constexpr int most_connections_for_show = 64;
 constexpr size_t most_shown_of_shards = 200;
 
 class Search {
@@ -79,10 +80,12 @@ class Search {
 
   Entrant entrant(size_t index, Seconds time, double usd, double fullness, double chance_fits = 1) const {
     const Proposal& proposal = space_.proposals[index];
+    const Cluster& cluster = scenario_of(index).cluster;
     return {.index = index,
-            .setup = proposal.setup,
-            .cloud = space_.from_catalog ? std::string_view(scenario_of(index).cluster.workers[0].cloud) : "",
-            .laid_out = proposal.layout.has_value(),
+            .cluster = proposal.cluster,
+            .cloud = space_.from_catalog ? std::string_view(cluster.workers[0].cloud) : "",
+            .one_of_many = proposal.layout || (space_.from_catalog && cluster.servers.count > 0),
+            .slow_to_simulate = cluster.servers.count * cluster.worker_count() > most_connections_for_show,
             .breaks_limit = proposal.breaks_limit,
             .fullness = fullness,
             .time = time,
@@ -193,7 +196,7 @@ class Search {
     for (size_t place = 0; place < entrants_.size(); ++place) {
       const Entrant& found = entrants_[place];
       const bool shown = clouds.insert(found.cloud).second || place < most_shown_of_shards ||
-                         frontier.contains(found.index) || found.setup == entrants_[0].setup;
+                         frontier.contains(found.index) || found.cluster == entrants_[0].cluster;
       if (shown && !predicted_.contains(found.index)) wanted.push_back(found.index);
     }
     predict(wanted, {.even_if_too_large = true});
@@ -203,10 +206,10 @@ class Search {
     std::set<size_t> promising, roomy;
     for (size_t index = 0; index < space_.proposals.size(); ++index) {
       const Entrant best = at_best(index);
-      if (best.fullness <= 1) roomy.insert(best.setup);
-      if (!best.breaks_limit && overrun(goal(), best.time, best.usd) <= 1) promising.insert(best.setup);
+      if (best.fullness <= 1) roomy.insert(best.cluster);
+      if (!best.breaks_limit && overrun(goal(), best.time, best.usd) <= 1) promising.insert(best.cluster);
     }
-    result_.too_small = std::ranges::count_if(promising, [&](size_t setup) { return !roomy.contains(setup); });
+    result_.too_small = std::ranges::count_if(promising, [&](size_t cluster) { return !roomy.contains(cluster); });
   }
 
   void conclude() {
@@ -219,7 +222,7 @@ class Search {
       const Prediction& prediction = candidate.prediction;
       const Scenario& scenario = prediction.scenario;
       candidate.allowed = found.allowed();
-      candidate.laid_out = found.laid_out;
+      candidate.laid_out = space_.proposals[found.index].layout.has_value();
       candidate.on_frontier = frontier.contains(found.index);
       candidate.obstacle = !prediction.memory.fits() ? describe(*prediction.memory.overflow())
                            : found.breaks_limit ? broken_limit(goal(), gpus_of(scenario.cluster), scenario.global_batch())

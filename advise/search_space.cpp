@@ -16,6 +16,7 @@ namespace scalecast {
 namespace {
 
 constexpr int usual_most_machines = 64, most_gpus = 16'384;
+constexpr double caution = 3;  // A job may take this much longer than the least that it could.
 
 bool is_laid_out_as_decoder(const Scenario& job) {
   const auto has_gpus = [](const WorkerGroup& group) { return group.gpus > 0; };
@@ -72,6 +73,7 @@ class SpaceBuilder {
   /// Returns whether it worked. What the user listed and cannot be had is reported.
   template <class Work>
   bool attempt(Work work) {
+    ++clusters_;
     try {
       work();
       return true;
@@ -96,7 +98,8 @@ class SpaceBuilder {
     scenario = file_.resolve(set);
   }
 
-  void note(const Proposal& proposal, const Scenario& scenario) {
+  void note(Proposal proposal, const Scenario& scenario) {
+    proposal.cluster = clusters_;
     space_.proposals.push_back(proposal);
     prospect_.may_fit |= proposal.fullness <= 1;
     if (!proposal.samples_per_second || proposal.fullness > 1) return;
@@ -136,7 +139,7 @@ class SpaceBuilder {
     bool any_allowed = false;
     for (const Layout& layout : listed) {
       const LayoutBound bound = bounds_.of(layout);
-      Proposal proposal{space_.setups.size() - 1, layout, bound.first_rung,
+      Proposal proposal{space_.setups.size() - 1, 0, layout, bound.first_rung,
                         !broken_limit(goal_, gpus, setup.layouts->global_batch(layout)).empty(), bound.fullness};
       if (bound.fullness <= 1) proposal.samples_per_second = bound.samples_per_second;
       if (proposal.may_be_allowed()) note(proposal, setup.scenario);
@@ -217,10 +220,10 @@ class SpaceBuilder {
   bool worth_growing(int count, int gpus, bool decoder, Seconds time_before) const {
     if (goal_.max_gpus && Count{count} * gpus > *goal_.max_gpus) return !prospect_.may_fit;
     if (!prospect_.may_fit) return decoder || count < usual_most_machines;
-    const bool mostly_start_up = prospect_.least_time < startup_of(goal_) * 2;
+    const bool mostly_start_up = prospect_.least_time < startup_of(goal_) * (decoder ? 2 : 1.2);
     const bool still_gains = prospect_.least_time * 1.2 < time_before;
-    const bool hurried = goal_.deadline ? prospect_.least_time * 3 > *goal_.deadline : false;
-    if (count < usual_most_machines) return !decoder || hurried || !mostly_start_up || goal_.minimize_time;
+    const bool hurried = goal_.deadline && prospect_.least_time * caution > *goal_.deadline;
+    if (count < usual_most_machines) return hurried || !mostly_start_up || goal_.minimize_time;
     return still_gains && !mostly_start_up && (hurried || (decoder && goal_.minimize_time));
   }
 
@@ -230,7 +233,8 @@ class SpaceBuilder {
     Seconds time_before(HUGE_VAL);
     for (const int count : machine_counts(machine)) {
       prospect_ = {};
-      if (!attempt([&] { add(rented + Settings{setting_of("cluster.workers.count", count)}); })) continue;
+      const bool fewer_fall_short = time_before * caution >= goal_.deadline.value_or(Seconds(HUGE_VAL));
+      if (!attempt([&] { add(rented + Settings{setting_of("cluster.workers.count", count)}, fewer_fall_short); })) continue;
       if (!worth_growing(count, machine.gpus, decoder, time_before)) return;
       if (count % 3 != 0) time_before = prospect_.least_time;
     }
@@ -259,9 +263,9 @@ class SpaceBuilder {
     for (size_t done = 0; done < offered.size(); ++done) {
       const Instance& machine = *offered[done];
       if (!speed_is_known(machine, job) || (decoder && machine.gpus == 0)) continue;
-      const auto add = [&](const Settings& cluster) {
+      const auto add = [&](const Settings& cluster, bool fewer_fall_short) {
         if (decoder) return add_decoder_layouts(cluster, {});
-        for (Settings& set : replicas.on_rented(cluster, machine.joins ? servers[machine.cloud] : ServerKinds()))
+        for (Settings& set : replicas.on_rented(cluster, machine.joins ? servers[machine.cloud] : ServerKinds(), fewer_fall_short))
           add_whole(std::move(set));
       };
       add_sizes(machine, {}, decoder, add);
@@ -277,6 +281,7 @@ class SpaceBuilder {
   Node stated_;
   LayoutBounds bounds_;
   SearchSpace space_;
+  size_t clusters_ = 0;
   Prospect prospect_;
   std::set<ScenarioIdentity> seen_;
   std::optional<InputError> first_error_;

@@ -24,6 +24,7 @@ struct Setup {
 
 struct Proposal {
   size_t setup = 0;
+  size_t cluster = 0;  ///< Proposals for the same workers share it.
   std::optional<Layout> layout;
   size_t first_rung = 0;                     ///< Of the layout's ladder of savings.
   bool breaks_limit = false;                 ///< The quota, or one on the batch.

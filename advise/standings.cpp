@@ -41,7 +41,7 @@ std::set<size_t> frontier_of(std::vector<Entrant> entrants) {
 }
 
 void Standings::sort_by_promise(std::vector<Entrant>& bounds) const {
-  if (winner_only_ || std::ranges::any_of(bounds, &Entrant::laid_out)) {
+  if (winner_only_ || std::ranges::any_of(bounds, &Entrant::one_of_many)) {
     std::ranges::sort(bounds, {}, [&](const Entrant& bound) { return rank_of(goal_, bound); });
   } else {
     std::ranges::stable_sort(bounds, {}, [&](const Entrant& b) { return b.time.value * (priced_ ? b.usd : 1); });
@@ -67,8 +67,9 @@ bool Standings::could_matter(const Entrant& bound) const {
   if (winner_only_ && overrun(goal_, bound.time, bound.usd) > 1) return false;
   if (!best_ || rank_of(goal_, bound) < *best_) return true;
   if (winner_only_) return false;
-  if (!bound.laid_out) return !is_dominated(bound, 1, 1 / near_tie) || could_lead_its_cloud(bound, 1);
-  const auto tried = attempts_.find(bound.setup);
+  if (!bound.one_of_many) return !is_dominated(bound, 1, 1 / near_tie) || could_lead_its_cloud(bound, 1);
+  if (bound.slow_to_simulate) return false;
+  const auto tried = attempts_.find(bound.cluster);
   if (tried != attempts_.end() && tried->second >= most_layouts_to_show_a_cluster) return false;
   return !is_dominated(bound, worth_showing, worth_showing) || could_lead_its_cloud(bound, worth_showing);
 }

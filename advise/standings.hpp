@@ -12,9 +12,10 @@ namespace scalecast {
 
 /// A candidate's result, or the best that it could have.
 struct Entrant {
-  size_t index = 0, setup = 0;
+  size_t index = 0, cluster = 0;
   std::string_view cloud;  ///< Empty unless clouds are compared.
-  bool laid_out = false;   ///< One of a decoder's many layouts.
+  bool one_of_many = false;  ///< Of the ways to use its cluster, too many to simulate all that are near the frontier.
+  bool slow_to_simulate = false;
   bool breaks_limit = false;
   double fullness = 0;
   Seconds time;
@@ -42,7 +43,7 @@ class Standings {
   /// So that those come first whose results will rule out the most others.
   void sort_by_promise(std::vector<Entrant>& bounds) const;
   bool could_matter(const Entrant& bound) const;
-  void count_attempt(const Entrant& bound) { ++attempts_[bound.setup]; }
+  void count_attempt(const Entrant& bound) { ++attempts_[bound.cluster]; }
   void add(const Entrant& result);
 
  private:
@@ -54,7 +55,7 @@ class Standings {
   std::optional<Rank> best_;
   std::map<std::string_view, Rank> best_of_clouds_;
   std::vector<Entrant> frontier_;
-  std::map<size_t, int> attempts_;  ///< By setup.
+  std::map<size_t, int> attempts_;  ///< By cluster.
 };
 
 }  // namespace scalecast

@@ -125,7 +125,7 @@ std::string candidate_label(const Candidate& candidate, const Choice& choice) {
     const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
     const Names described = {"count",    "instance", "gpu",    "gpus",     "bandwidth",
                              "strategy", "spot",     "tensor", "pipeline", "virtual_stages",
-                             "context",  "expert",   "zero"};
+                             "context",  "expert",   "zero", "embeddings"};
     if (!setting.value.is_null() && std::ranges::count(described, name) == 0)
       text += ", " + name + " " + to_flow_yaml(setting.value);
   }

@@ -7,6 +7,8 @@
 namespace scalecast::testing {
 namespace {
 
+const Names cluster_formats = {"skypilot", "vertex", "kubeflow", "tf_config"};
+
 Scenario scenario_with(const std::string& cluster) {
   return ScenarioFile::parse("model: {parameters: 10}\ntraining: {batch_size: 1}\ncluster: " + cluster, "job.yaml")
       .resolve();
@@ -25,21 +27,22 @@ std::string outline(const Scenario& scenario, const std::string& format) {
 
 void expect_round_trip(const std::string& cluster, const std::string& format) {
   const Scenario written = scenario_with(cluster);
-  const std::string text = export_cluster(written, Catalog::built_in(), format);
+  const std::string text = export_job({written, Catalog::built_in()}, format).text;
   EXPECT_EQ(outline(scenario_with(setting(import_text(text), "cluster")), format), outline(written, format)) << text;
 }
 
 TEST(Exports, EveryCloudMachineReadsBackAsTheSameCluster) {
   for (const Instance& machine : Catalog::built_in().instances()) {
-    for (const std::string& format : export_formats()) {
-      if (machine.cloud == "mlengine" || (format == "vertex" && machine.cloud != "gcp")) continue;
+    if (machine.cloud != "aws" && machine.cloud != "gcp" && machine.cloud != "azure") continue;
+    for (const std::string& format : cluster_formats) {
+      if (format == "vertex" && machine.cloud != "gcp") continue;
       expect_round_trip("{workers: {count: 3, instance: " + machine.name + "}}", format);
     }
   }
 }
 
 TEST(Exports, ServersReadBack) {
-  for (const std::string& format : export_formats()) {
+  for (const std::string& format : cluster_formats) {
     for (const std::string count : {"1", "4"}) {
       expect_round_trip(
           "{workers: {count: " + count + ", instance: a2-highgpu-2g}, servers: {count: 2, instance: n1-highcpu-16}}",

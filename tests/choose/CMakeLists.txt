@@ -1,0 +1,2 @@
+scalecast_test(choose scalecast_reports)
+add_dependencies(choose_test scalecast)
