@@ -15,11 +15,11 @@ namespace {
 constexpr std::chrono::days old_price(180);
 
 /// Nothing unless it is a date such as 2026-07-20, 2026-07 or 2026.
-std::optional<std::chrono::system_clock::time_point> parse_date(const std::string& text) {
+std::optional<std::chrono::sys_seconds> parse_date(const std::string& text) {
   std::tm date{.tm_mday = 1};
   std::istringstream(text) >> std::get_time(&date, "%Y-%m-%d");
   if (date.tm_year <= 0) return {};
-  return std::chrono::system_clock::from_time_t(::timegm(&date));
+  return std::chrono::sys_seconds(std::chrono::seconds(::timegm(&date)));
 }
 
 /// Whether the machine has what changed from `before` to `wanted`, and is no worse in the rest that matters.
@@ -122,7 +122,7 @@ Names price_doubts(const Machines& machines, const Catalog& catalog, std::chrono
   const auto date = parse_date(machine->price_date);
   Names doubts;
   if (!date) doubts.emplace_back("has no date");
-  if (date && now - *date > old_price) doubts.push_back("is from " + machine->price_date + ", over six months ago");
+  if (date && std::chrono::floor<std::chrono::seconds>(now) - *date > old_price) doubts.push_back("is from " + machine->price_date + ", over six months ago");
   if (machine->second_hand) doubts.emplace_back("is from a list other than the cloud's own");
   if (machines.spot ? machine->spot_basis == "estimate" : machine->assumes("on_demand_usd_h") || machine->assumes("gpu_price"))
     doubts.emplace_back("is an estimate");

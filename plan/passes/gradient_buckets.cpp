@@ -57,6 +57,9 @@ class BucketWriter {
     if (task.as<Update>() != nullptr) std::ranges::copy(exchange_.last_in_streams(), std::back_inserter(task.after));
     // Micro-batches that are written as one start with all the weights.
     if (task.as<Accumulate>() != nullptr) task.after.push_back(std::exchange(last_gathered_, no_task));
+    // Where every backward pass reduces its gradients, it ends by waiting for that, in DeepSpeed as in FSDP.
+    if (task.stream == device_stream && last_reduced_ != no_task)
+      task.after.push_back(std::exchange(last_reduced_, no_task));
     const auto* compute = task.as<Compute>();
     if (compute != nullptr && compute->pass == Pass::forward && task.micro_batch == 0) return first_forward(task);
     const bool complete = task.micro_batch == last_micro_batch_;
@@ -131,6 +134,7 @@ class BucketWriter {
       const TaskId reduced =
           exchange_.reduce(bucket.shards, {computed, each_time ? task.micro_batch : -1, bucket.calls}, complete);
       if (!each_time) continue;
+      last_reduced_ = reduced;
       const BufferId whole =
           add_buffer(ranks_, MemoryPart::workspace, exchange_.gradient_bytes(bucket.shards) / bucket.calls);
       ranks_.tasks[computed].allocates.push_back(whole);
@@ -146,7 +150,7 @@ class BucketWriter {
   int last_micro_batch_;
   std::map<int, std::vector<Bucket>> buckets_;  ///< By a chunk's first operator.
   std::map<int, std::vector<Gathered>> gathered_;
-  TaskId last_gathered_ = no_task;
+  TaskId last_gathered_ = no_task, last_reduced_ = no_task;
 };
 
 }  // namespace

@@ -16,8 +16,8 @@ Json zero_block(Sheet& s) {
   Json zero = {{"stage", stage}};
   s.take({"zero", "offload"});
   if (training.strategy != Strategy::data_parallel) s.take("strategy");
-  if (!training.overlap) s.take("overlap");
   if (stage == 0) return zero;
+  s.take("overlap");
   zero["overlap_comm"] = training.overlap;
   if (s.take("bucket_size")) zero["reduce_bucket_size"] = static_cast<Count>(training.bucket_size->value) / element_bytes(training.wire_precision);
   const Json on_host = {{"device", "cpu"}, {"pin_memory", true}};

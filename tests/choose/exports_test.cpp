@@ -27,7 +27,7 @@ TEST(Exports, AskForTheNetworkThatWasPredicted) {
   EXPECT_EQ(pod.at("containers.0.volumeMounts.0.mountPath").text(), "/dev/shm");
   EXPECT_THAT(exported("slurm").text, HasSubstr("FI_PROVIDER=efa"));
   for (const char* format : {"skypilot", "kubeflow", "slurm"}) {
-    EXPECT_THAT(exported(format, {"cluster.network.transport=tcp"}).text, AllOf(Not(HasSubstr("efa")), Not(HasSubstr("network_tier"))));
+    EXPECT_THAT(exported(format, {"cluster.network.transport=tcp"}).text, AllOf(Not(HasSubstr("=efa")), Not(HasSubstr("/efa")), Not(HasSubstr("network_tier"))));
     EXPECT_THAT(exported(format, {"cluster.network.transport=tcp", "cluster.network.streams=16"}).text, HasSubstr("NCCL_NSOCKS_PERTHREAD"));
   }
 }

@@ -22,6 +22,12 @@ static double step_of(const Names& changes) { return small_gpt_with(changes).ste
 
 static const Names free_links = {"cluster.network.bandwidth=1000TB/s"};
 
+TEST(ShardedTraffic, EveryMicroBatchOfZeroTwoWaitsForItsLink) {
+  // The link of 1 GB/s is all that matters here: 40 laps of fp32 gradients, and one of 16-bit weights.
+  const double lap = Gpt::parameters * 3 / 4 / 1e9;
+  EXPECT_NEAR(step_of({"training.zero=2", "training.accumulation=40"}) / ((40 * 4 + 2) * lap), 1.03, 0.03);
+}
+
 TEST(TensorTraffic, SequenceParallelismGathersEachInputOnceMore) {
   const double lap = Gpt::activation_bytes * 3 / 4;
   const Names sequence = {"training.parallel={tensor: 4, sequence: true}"};
