@@ -25,12 +25,13 @@ std::string verdict_of_a_miss(const Choice& choice) {
                        describe_machines(first.prediction.scenario.cluster), describe_layout(first.prediction.scenario),
                        first.obstacle);
   }
-  const bool offloads = first.prediction.scenario.training.offload != Offload::none && sets(first.set, "training.offload");
-  const std::string memory =
-      offloads ? " The job fits the GPUs' memory only by offloading to the host." :
-      choice.too_small == 0 ? ""
-                            : fmt::format(" The job does not fit in the memory of {} that might otherwise do.",
-                                          counted(static_cast<long long>(choice.too_small), "cluster"));
+  const bool offloads =
+      first.prediction.scenario.training.offload != Offload::none && sets(first.set, "training.offload");
+  const std::string memory = offloads ? " The job fits the GPUs' memory only by offloading to the host."
+                             : choice.too_small == 0
+                                 ? ""
+                                 : fmt::format(" The job does not fit in the memory of {} that might otherwise do.",
+                                               counted(static_cast<long long>(choice.too_small), "cluster"));
   return fmt::format("Nothing meets the goal.{} The nearest is {}: {}.", memory, what, first.obstacle);
 }
 
@@ -41,21 +42,22 @@ std::string verdict(const Choice& choice) {
   const Goal& goal = choice.goal();
   const auto objective = [&](const Candidate& c) { return goal.minimize_time ? c.time().value : c.usd(); };
   double least = objective(first);
-  for (const Candidate& other : choice.candidates) least = other.obstacle.empty() ? std::min(least, objective(other)) : least;
+  for (const Candidate& other : choice.candidates)
+    least = other.obstacle.empty() ? std::min(least, objective(other)) : least;
   const std::string best = goal.minimize_time || goal.keep_cluster ? "fastest" : "cheapest";
   const double behind = objective(first) / least - 1;
   Names limits;
   if (goal.deadline) limits.push_back("the deadline of " + show(*goal.deadline));
   if (goal.budget) limits.push_back("the budget of " + show_usd(*goal.budget));
-  return fmt::format(
-      "{}. It trains on {} in {}, {} of {}{}, and is limited by {}.{}",
-      goal.keep_cluster ? "On " + describe_machines(job.cluster) + ", use " + describe_layout(job)
-                        : "Rent " + describe_rental(job),
-      goal.work_text(), time_and_cost(first),
-      behind > 0.005 ? "nearly the " + best : "the " + best,
-      counted(static_cast<long long>(choice.considered), goal.keep_cluster ? "layout" : "candidate"),
-      limits.empty() ? "" : " that keeps " + join(limits, " and "), first.prediction.bottleneck.resource,
-      behind > 0.005 ? fmt::format(" The {} gains {:.0f}%, but is harder to set up or may not fit.", best, std::max(1.0, 100 * behind)) : "");
+  return fmt::format("{}. It trains on {} in {}, {} of {}{}, and is limited by {}.{}",
+                     goal.keep_cluster ? "On " + describe_machines(job.cluster) + ", use " + describe_layout(job)
+                                       : "Rent " + describe_rental(job),
+                     goal.work_text(), time_and_cost(first), behind > 0.005 ? "nearly the " + best : "the " + best,
+                     counted(static_cast<long long>(choice.considered), goal.keep_cluster ? "layout" : "candidate"),
+                     limits.empty() ? "" : " that keeps " + join(limits, " and "), first.prediction.bottleneck.resource,
+                     behind > 0.005 ? fmt::format(" The {} gains {:.0f}%, but is harder to set up or may not fit.",
+                                                  best, std::max(1.0, 100 * behind))
+                                    : "");
 }
 
 /// An offer that meets a goal that is missed, or gains several times over, must not be overlooked.
@@ -110,7 +112,8 @@ bool may_well_be_better(const Candidate& rival, const Candidate& best, const Goa
       std::min(std::hypot(ours.compute, theirs.compute), built_in_constants().at("ranges.other_gpu").as_number());
   const double doubt = std::hypot(device_of(best) == device_of(rival) ? ours.compute - theirs.compute : between_devices,
                                   ours.communication, theirs.communication);
-  const double gap = std::log(goal.minimize_time ? rival.time() / best.time() : (rival.usd() + 1e-12) / (best.usd() + 1e-12));
+  const double gap =
+      std::log(goal.minimize_time ? rival.time() / best.time() : (rival.usd() + 1e-12) / (best.usd() + 1e-12));
   return rival.obstacle.empty() && doubt > 0 && normal_cdf(-gap / doubt) >= real_chance;
 }
 
@@ -132,7 +135,8 @@ void find_deciding_run(Choice& choice, const Predictor& predictor) {
 void find_runners_up(Choice& choice, const Predictor& predictor) {
   for (const size_t place : distinct_candidates(choice)) {
     const Candidate& other = choice.candidates[place];
-    if (choice.indistinguishable.size() < most_rivals && may_well_be_better(other, choice.candidates[0], choice.goal())) {
+    if (choice.indistinguishable.size() < most_rivals &&
+        may_well_be_better(other, choice.candidates[0], choice.goal())) {
       choice.indistinguishable.push_back(place);
     } else if (choice.next_best.size() < most_next_best && !other.on_frontier) {
       choice.next_best.push_back(place);
@@ -189,7 +193,8 @@ Choice choose(const Predictor& predictor, const Question& question, const Search
   choice.verdict = verdict(choice) + outstanding_offer(choice);
   if (first.prediction.memory.fits() && !choice.goal().keep_cluster) {
     const bool holds_batch = first.laid_out || choice.goal().global_batch;
-    std::tie(choice.useful_workers, choice.scaling_limit) = scaling_limit(predictor, first.prediction.scenario, holds_batch);
+    std::tie(choice.useful_workers, choice.scaling_limit) =
+        scaling_limit(predictor, first.prediction.scenario, holds_batch);
   }
   choice.warnings = warnings_about(choice, predictor);
   return choice;

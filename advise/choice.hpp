@@ -17,8 +17,8 @@ struct Choice : SearchResult {
   std::vector<size_t> clouds;               ///< The best of each that meets the goal, if there are several.
   std::vector<size_t> layouts;              ///< The best of each kind on the first candidate's cluster, if several.
   std::vector<Offer> offers;
-  std::optional<int> useful_workers;        ///< Past so many of the first candidate's workers, more stop paying.
-  std::string scaling_limit;                ///< The same in a sentence.
+  std::optional<int> useful_workers;  ///< Past so many of the first candidate's workers, more stop paying.
+  std::string scaling_limit;          ///< The same in a sentence.
 
   const Goal& goal() const { return question.goal; }
 };

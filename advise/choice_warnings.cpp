@@ -25,7 +25,8 @@ void warn_of_training(const Choice& choice, const ScenarioFile& file, Names& war
   const std::optional<Scenario> stated = as_stated(file);
   const Count batch = job.global_batch();
   const Node& training = file.document()["training"];
-  if (stated && uses_servers(stated->training.strategy) && !uses_servers(job.training.strategy) && choice.from_catalog) {
+  if (stated && uses_servers(stated->training.strategy) && !uses_servers(job.training.strategy) &&
+      choice.from_catalog) {
     const auto served = std::ranges::find_if(choice.candidates, [](const Candidate& c) {
       return c.obstacle.empty() && uses_servers(c.prediction.scenario.training.strategy);
     });
@@ -84,7 +85,8 @@ void warn_of_deadline(const Choice& choice, Names& warnings) {
 }  // namespace
 
 std::string failures_warning(const Names& failures) {
-  return fmt::format("{} could not be predicted. The first: {}", counted(std::ssize(failures), "combination"), failures[0]);
+  return fmt::format("{} could not be predicted. The first: {}", counted(std::ssize(failures), "combination"),
+                     failures[0]);
 }
 
 Names warnings_about(const Choice& choice, const Predictor& predictor) {

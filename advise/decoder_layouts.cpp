@@ -54,7 +54,8 @@ Count usual_global_batch(const Goal& goal, Count sequence_length) {
   return std::min(usual, static_cast<Count>(std::bit_floor<std::uint64_t>(goal.max_global_batch.value_or(usual))));
 }
 
-DecoderLayouts::DecoderLayouts(Scenario unsplit, Node stated, const Goal& goal, const Settings& searched, bool may_offload)
+DecoderLayouts::DecoderLayouts(Scenario unsplit, Node stated, const Goal& goal, const Settings& searched,
+                               bool may_offload)
     : unsplit_(std::move(unsplit)),
       stated_(std::move(stated)),
       held_batch_(goal.global_batch),
@@ -133,9 +134,9 @@ void DecoderLayouts::add_pipelines(Parallelism parallel, std::vector<Parallelism
       const bool even = shape.layers % stages == 0 && piped.first_stage_layers < 0 && piped.last_stage_layers < 0;
       // DeepSpeed's pipeline has no interleaved schedule.
       const bool interleaves = even && unsplit_.training.framework != "deepspeed" && piped.schedule != Schedule::gpipe;
-      chunk_counts = degrees("parallel.virtual_stages",
-                             interleaves ? std::min(most_virtual_stages, most_chunks_tried / stages) : 1,
-                             shape.layers / stages);
+      chunk_counts =
+          degrees("parallel.virtual_stages",
+                  interleaves ? std::min(most_virtual_stages, most_chunks_tried / stages) : 1, shape.layers / stages);
       if (interleaved && stated["virtual_stages"].is_null()) chunk_counts = {2};
     }
     for (const int chunks : chunk_counts) {
@@ -156,8 +157,8 @@ std::vector<Parallelism> DecoderLayouts::splits() const {
   for (const int tensor : degrees("parallel.tensor", finest_useful_split(), std::gcd(heads, gpus_in_a_machine_))) {
     for (const int context :
          degrees("parallel.context", most_context, std::gcd(shape.sequence_length, devices_ / tensor))) {
-      for (const int expert : degrees("parallel.expert", static_cast<int>(shape.experts),
-                                      std::gcd(shape.experts, devices_))) {
+      for (const int expert :
+           degrees("parallel.expert", static_cast<int>(shape.experts), std::gcd(shape.experts, devices_))) {
         Parallelism parallel{.tensor = tensor, .context = context, .expert = expert};
         parallel.sequence = tensor > 1 && flag_or(stated_.at("parallel.sequence"), true);
         parallel.overlap = tensor > 1 && flag_or(stated_.at("parallel.overlap"), false);
@@ -190,7 +191,8 @@ std::vector<Layout> DecoderLayouts::shardings(const Parallelism& parallel) const
     const bool offloads_whole_weights = layout.offload == Offload::all && stage < 3 && holders > 1;
     if (holders % std::max(1, layout.shard_group) != 0 || offloads_whole_weights) continue;
     found.push_back(layout);
-    if (stage == 3 && !stated_group && in_a_machine > 1 && holders > in_a_machine && holders % in_a_machine == 0)
+    if (stage == 3 && !stated_group && training.framework != "deepspeed" && in_a_machine > 1 &&
+        holders > in_a_machine && holders % in_a_machine == 0)
       found.emplace_back(layout).shard_group = in_a_machine;
     if (!cramped || !stated_["offload"].is_null() || (stage < 3 && holders > 1)) continue;
     if (!training.lora) found.emplace_back(layout).offload = Offload::optimizer;

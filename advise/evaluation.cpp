@@ -72,7 +72,8 @@ using Reply = std::tuple<Outcome, size_t, std::optional<Prediction>>;
 
 Reply evaluate_here(const Predictor& predictor, const Setup& setup, const Goal& goal, const Proposal& proposal,
                     const EvaluationOptions& options) {
-  const auto [rung, fullness] = proposal.layout ? climb(predictor, setup, proposal) : std::pair(size_t{0}, proposal.fullness);
+  const auto [rung, fullness] =
+      proposal.layout ? climb(predictor, setup, proposal) : std::pair(size_t{0}, proposal.fullness);
   Outcome outcome{.fullness = fullness};
   if (fullness > 1 && !options.even_if_too_large) return {outcome, rung, {}};
   const CompiledScenario compiled = predictor.compile(

@@ -97,8 +97,7 @@ Seconds expected_time(Seconds work, Seconds interval, Seconds checkpoint, Second
 }
 
 Finish undisturbed_finish(const Goal& goal, const Scenario& scenario, double samples_per_second) {
-  return finish_after(startup_of(goal) + work_of(goal, scenario, samples_per_second),
-                      scenario.cluster);
+  return finish_after(startup_of(goal) + work_of(goal, scenario, samples_per_second), scenario.cluster);
 }
 
 Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_second,
@@ -140,8 +139,8 @@ std::vector<Assumption> finish_assumptions(const Goal& goal, const Scenario& sce
     used.push_back({"goal.preemptions_per_hour", show_number(usual_preemptions_per_hour) + " for each spot machine"});
   }
   if (finish.failures > 0 && !goal.failures_per_gpu_hour) {
-    used.push_back({"goal.failures_per_gpu_hour",
-                    fmt::format("one in {} GPU-hours, as in Llama 3's training", show_number(1 / usual_failures_per_gpu_hour))});
+    used.push_back({"goal.failures_per_gpu_hour", fmt::format("one in {} GPU-hours, as in Llama 3's training",
+                                                              show_number(1 / usual_failures_per_gpu_hour))});
   }
   return used;
 }

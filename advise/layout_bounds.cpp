@@ -192,7 +192,8 @@ Seconds LayoutBounds::layer_exchanges(const Layout& layout, const Footprint& par
   for (const auto& [axis, of_a_sample] : part.exchanged) {
     const Bytes size = of_a_sample * static_cast<double>(layout.micro_batch);
     // Without sequence parallelism these are all-reduces, whose laps are counted already.
-    if (axis == Axis::tensor) waited += ring(size / (parallel.sequence ? 1 : 2), parallel.tensor, 1, !parallel.sequence).longest();
+    if (axis == Axis::tensor)
+      waited += ring(size / (parallel.sequence ? 1 : 2), parallel.tensor, 1, !parallel.sequence).longest();
     if (axis != Axis::expert) continue;
     const int local = std::clamp(gpus_in_a_machine_ / parallel.expert_tensor, 1, parallel.expert);
     const Bytes to_each = size / parallel.expert;

@@ -31,7 +31,7 @@ class LayoutBounds {
   struct Footprint {
     double trained = 0, trained_in_experts = 0;  ///< Elements.
     Bytes frozen, frozen_in_experts;
-    Bytes gathered_twice;  ///< Of the weights under fsdp: those of all blocks but the last.
+    Bytes gathered_twice;                             ///< Of the weights under fsdp: those of all blocks but the last.
     Bytes kept_by_blocks, kept_by_head, in_backward;  ///< For each sample.
     std::map<Axis, Bytes> exchanged;                  ///< For each sample, in one lap of a ring; none that is hidden.
     int gradient_bytes = 0, wire_bytes = 0;

@@ -22,7 +22,8 @@ bool is_fine_tuning(const Goal& goal, const Scenario& job) {
 Idea leaving_the_layout_open(const Node& stated) {
   Idea idea;
   Names names;
-  for (const char* key : {"batch_size", "accumulation", "strategy", "zero", "shard_group", "parallel", "recompute", "offload"}) {
+  for (const char* key :
+       {"batch_size", "accumulation", "strategy", "zero", "shard_group", "parallel", "recompute", "offload"}) {
     if (stated[key].is_null()) continue;
     names.emplace_back(key);
     idea.changes.push_back({std::string("training.") + key, {}});
@@ -42,15 +43,18 @@ std::vector<Idea> ideas_beside(const Predictor& predictor, const SearchResult& r
     ideas.push_back(leaving_the_layout_open(predictor.file().with(result.question.changes)["training"]));
   if (element_bytes(training.precision) == 4 && !job.model->timed() && (decoder || missed)) {
     const std::string half = decoder ? "bf16" : "fp16";
-    ideas.push_back({"In " + half + " mixed precision, which changes rounding", {setting_of("training.precision", half)}});
+    ideas.push_back(
+        {"In " + half + " mixed precision, which changes rounding", {setting_of("training.precision", half)}});
   }
   if (missed && first.laid_out && result.from_catalog && !training.lora && training.offload == Offload::none)
-    ideas.push_back({"With the optimizer on the host, which is little measured", {setting_of("training.offload", "optimizer")}});
+    ideas.push_back(
+        {"With the optimizer on the host, which is little measured", {setting_of("training.offload", "optimizer")}});
   const Setting quantised = setting_of("training.lora.base_precision", "nf4");
   if (decoder && !training.lora && is_fine_tuning(result.question.goal, job)) {
     const Settings adapters = {setting_of("training.lora.rank", 16), setting_of("training.lora.targets", "all")};
     ideas.push_back({"With LoRA of rank 16, which trains only adapters", adapters});
-    if (missed) ideas.push_back({"With QLoRA, which trains only adapters beside 4-bit weights", adapters + Settings{quantised}});
+    if (missed)
+      ideas.push_back({"With QLoRA, which trains only adapters beside 4-bit weights", adapters + Settings{quantised}});
   }
   if (training.lora && training.lora->base != Lora::Base::nf4 && (missed || training.sharding_stage() == 3))
     ideas.push_back({"With QLoRA, which rounds the frozen weights to 4 bits", {quantised}});

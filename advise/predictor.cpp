@@ -59,7 +59,8 @@ std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const O
   const auto add_price = [&](const Machines& machines, const std::string& key) {
     if (machines.price && !machines.price_date.empty()) {
       add({key,
-           show_usd(*machines.price) + " an hour" + (machines.spot ? ", a rough spot price" : "") + dated(machines.price_date),
+           show_usd(*machines.price) + " an hour" + (machines.spot ? ", a rough spot price" : "") +
+               dated(machines.price_date),
            Origin::catalog});
     }
   };
@@ -83,7 +84,8 @@ double traffic_bound(const Scenario& scenario, const Costs& costs) {
   for (const Variable& variable : scenario.model->variables()) {
     const auto elements = static_cast<double>(variable.trainable ? variable.elements() : 0);
     if (variable.sparse_lookups == 0) values += elements / samples_in_a_push;
-    if (servers.count > 0) values += elements * static_cast<double>(variable.sparse_lookups) / static_cast<double>(variable.rows());
+    if (servers.count > 0)
+      values += elements * static_cast<double>(variable.sparse_lookups) / static_cast<double>(variable.rows());
   }
   Bandwidth carried = workers.bandwidth * workers.count;
   const int cores = servers.dedicated() ? servers.cpus : std::max(servers.cpus, workers.cpus);
@@ -99,13 +101,18 @@ double traffic_bound(const Scenario& scenario, const Costs& costs) {
 
 /// Advice that asks for all that another does and more, and gains nothing by it.
 void drop_needless_additions(std::vector<Advice>& advice) {
-  const auto same = [](const Setting& a, const Setting& b) { return a.key == b.key && to_flow_yaml(a.value) == to_flow_yaml(b.value); };
+  const auto same = [](const Setting& a, const Setting& b) {
+    return a.key == b.key && to_flow_yaml(a.value) == to_flow_yaml(b.value);
+  };
   const std::vector<Advice> all = advice;
   std::erase_if(advice, [&](const Advice& larger) {
-    const auto in_larger = [&](const Setting& a) { return std::ranges::any_of(larger.set, [&](const Setting& b) { return same(a, b); }); };
+    const auto in_larger = [&](const Setting& a) {
+      return std::ranges::any_of(larger.set, [&](const Setting& b) { return same(a, b); });
+    };
     return std::ranges::any_of(all, [&](const Advice& smaller) {
       return smaller.set.size() < larger.set.size() && std::ranges::all_of(smaller.set, in_larger) &&
-             smaller.makes_it_fit >= larger.makes_it_fit && smaller.samples_per_second * 1.01 > larger.samples_per_second;
+             smaller.makes_it_fit >= larger.makes_it_fit &&
+             smaller.samples_per_second * 1.01 > larger.samples_per_second;
     });
   });
 }
@@ -257,7 +264,8 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
 
 std::optional<Scenario> Predictor::realise(Advice& idea, const Scenario& before, const Settings& changes) const {
   const Node stated = file_.with(changes);
-  std::erase_if(idea.set, [&](const Setting& setting) { return setting.value.is_null() && stated.at(setting.key).is_null(); });
+  std::erase_if(idea.set,
+                [&](const Setting& setting) { return setting.value.is_null() && stated.at(setting.key).is_null(); });
   const Scenario wanted = file_.resolve(changes + idea.set);
   if (!outgrown_machine(wanted) || outgrown_machine(before)) return wanted;
   const std::optional<Settings> rental = nearest_rental(before, wanted, file_.catalog(), stated);
@@ -265,13 +273,16 @@ std::optional<Scenario> Predictor::realise(Advice& idea, const Scenario& before,
   // The machines bring their own hardware.
   std::erase_if(idea.set, [&](const Setting& setting) {
     const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
-    return std::ranges::count(Names{"gpu", "gpus", "cpus", "interconnect", "peer_to_peer", "bandwidth", "transport"}, name);
+    return std::ranges::count(Names{"gpu", "gpus", "cpus", "interconnect", "peer_to_peer", "bandwidth", "transport"},
+                              name);
   });
   idea.set = idea.set + *rental;
   Scenario rented = file_.resolve(changes + idea.set);
   if (outgrown_machine(rented)) return {};
-  if (rented.cluster.workers[0].bandwidth < wanted.cluster.workers[0].bandwidth && idea.text.starts_with("Use a network"))
-    idea.text = sets(idea.set, "cluster.network.streams") ? "Use a faster network and open 16 connections." : "Use a faster network.";
+  if (rented.cluster.workers[0].bandwidth < wanted.cluster.workers[0].bandwidth &&
+      idea.text.starts_with("Use a network"))
+    idea.text = sets(idea.set, "cluster.network.streams") ? "Use a faster network and open 16 connections."
+                                                          : "Use a faster network.";
   idea.text += " That is " + describe_machines(rented.cluster) + ".";
   return rented;
 }
@@ -289,7 +300,8 @@ Prediction Predictor::predict(const Settings& changes) const {
       const std::optional<Scenario> realised = realise(idea, prediction.scenario, changes);
       if (!realised) continue;
       const Scenario& changed = *realised;
-      if (rental_warnings(changed, file_.catalog()).size() > rental_warnings(prediction.scenario, file_.catalog()).size())
+      if (rental_warnings(changed, file_.catalog()).size() >
+          rental_warnings(prediction.scenario, file_.catalog()).size())
         continue;
       idea.set = changes + idea.set;
       const MemoryUse needed = memory(changed);

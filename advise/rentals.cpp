@@ -76,11 +76,10 @@ std::vector<const Instance*> ServerKinds::distinct() const {
 Settings renting(const Instance& machine, const Node& stated) {
   Settings settings;
   if (stated.at("cluster.workers").is_list()) settings.push_back({"cluster.workers", {}});
-  for (const char* key :
-       {"workers.gpus", "workers.gpu", "workers.interconnect", "workers.peer_to_peer", "workers.cpus", "workers.price",
-        "workers.bandwidth", "servers.cpus", "servers.price", "servers.bandwidth", "workers.memory",
-        "workers.network_cards", "workers.cloud", "workers.processes", "servers.memory", "network.bandwidth",
-        "network.transport", "network.flow_limit"}) {
+  for (const char* key : {"workers.gpus", "workers.gpu", "workers.interconnect", "workers.peer_to_peer", "workers.cpus",
+                          "workers.price", "workers.bandwidth", "servers.cpus", "servers.price", "servers.bandwidth",
+                          "workers.memory", "workers.network_cards", "workers.cloud", "workers.processes",
+                          "servers.memory", "network.bandwidth", "network.transport", "network.flow_limit"}) {
     if (!stated["cluster"].at(key).is_null()) settings.push_back({std::string("cluster.") + key, {}});
   }
   settings.push_back(setting_of("cluster.workers.instance", machine.name));
@@ -122,9 +121,11 @@ Names price_doubts(const Machines& machines, const Catalog& catalog, std::chrono
   const auto date = parse_date(machine->price_date);
   Names doubts;
   if (!date) doubts.emplace_back("has no date");
-  if (date && std::chrono::floor<std::chrono::seconds>(now) - *date > old_price) doubts.push_back("is from " + machine->price_date + ", over six months ago");
+  if (date && std::chrono::floor<std::chrono::seconds>(now) - *date > old_price)
+    doubts.push_back("is from " + machine->price_date + ", over six months ago");
   if (machine->second_hand) doubts.emplace_back("is from a list other than the cloud's own");
-  if (machines.spot ? machine->spot_basis == "estimate" : machine->assumes("on_demand_usd_h") || machine->assumes("gpu_price"))
+  if (machines.spot ? machine->spot_basis == "estimate"
+                    : machine->assumes("on_demand_usd_h") || machine->assumes("gpu_price"))
     doubts.emplace_back("is an estimate");
   if (const size_t comma = machine->spot_basis.find(", "); machines.spot && comma != std::string::npos)
     doubts.push_back("is from " + printable(machine->spot_basis.substr(comma + 2)));
@@ -149,8 +150,9 @@ Names rental_warnings(const Scenario& scenario, const Catalog& catalog) {
           printable(machine->name), machine->gpu));
     }
     if (!machine->joins && cluster.worker_count() > 1) {
-      warnings.push_back(fmt::format("{} is rented one at a time, with no known network to join several into a cluster.",
-                                     printable(machine->name)));
+      warnings.push_back(
+          fmt::format("{} is rented one at a time, with no known network to join several into a cluster.",
+                      printable(machine->name)));
     }
   }
   return warnings;

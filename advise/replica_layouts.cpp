@@ -43,7 +43,8 @@ bool ReplicaLayouts::add(const Settings& settings, Found& found) const {
       const bool over_limit = scenario.global_batch() > predictor_.goal().max_global_batch.value_or(Count{1} << 62);
       if ((!memory.fits() || memory.tight() || over_limit) && !has_batch && batch > 1) continue;
       if (memory.fits()) found.fitting.push_back(sized);
-      if (memory.shortfall() < found.shortfall) std::tie(found.nearest, found.shortfall) = std::pair(sized, memory.shortfall());
+      if (memory.shortfall() < found.shortfall)
+        std::tie(found.nearest, found.shortfall) = std::pair(sized, memory.shortfall());
       return memory.fits();
     } catch (const InputError& error) {
       if (!found.error) found.error = error;
@@ -56,7 +57,9 @@ void ReplicaLayouts::add_without_servers(const Settings& machines, int devices, 
   const auto under = [&](const char* strategy) {
     return machines + Settings{setting_of("training.strategy", strategy)};
   };
-  std::vector<Settings> ways = {under(devices == 1 ? "single" : own_strategy_ == Strategy::fsdp ? "fsdp" : "allreduce")};
+  std::vector<Settings> ways = {under(devices == 1                      ? "single"
+                                      : own_strategy_ == Strategy::fsdp ? "fsdp"
+                                                                        : "allreduce")};
   if (devices > 1 && large_tables_ && has_torchrec_ && !states("training.embeddings")) {
     // Sharding every variable alike would gather a whole table for every batch.
     ways.push_back(under("allreduce") + Settings{setting_of("training.embeddings", "sharded")});
@@ -106,7 +109,8 @@ std::vector<Settings> ReplicaLayouts::conclude(Found found) {
   return {*found.nearest};
 }
 
-std::vector<Settings> ReplicaLayouts::on_rented(const Settings& machines, const ServerKinds& servers, bool fewer_fall_short) const {
+std::vector<Settings> ReplicaLayouts::on_rented(const Settings& machines, const ServerKinds& servers,
+                                                bool fewer_fall_short) const {
   const Settings bare = without_layout() + Settings{setting_of("training.batch_size", 1)};
   const Cluster cluster = predictor_.file().resolve(machines + bare).cluster;
   const int workers = cluster.worker_count();
@@ -114,7 +118,8 @@ std::vector<Settings> ReplicaLayouts::on_rented(const Settings& machines, const 
   add_without_servers(machines, cluster.device_count(), found);
   // One machine needs servers only for what it cannot hold.
   const bool worth_it = cluster.device_count() > 1 || found.fitting.empty();
-  if (server_strategy_ && worth_it && workers <= (fewer_fall_short ? most_workers_with_servers : usual_workers_with_servers))
+  if (server_strategy_ && worth_it &&
+      workers <= (fewer_fall_short ? most_workers_with_servers : usual_workers_with_servers))
     add_servers(machines, workers, servers, found);
   return conclude(std::move(found));
 }

@@ -60,15 +60,17 @@ ScalingLimit stops_paying(int workers, double gain) {
 }
 
 ScalingLimit keeps_paying(int workers) {
-  return {{}, fmt::format("Up to {} workers of this kind, each doubling gives at least {} times the speed.",
-                          workers, paying_gain)};
+  return {{},
+          fmt::format("Up to {} workers of this kind, each doubling gives at least {} times the speed.", workers,
+                      paying_gain)};
 }
 
 ScalingLimit limit_at_its_global_batch(const Predictor& predictor, Scenario scenario) {
   Training& training = scenario.training;
   int& workers = scenario.cluster.workers[0].count;
   for (double speed = predictor.samples_per_second(scenario); workers < most_workers_tried;) {
-    const bool has_spare_steps = training.accumulation % 2 == 0 && training.accumulation >= 2 * training.parallel.pipeline;
+    const bool has_spare_steps =
+        training.accumulation % 2 == 0 && training.accumulation >= 2 * training.parallel.pipeline;
     if (!has_spare_steps && training.batch_size % 2 != 0) {
       return {workers, fmt::format("With this layout, a global batch of {} has work for no more than {} of this kind.",
                                    scenario.global_batch(), counted(workers, "worker"))};
@@ -86,12 +88,16 @@ ScalingLimit limit_at_its_global_batch(const Predictor& predictor, Scenario scen
 ScalingLimit limit_with_a_growing_batch(const Predictor& predictor, const Scenario& scenario) {
   const int unit = machines_for_whole_replicas(scenario);
   const int left_over = scenario.cluster.workers[0].count % unit;  // They make whole replicas with the other groups.
-  const auto speed_with = [&](int workers) { return predictor.samples_per_second(with_workers(scenario, workers + left_over)); };
+  const auto speed_with = [&](int workers) {
+    return predictor.samples_per_second(with_workers(scenario, workers + left_over));
+  };
   int workers = scenario.training.backup_workers + unit;
-  while (workers < scenario.cluster.workers[0].count && !predictor.memory(with_workers(scenario, workers + left_over)).fits())
+  while (workers < scenario.cluster.workers[0].count &&
+         !predictor.memory(with_workers(scenario, workers + left_over)).fits())
     workers *= 2;
   double speed = speed_with(workers);
-  const int most = scenario.cluster.servers.count > 0 && !scenario.cluster.servers.dedicated() ? most_colocated_tried : most_workers_tried;
+  const int most = scenario.cluster.servers.count > 0 && !scenario.cluster.servers.dedicated() ? most_colocated_tried
+                                                                                               : most_workers_tried;
   // The step from one machine to two pays for the network once, so it does not end the search by itself.
   for (; workers < most; workers *= 2) {
     const double doubled = speed_with(2 * workers);

@@ -30,7 +30,8 @@ struct Scaling {
 
 /// Past how many workers more stop paying, if they do, and the same in a sentence. With `holds_batch`, more replicas
 /// each run fewer micro-batches.
-std::pair<std::optional<int>, std::string> scaling_limit(const Predictor& predictor, Scenario scenario, bool holds_batch);
+std::pair<std::optional<int>, std::string> scaling_limit(const Predictor& predictor, Scenario scenario,
+                                                         bool holds_batch);
 
 /// With several groups of workers, the first one grows and shrinks.
 Scaling scaling_around(const Predictor& predictor, const Scenario& scenario);

@@ -111,8 +111,8 @@ class Search {
     const auto distance = [&](size_t index) {
       const auto known = result_.outcomes.find(index);
       const Proposal& proposal = space_.proposals[index];
-      return std::pair(proposal.breaks_limit,
-                       std::max({1.0, proposal.fullness, known != result_.outcomes.end() ? known->second.fullness : 0}));
+      return std::pair(proposal.breaks_limit, std::max({1.0, proposal.fullness,
+                                                        known != result_.outcomes.end() ? known->second.fullness : 0}));
     };
     std::ranges::sort(indices, {}, [&](size_t index) { return std::pair(distance(index), index); });
     size_t count = std::min(indices.size(), round_size);
@@ -156,9 +156,9 @@ class Search {
     for (const size_t index : round) {
       const auto known = options_.known.find(index);
       Outcome outcome = known != options_.known.end() ? known->second : Outcome();
-      const bool passed_over = (outcome.fullness > 1 && !how.even_if_too_large) ||
-                               (outcome.close_bound && how.is_beaten &&
-                                how.is_beaten(space_.proposals[index], *outcome.close_bound));
+      const bool passed_over =
+          (outcome.fullness > 1 && !how.even_if_too_large) ||
+          (outcome.close_bound && how.is_beaten && how.is_beaten(space_.proposals[index], *outcome.close_bound));
       if (!passed_over && !outcome.simulated()) unknown.push_back(index);
       if (passed_over) outcome.seconds = 0;
       result_.outcomes[index] = outcome;
@@ -185,7 +185,8 @@ class Search {
       result_.outcomes[indices[i]] = evaluation.outcome;
       if (!evaluation.failure.empty()) result_.failures.push_back(evaluation.failure);
       if (evaluation.prediction)
-        predicted_[indices[i]] = {indices[i], proposals[i]->setup, space_.setups[proposals[i]->setup].set, evaluation.set, std::move(*evaluation.prediction)};
+        predicted_[indices[i]] = {indices[i], proposals[i]->setup, space_.setups[proposals[i]->setup].set,
+                                  evaluation.set, std::move(*evaluation.prediction)};
     }
   }
 
@@ -225,8 +226,9 @@ class Search {
       candidate.laid_out = space_.proposals[found.index].layout.has_value();
       candidate.on_frontier = frontier.contains(found.index);
       candidate.obstacle = !prediction.memory.fits() ? describe(*prediction.memory.overflow())
-                           : found.breaks_limit ? broken_limit(goal(), gpus_of(scenario.cluster), scenario.global_batch())
-                                                : missed_target(goal(), *prediction.finish);
+                           : found.breaks_limit
+                               ? broken_limit(goal(), gpus_of(scenario.cluster), scenario.global_batch())
+                               : missed_target(goal(), *prediction.finish);
     }
     const bool missed = !result_.candidates.empty() && !result_.candidates[0].obstacle.empty();
     if (missed && !options_.winner_only && options_.shards == 1) count_too_small();

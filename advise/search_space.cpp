@@ -122,10 +122,11 @@ class SpaceBuilder {
   /// Those that may fit and keep the limits, or else the one that comes nearest.
   void add_decoder_layouts(const Settings& cluster, const Settings& searched) {
     Scenario unsplit = file_.resolve(cluster + without_layout());
-  
+
     // Offloading is slow and little measured, so it is for those to whom more GPUs are not to be had.
     const bool may_offload = !space_.from_catalog || goal_.max_gpus;
-    auto layouts = std::make_unique<DecoderLayouts>(unsplit, file_.with(cluster)["training"], goal_, searched, may_offload);
+    auto layouts =
+        std::make_unique<DecoderLayouts>(unsplit, file_.with(cluster)["training"], goal_, searched, may_offload);
     const std::vector<Layout> listed = layouts->list();
     if (listed.empty()) {
       file_.resolve(cluster);  // It knows best what is wrong.
@@ -139,8 +140,12 @@ class SpaceBuilder {
     bool any_allowed = false;
     for (const Layout& layout : listed) {
       const LayoutBound bound = bounds_.of(layout);
-      Proposal proposal{space_.setups.size() - 1, 0, layout, bound.first_rung,
-                        !broken_limit(goal_, gpus, setup.layouts->global_batch(layout)).empty(), bound.fullness};
+      Proposal proposal{space_.setups.size() - 1,
+                        0,
+                        layout,
+                        bound.first_rung,
+                        !broken_limit(goal_, gpus, setup.layouts->global_batch(layout)).empty(),
+                        bound.fullness};
       if (bound.fullness <= 1) proposal.samples_per_second = bound.samples_per_second;
       if (proposal.may_be_allowed()) note(proposal, setup.scenario);
       any_allowed |= proposal.may_be_allowed();
@@ -179,7 +184,8 @@ class SpaceBuilder {
         goal_.layouts.value_or(!states("training.batch_size") && !sets(combinations[0], "training.batch_size"));
     for (size_t done = 0; done < combinations.size(); ++done) {
       const Settings& searched = combinations[done];
-      attempt([&] { laid_out ? add_laid_out(changes_ + searched, searched) : add_whole(changes_ + searched, searched); });
+      attempt(
+          [&] { laid_out ? add_laid_out(changes_ + searched, searched) : add_whole(changes_ + searched, searched); });
       progress_.update(static_cast<double>(done), static_cast<double>(combinations.size()));
     }
   }
@@ -234,7 +240,8 @@ class SpaceBuilder {
     for (const int count : machine_counts(machine)) {
       prospect_ = {};
       const bool fewer_fall_short = time_before * caution >= goal_.deadline.value_or(Seconds(HUGE_VAL));
-      if (!attempt([&] { add(rented + Settings{setting_of("cluster.workers.count", count)}, fewer_fall_short); })) continue;
+      if (!attempt([&] { add(rented + Settings{setting_of("cluster.workers.count", count)}, fewer_fall_short); }))
+        continue;
       if (!worth_growing(count, machine.gpus, decoder, time_before)) return;
       if (count % 3 != 0) time_before = prospect_.least_time;
     }
@@ -265,11 +272,13 @@ class SpaceBuilder {
       if (!speed_is_known(machine, job) || (decoder && machine.gpus == 0)) continue;
       const auto add = [&](const Settings& cluster, bool fewer_fall_short) {
         if (decoder) return add_decoder_layouts(cluster, {});
-        for (Settings& set : replicas.on_rented(cluster, machine.joins ? servers[machine.cloud] : ServerKinds(), fewer_fall_short))
+        for (Settings& set :
+             replicas.on_rented(cluster, machine.joins ? servers[machine.cloud] : ServerKinds(), fewer_fall_short))
           add_whole(std::move(set));
       };
       add_sizes(machine, {}, decoder, add);
-      if (goal_.spot && machine.spot_price) add_sizes(machine, {setting_of("cluster.workers.spot", "true")}, decoder, add);
+      if (goal_.spot && machine.spot_price)
+        add_sizes(machine, {setting_of("cluster.workers.spot", "true")}, decoder, add);
       progress_.update(static_cast<double>(done), static_cast<double>(offered.size()));
     }
   }

@@ -13,7 +13,7 @@ namespace scalecast {
 /// A candidate's result, or the best that it could have.
 struct Entrant {
   size_t index = 0, cluster = 0;
-  std::string_view cloud;  ///< Empty unless clouds are compared.
+  std::string_view cloud;    ///< Empty unless clouds are compared.
   bool one_of_many = false;  ///< Of the ways to use its cluster, too many to simulate all that are near the frontier.
   bool slow_to_simulate = false;
   bool breaks_limit = false;

@@ -1,89 +1,119 @@
 #!/usr/bin/env python3
-"""Hands `choose`'s exports to each format's own schema or parser. Nothing is launched, and no network is needed.
+"""Hands `choose`'s exports to each format's own parser, and checks what that makes of them. No network is needed.
 
 Usage: check_exports.py FORMAT...
 
-Each format needs its package: skypilot, google-cloud-aiplatform, kubeflow-training or tensorflow.
+Each format needs its package: skypilot, google-cloud-aiplatform, kubeflow-training, tensorflow, torch (for slurm),
+accelerate with transformers, deepspeed, megatron-core with triton, or torchtitan 0.2. With accelerate, one export also
+trains a tiny model, as two machines on loopback.
 """
 
+import contextlib
 import json
 import os
+import subprocess
 import sys
-from types import SimpleNamespace
+from pathlib import Path
 
-import yaml
-from real_runs import Json, scalecast, scenario_file
+import export_parsers
+from real_runs import Json, background, free_port, scalecast, scenario_file
 
-CLUSTERS: Json = {
-    "ps_async": {"workers": {"instance": "a2-highgpu-2g"}, "servers": {"count": 2, "instance": "n1-highcpu-16"}},
-    "allreduce": {"workers": {"instance": "n1-standard-8+1xT4"}},
-}
-WORKERS = 3
+LAUNCHERS = ["skypilot", "vertex", "kubeflow", "tf_config"]
+TRAINERS = ["slurm", "accelerate", "deepspeed", "megatron", "torchtitan"]
+MACHINES, GPUS_IN_A_MACHINE = 4, 8
 
 
-def skypilot_machines(document: Json) -> int:
-    os.environ["SKYPILOT_DISABLE_USAGE_COLLECTION"] = "1"
-    import jsonschema
-    from sky.utils import schemas
-
-    jsonschema.validate(document, schemas.get_task_schema())
-    jsonschema.validate(document["resources"], schemas.get_resources_schema())
-    return document["num_nodes"]
+def resnet(workers: str, strategy: str, framework: str, **cluster: Json) -> Json:
+    training = {"batch_size": 64, "strategy": strategy, "framework": framework}
+    return {"model": "resnet50", "training": training, "cluster": {"workers": {"instance": workers}, **cluster}}
 
 
-def vertex_machines(document: Json) -> int:
-    from google.cloud.aiplatform_v1.types import CustomJobSpec
-
-    return sum(pool.replica_count for pool in CustomJobSpec.from_json(json.dumps(document)).worker_pool_specs)
-
-
-def kubeflow_machines(document: Json) -> int:
-    from kubeflow.training import ApiClient
-
-    client = ApiClient()
-    job = client.deserialize(SimpleNamespace(data=json.dumps(document)), "KubeflowOrgV1" + document["kind"])
-    if client.sanitize_for_serialization(job) != document:
-        sys.exit("Kubeflow's models dropped a field")
-    roles = job.spec.tf_replica_specs if document["kind"] == "TFJob" else job.spec.pytorch_replica_specs
-    return sum(role.replicas for role in roles.values())
-
-
-def tf_config_machines(document: Json) -> int:
-    import tensorflow as tf
-
-    os.environ["TF_CONFIG"] = json.dumps(document)
-    cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec()
-    return sum(cluster.num_tasks(job) for job in cluster.jobs)
-
-
-PARSERS = {
-    "skypilot": skypilot_machines,
-    "vertex": vertex_machines,
-    "kubeflow": kubeflow_machines,
-    "tf_config": tf_config_machines,
-}
-
-
-def check(name: str, strategy: str, cluster: Json) -> None:
-    framework = "tensorflow" if "servers" in cluster else "pytorch"
-    scenario = {
-        "model": "resnet50",
-        "training": {"batch_size": 64, "strategy": strategy, "framework": framework},
-        "cluster": cluster,
-        "search": {"cluster.workers.count": [WORKERS]},
+def decoder(model: str, **training: object) -> Json:
+    return {
+        "model": model,
+        "training": {"precision": "bf16", "optimizer": "adamw", "batch_size": 1, "accumulation": 8, **training},
+        "cluster": {"workers": {"instance": "p5en.48xlarge"}},
     }
-    with scenario_file(scenario) as path:
-        exported = path.with_name("exported")
-        scalecast("choose", path, "--export", name, "-o", exported)
-        machines = PARSERS[name](yaml.safe_load(exported.read_text()))
-    if machines != WORKERS + cluster.get("servers", {}).get("count", 0):
-        sys.exit(f"{name}, {strategy}: its parser counts {machines} machines")
-    print(f"{name}, {strategy}: accepted, with {machines} machines")
+
+
+def jobs_for(name: str) -> dict[str, Json]:
+    if name in LAUNCHERS:
+        servers = {"count": 2, "instance": "n1-highcpu-16"}
+        return {
+            "servers": resnet("a2-highgpu-2g", "ps_async", "tensorflow", servers=servers),
+            "all-reduce": resnet("n1-standard-8+1xT4", "allreduce", "pytorch"),
+            "RDMA": resnet("a3-megagpu-8g" if name == "vertex" else "p5.48xlarge", "allreduce", "pytorch"),
+        }
+    jobs = {
+        "replicas": decoder("llama3.2-1b"),
+        "ZeRO 1": decoder("llama3-8b", zero=1),
+        "fsdp": decoder("llama3-70b", strategy="fsdp", recompute="full"),
+        "fsdp in machines": decoder("llama3-8b", strategy="fsdp", shard_group=8),
+    }
+    if name in ("accelerate", "deepspeed"):
+        return {**jobs, "offload": decoder("llama3-8b", zero=2, offload="optimizer")}
+    split = {"tensor": 4, "sequence": True, "pipeline": 4, "virtual_stages": 2}
+    return {
+        **jobs,
+        "tensor and pipeline": decoder("llama3-70b", zero=1, parallel=split),
+        "uneven stages": decoder("qwen2.5-7b", zero=1, parallel={"pipeline": 8}),
+        "experts": decoder("mixtral-8x7b", zero=1, parallel={"expert": 8, "pipeline": 2}),
+        "context": decoder("llama3-8b", zero=1, sequence_length=16384, parallel={"context": 2}),
+    }
+
+
+def export(scenario: Json, machines: int, name: str, path: Path) -> Json:
+    """Returns the winner."""
+    with scenario_file({**scenario, "search": {"cluster.workers.count": [machines]}, "goal": {"samples": "1M"}}) as job:
+        return scalecast("choose", job, "--export", name, "-o", path)["best"]
+
+
+def check(name: str, label: str, scenario: Json, path: Path) -> None:
+    winner = export(scenario, MACHINES, name, path)
+    training, gpus = scenario["training"], MACHINES * GPUS_IN_A_MACHINE
+    expected = {
+        "machines": MACHINES + scenario["cluster"].get("servers", {}).get("count", 0),
+        "gpus": gpus,
+        "global_batch": winner["global_batch"],
+        "replicas": winner["global_batch"] // training["batch_size"] // training.get("accumulation", 1),
+    }
+    with contextlib.redirect_stdout(sys.stderr):
+        parsed = getattr(export_parsers, name)(path, gpus)
+    if any(expected[key] != value for key, value in parsed.items()):
+        sys.exit(f"{name}, {label}: its parser reads {parsed}, and the job has {expected}")
+    print(f"{name}, {label}: accepted, as {parsed}")
+
+
+def train_with_accelerate(path: Path) -> None:
+    tiny = {
+        "model": {"transformer": {"layers": 2, "hidden": 64, "heads": 2, "vocabulary": 128}},
+        "training": {"batch_size": 4, "sequence_length": 32, "optimizer": "adamw", "framework": "pytorch"},
+        "cluster": {"workers": {"gpus": 0, "cpus": 1}},
+    }
+    export(tiny, 2, "accelerate", path)
+    path.write_text(path.read_text().replace("YOUR_FIRST_MACHINE", "127.0.0.1").replace("29500", str(free_port())))
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", str(path)]
+    launch.append(str(Path(__file__).with_name("tiny_accelerate_job.py")))
+    first, second = ({**os.environ, "WORLD_SIZE": "2", "RANK": rank, "GLOO_SOCKET_IFNAME": "lo"} for rank in "01")
+    with background(launch, env=second):
+        done = subprocess.run(launch, env=first, stdout=subprocess.PIPE, text=True, check=True, timeout=300)
+    seen = json.loads(done.stdout.splitlines()[-1])
+    if seen["processes"] != 2 or seen["last_loss"] > seen["first_loss"] / 2:
+        sys.exit(f"accelerate did not train as exported: {seen}")
+    print(f"accelerate: trained, {seen}")
+
+
+def main(formats: list[str]) -> None:
+    if not formats or set(formats) - {*LAUNCHERS, *TRAINERS}:
+        sys.exit(__doc__)
+    with scenario_file({}) as beside:
+        for name in formats:
+            path = beside.with_name("exported.json" if name == "deepspeed" else "exported.yaml")
+            for label, scenario in jobs_for(name).items():
+                check(name, label, scenario, path)
+            if name == "accelerate":
+                train_with_accelerate(path)
 
 
 if __name__ == "__main__":
-    if not sys.argv[1:] or set(sys.argv[1:]) - set(PARSERS):
-        sys.exit(__doc__)
-    for wanted in sys.argv[1:]:
-        for strategy_name, machines_wanted in CLUSTERS.items():
-            check(wanted, strategy_name, machines_wanted)
+    main(sys.argv[1:])

@@ -45,13 +45,16 @@ Choice within_format(Choice choice, const Predictor& predictor, const std::strin
   Question question{choice.goal(), limits + winner.cluster};
   question.goal.keep_cluster = true;
   Choice narrowed = choose(predictor, question, {});
-  const std::string cannot = fmt::format("{} cannot run the best layout ({})", format, describe_layout(winner.prediction.scenario));
+  const std::string cannot =
+      fmt::format("{} cannot run the best layout ({})", format, describe_layout(winner.prediction.scenario));
   if (!narrowed.goal_met) {
-    throw InputError(fmt::format("{}, and with the best that it can on these machines, {}. To search within its limits, add {}",
-                                 cannot, narrowed.candidates[0].obstacle, settings_text(limits)));
+    throw InputError(
+        fmt::format("{}, and with the best that it can on these machines, {}. To search within its limits, add {}",
+                    cannot, narrowed.candidates[0].obstacle, settings_text(limits)));
   }
   narrowed.warnings.insert(narrowed.warnings.begin(),
-                           fmt::format("{}, which takes {}. This is the best that it can on the same machines.", cannot, time_and_cost(winner)));
+                           fmt::format("{}, which takes {}. This is the best that it can on the same machines.", cannot,
+                                       time_and_cost(winner)));
   return narrowed;
 }
 
@@ -59,7 +62,8 @@ Export export_winner(const Choice& choice, const Predictor& predictor, const std
   const Prediction& winner = choice.candidates[0].prediction;
   ExportedJob job{winner.scenario, predictor.file().catalog()};
   if (predictor.goal().has_work()) {
-    job.steps = static_cast<Count>(std::ceil(samples_of(choice.goal(), winner.scenario) / static_cast<double>(winner.scenario.global_batch())));
+    job.steps = static_cast<Count>(
+        std::ceil(samples_of(choice.goal(), winner.scenario) / static_cast<double>(winner.scenario.global_batch())));
     job.longest = winner.finish->most_time;
   }
   return export_job(job, format);

@@ -46,7 +46,8 @@ class RecordReader {
 
  private:
   std::string with_decimal_point(std::string text) const {
-    static const std::regex decimal(R"(\D{0,4}(\d{1,3}(\.\d{3})+|\d+),\d+\D{0,4})"), thousands(R"(\D*[1-9]\d*,\d{3}\D*)");
+    static const std::regex decimal(R"(\D{0,4}(\d{1,3}(\.\d{3})+|\d+),\d+\D{0,4})"),
+        thousands(R"(\D*[1-9]\d*,\d{3}\D*)");
     constexpr size_t longest_number = 30;
     if (separator_ == ',' || text.size() > longest_number || text.find(',') == std::string::npos) return text;
     // Semicolons are used where the comma is the decimal mark, and tabs everywhere.

@@ -9,8 +9,8 @@
 namespace scalecast {
 
 /// One mapping a row, from the header's names to the cells that are not empty. Takes commas, semicolons or tabs, and
-/// skips blank lines and those that start with "#". Beside semicolons or tabs, "1,5" is 1.5. What stands above the first
-/// line with one of `key_columns` is a title. The limits are 1,000,000 rows and 200 columns.
+/// skips blank lines and those that start with "#". Beside semicolons or tabs, "1,5" is 1.5. What stands above the
+/// first line with one of `key_columns` is a title. The limits are 1,000,000 rows and 200 columns.
 std::vector<Node> parse_csv(std::string_view text, const std::string& file,
                             const std::vector<std::string>& key_columns = {});
 

@@ -27,7 +27,7 @@ training.embeddings=sharded: {any: TorchRec's DistributedModelParallel}
 training.strategy=fsdp: {pytorch: fully_shard on each block, deepspeed: "zero_optimization.stage: 3", megatron: --use-torch-fsdp2}
 training.zero=1: {pytorch: ZeroRedundancyOptimizer, deepspeed: "zero_optimization.stage: 1", megatron: --use-distributed-optimizer}
 training.shard_group=null: {pytorch: FULL_SHARD}
-training.shard_group: {pytorch: HYBRID_SHARD over VALUE GPUs, deepspeed: "mics_shard_size: VALUE"}
+training.shard_group: {pytorch: HYBRID_SHARD over VALUE GPUs}
 training.offload=none: {pytorch: no offload_policy, deepspeed: "offload_optimizer and offload_param with device: none"}
 training.offload=optimizer: {deepspeed: "offload_optimizer.device: cpu", megatron: --optimizer-cpu-offload}
 training.offload=all: {pytorch: CPUOffloadPolicy, deepspeed: "offload_param.device: cpu"}

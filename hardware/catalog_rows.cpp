@@ -215,7 +215,8 @@ std::vector<Instance> skypilot_instances(const std::vector<Node>& rows, const Ca
     instance.price_date = "the date of " + instance.source;
     instance.second_hand = false;
     instance.spot_basis.clear();
-    std::erase_if(instance.assumed, [](const std::string& column) { return column == "gpu_price" || column == "on_demand_usd_h"; });
+    std::erase_if(instance.assumed,
+                  [](const std::string& column) { return column == "gpu_price" || column == "on_demand_usd_h"; });
     priced.push_back(std::move(instance));
   };
   for (const auto& [name, machine] : machines) add(machine.first, machine.second, machine.first.cloud == "gcp");

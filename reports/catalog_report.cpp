@@ -75,8 +75,9 @@ std::string instances_report(const std::vector<Instance>& instances, bool json) 
   Json list = Json::array();
   std::vector<Names> rows = {{"cloud", "instance", "GPUs", "Gbps", "$/h", "spot", "as of", ""}};
   for (const Instance& i : instances) {
-    rows.push_back({i.cloud, i.name, i.gpus > 0 ? fmt::format("{} {}", i.gpus, split(i.gpu, '-')[0]) : counted(i.cpus, "core"),
-                    or_dash(in_gbps(i.fastest_link())), or_dash(i.price), or_dash(i.spot_price), i.price_date, marks_of(i)});
+    rows.push_back(
+        {i.cloud, i.name, i.gpus > 0 ? fmt::format("{} {}", i.gpus, split(i.gpu, '-')[0]) : counted(i.cpus, "core"),
+         or_dash(in_gbps(i.fastest_link())), or_dash(i.price), or_dash(i.spot_price), i.price_date, marks_of(i)});
     list.push_back({{"cloud", i.cloud},
                     {"name", i.name},
                     {"gpu", i.gpu},
@@ -100,8 +101,9 @@ std::string instances_report(const std::vector<Instance>& instances, bool json) 
   if (json) return json_text({{"instances", list}});
   if (instances.empty()) return "No instance matches.\n";
   return terminal::table(rows, "lllrrrll") + "\n" +
-         terminal::paragraph("x retired, r only by reservation, 1 rented one at a time, ? a second-hand price. Spot "
-                             "prices are rough. Links are sustained rates.");
+         terminal::paragraph(
+             "x retired, r only by reservation, 1 rented one at a time, ? a second-hand price. Spot "
+             "prices are rough. Links are sustained rates.");
 }
 
 std::string models_report(bool json) {

@@ -14,8 +14,8 @@ namespace {
 using namespace terminal;
 
 constexpr size_t most_rows = 8;
-constexpr std::string_view layout_keys[] = {"training.batch_size", "training.accumulation", "training.parallel.sequence",
-                                            "training.fused_loss", "training.attention"};
+constexpr std::string_view layout_keys[] = {"training.batch_size", "training.accumulation",
+                                            "training.parallel.sequence", "training.fused_loss", "training.attention"};
 
 std::string candidate_table(const Choice& choice, const std::string& title, const std::vector<size_t>& places) {
   if (places.empty()) return "";
@@ -25,8 +25,7 @@ std::string candidate_table(const Choice& choice, const std::string& title, cons
     rows.push_back({!c.obstacle.empty() ? "x"
                     : place == 0        ? "*"
                                         : "",
-                    candidate_label(c, choice), time_cell(c), cost_cell(c),
-                    name_of(c.prediction.bottleneck.kind)});
+                    candidate_label(c, choice), time_cell(c), cost_cell(c), name_of(c.prediction.bottleneck.kind)});
   }
   return "\n" + bold(title) + "\n" + table(rows, "llrrl");
 }
@@ -66,7 +65,8 @@ std::string layout_table(const Choice& choice) {
 std::string offers_text(const Choice& choice) {
   std::string text = choice.offers.empty() ? "" : "\n" + bold("If you allow it") + "\n";
   for (const Offer& offer : choice.offers)
-    text += paragraph(offer.text + ": " + in_brief(offer.winner) + ".", "  ") + paragraph(settings_text(offer.set), "    ");
+    text +=
+        paragraph(offer.text + ": " + in_brief(offer.winner) + ".", "  ") + paragraph(settings_text(offer.set), "    ");
   return text;
 }
 
@@ -89,22 +89,25 @@ std::string key_lines(const Choice& choice) {
   const Finish& finish = *p.finish;
   const WorkerGroup& workers = p.scenario.cluster.workers[0];
   std::string text;
-  const auto add = [&](const char* label, const std::string& line) { text += line.empty() ? "" : paragraph(line, label); };
+  const auto add = [&](const char* label, const std::string& line) {
+    text += line.empty() ? "" : paragraph(line, label);
+  };
   if (finish.usd) {
-    add("Cost:     ", fmt::format("{}, at {} an hour{}", cost_text(finish), show_usd(*p.scenario.cluster.usd_per_hour()),
-                                  dated(workers.price_date)));
+    add("Cost:     ", fmt::format("{}, at {} an hour{}", cost_text(finish),
+                                  show_usd(*p.scenario.cluster.usd_per_hour()), dated(workers.price_date)));
   }
-  add("Time:     ", fmt::format("{} (80% range {} to {})", show(finish.time), show(finish.least_time), show(finish.most_time)));
+  add("Time:     ",
+      fmt::format("{} (80% range {} to {})", show(finish.time), show(finish.least_time), show(finish.most_time)));
   add("Risk:     ", risk_text(choice));
   const bool in_tokens = p.tokens_per_second && (choice.goal().tokens || p.scenario.model->is_decoder());
   const double tokens_in_a_sample = in_tokens ? *p.tokens_per_second / p.samples_per_second : 1;
-  add("Speed:    ", !in_tokens ? speed_text(p)
-                               : fmt::format("{} tokens/s (80% range {} to {}){}", show_number(*p.tokens_per_second),
-                                             show_number(p.low * tokens_in_a_sample), show_number(p.high * tokens_in_a_sample),
-                                             p.mfu ? ", MFU " + percent(*p.mfu) : ""));
+  add("Speed:    ", !in_tokens
+                        ? speed_text(p)
+                        : fmt::format("{} tokens/s (80% range {} to {}){}", show_number(*p.tokens_per_second),
+                                      show_number(p.low * tokens_in_a_sample), show_number(p.high * tokens_in_a_sample),
+                                      p.mfu ? ", MFU " + percent(*p.mfu) : ""));
   add("Layout:   ", fmt::format("{}; a global batch of {}", describe_layout(p.scenario), p.scenario.global_batch()));
-  if (const MemoryLoad& device = p.memory.fullest_device(); device.capacity)
-    add("Memory:   ", describe(device));
+  if (const MemoryLoad& device = p.memory.fullest_device(); device.capacity) add("Memory:   ", describe(device));
   add("Scaling:  ", choice.scaling_limit);
   return "\n" + text;
 }
@@ -123,9 +126,9 @@ std::string candidate_label(const Candidate& candidate, const Choice& choice) {
     // A decoder's layout has a table of its own.
     if (candidate.laid_out && std::ranges::count(layout_keys, setting.key) > 0) continue;
     const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
-    const Names described = {"count",    "instance", "gpu",    "gpus",     "bandwidth",
-                             "strategy", "spot",     "tensor", "pipeline", "virtual_stages",
-                             "context",  "expert",   "zero", "embeddings"};
+    const Names described = {"count",    "instance", "gpu",    "gpus",      "bandwidth",
+                             "strategy", "spot",     "tensor", "pipeline",  "virtual_stages",
+                             "context",  "expert",   "zero",   "embeddings"};
     if (!setting.value.is_null() && std::ranges::count(described, name) == 0)
       text += ", " + name + " " + to_flow_yaml(setting.value);
   }
@@ -143,7 +146,8 @@ std::string export_notes_text(const Names& notes) {
 
 std::string choice_text(const Choice& choice) {
   const Candidate& first = choice.candidates[0];
-  std::string text = bold(paragraph(choice.verdict)) + key_lines(choice) + warnings_text(choice.warnings) + offers_text(choice);
+  std::string text =
+      bold(paragraph(choice.verdict)) + key_lines(choice) + warnings_text(choice.warnings) + offers_text(choice);
   text += candidate_table(choice, "These cannot be told apart from it", choice.indistinguishable);
   if (!choice.indistinguishable.empty()) text += paragraph(choice.deciding_measurement, "  ");
   text += cloud_table(choice) + layout_table(choice);

@@ -75,13 +75,14 @@ Json memory_json(const MemoryUse& memory) {
 Json finish_json(const Finish& finish, bool fits) {
   const bool ends = fits && !finish.never;
   const auto hours = [](Seconds time) { return time.value / 3600; };
-  Json json = {{"hours", ends ? Json(hours(finish.time)) : Json()},
-               {"usd", ends ? or_null(finish.usd) : Json()},
-               {"hours_range", ends ? Json{hours(finish.least_time), hours(finish.most_time)} : Json()},
-               {"usd_range",
-                ends && finish.usd ? Json{*finish.usd_after(finish.least_time), *finish.usd_after(finish.most_time)} : Json()},
-               {"chance_late", or_null(finish.chance_late)},
-               {"finishes", ends}};
+  Json json = {
+      {"hours", ends ? Json(hours(finish.time)) : Json()},
+      {"usd", ends ? or_null(finish.usd) : Json()},
+      {"hours_range", ends ? Json{hours(finish.least_time), hours(finish.most_time)} : Json()},
+      {"usd_range",
+       ends && finish.usd ? Json{*finish.usd_after(finish.least_time), *finish.usd_after(finish.most_time)} : Json()},
+      {"chance_late", or_null(finish.chance_late)},
+      {"finishes", ends}};
   if (finish.preemptions > 0) {
     json["spot"] = {{"preemptions", finish.never ? Json() : Json(finish.preemptions)},
                     {"best_checkpoint_interval_seconds", finish.checkpoint_interval->value}};

@@ -29,7 +29,8 @@ std::string answer(const Prediction& p) {
   }
   text += paragraph(p.scenario.model->name() + " on " + describe(p.scenario));
   if (p.finishes()) {
-    std::string finish = "The work takes " + show(p.finish->time) + (p.finish->usd ? " and costs " + cost_text(*p.finish) : "");
+    std::string finish =
+        "The work takes " + show(p.finish->time) + (p.finish->usd ? " and costs " + cost_text(*p.finish) : "");
     if (p.finish->chance_late)
       finish += fmt::format(", with a {} chance of missing the deadline", chance(*p.finish->chance_late));
     const std::string restarts = restarts_text(*p.finish);
@@ -125,7 +126,9 @@ std::string advice_section(const Prediction& p, const std::vector<Advice>& list,
   std::string text = list.empty() ? "" : heading(title);
   for (const Advice& advice : list) {
     const std::string gain = fmt::format("  {:>6}x  ", show_number(advice.samples_per_second / p.samples_per_second));
-    text += paragraph(in_full ? advice.text + new_cost_text(p, advice) : advice.text.substr(0, advice.text.find(" This changes")), gain);
+    text += paragraph(
+        in_full ? advice.text + new_cost_text(p, advice) : advice.text.substr(0, advice.text.find(" This changes")),
+        gain);
     if (in_full) text += paragraph(settings_text(advice.set), std::string(gain.size(), ' '));
   }
   return text;
@@ -148,7 +151,8 @@ std::string restarts_text(const Finish& finish) {
   if (finish.preemptions > 0) causes.push_back(show_number(finish.preemptions) + " pre-emptions");
   if (finish.failures > 0) causes.push_back(show_number(finish.failures) + " failures");
   if (causes.empty()) return "";
-  return fmt::format("{}, and a checkpoint is best written every {}", join(causes, " and "), show(*finish.checkpoint_interval));
+  return fmt::format("{}, and a checkpoint is best written every {}", join(causes, " and "),
+                     show(*finish.checkpoint_interval));
 }
 
 std::string new_cost_text(const Prediction& p, const Advice& advice) {

@@ -31,8 +31,10 @@ std::string digest(std::string_view text) {
 /// A model's file can be gigabytes of weights, of which only the shapes matter.
 std::string shapes_of(const Graph& model) {
   std::string text;
-  for (const Operator& current : model.operators()) text += fmt::format("{}{};", current.name, fmt::join(current.output, ","));
-  for (const Variable& variable : model.variables()) text += fmt::format("{}{};", variable.trainable, fmt::join(variable.shape, ","));
+  for (const Operator& current : model.operators())
+    text += fmt::format("{}{};", current.name, fmt::join(current.output, ","));
+  for (const Variable& variable : model.variables())
+    text += fmt::format("{}{};", variable.trainable, fmt::join(variable.shape, ","));
   return text;
 }
 
@@ -49,8 +51,9 @@ void read_outcomes(const Node& listed, std::map<size_t, Outcome>& outcomes) {
 }  // namespace
 
 SearchInputs inputs_of(const ScenarioFile& file, const std::optional<Profile>& profile, std::uint64_t seed) {
-  SearchInputs inputs{to_yaml(file.document()) + (profile ? to_json(*profile) : "") + std::to_string(seed),
-                      SCALECAST_VERSION + digest(embedded::constants()) + digest(embedded::gpus()) + digest(embedded::instances())};
+  SearchInputs inputs{
+      to_yaml(file.document()) + (profile ? to_json(*profile) : "") + std::to_string(seed),
+      SCALECAST_VERSION + digest(embedded::constants()) + digest(embedded::gpus()) + digest(embedded::instances())};
   for (const std::string& path : file.catalog_paths()) inputs.files += digest(read_text(path, mib(256)));
   for (const std::string& path : file.model_paths()) inputs.files += digest(shapes_of(read_model_file(path, 0)));
   return inputs;
@@ -87,7 +90,8 @@ std::map<size_t, Outcome> read_shards(const std::vector<std::string>& paths, con
         shard["search"].fail("this shard is from another scenario, profile or seed");
       // One without `files` has no outcomes either, so nothing of it can be out of date.
       if (!shard["files"].is_null() && shard["files"].text() != digest(inputs.files))
-        shard["files"].fail("a catalog, the model's file or scalecast has changed since this shard was made; run it again");
+        shard["files"].fail(
+            "a catalog, the model's file or scalecast has changed since this shard was made; run it again");
       if (shards != 0 && shards != shard["shards"].as_count())
         shard["shards"].fail("this shard is from a search that was split another way");
       shards = shard["shards"].as_count();

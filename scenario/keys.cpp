@@ -50,8 +50,8 @@ Keys model_keys() {
 
 Keys training_keys() {
   return {
-      {"training.batch_size", count, "Samples in a micro-batch of one replica, which is usually one device. Required, but for a decoder: 1",
-       1, 1e8},
+      {"training.batch_size", count,
+       "Samples in a micro-batch of one replica, which is usually one device. Required, but for a decoder: 1", 1, 1e8},
       {"training.sequence_length", count, "Tokens in a sample. Default: the model's", 1, 1e7},
       {"training.accumulation", count, "Micro-batches in a step, which are also a pipeline's. Default 1", 1, 1e5},
       one_of<Precision>("training.precision",
@@ -138,7 +138,8 @@ Keys training_keys() {
 
 Keys machine_keys(const std::string& block) {
   return {
-      {block + "instance", text, "A catalog machine, which fills the keys that you leave out. Set later, it replaces them"},
+      {block + "instance", text,
+       "A catalog machine, which fills the keys that you leave out. Set later, it replaces them"},
       {block + "cpus", count, "Cores of one machine. Default 8, or 4 for each GPU", 1, 4096},
       {block + "memory", size, "Of one machine's host. Default: the instance's, or enough", 1e6, 1e18},
       {block + "price", number, "USD an hour for one machine", 0, 1e6},

@@ -23,8 +23,9 @@ std::string advantage(const Machines& machines, const Instance& instance, bool n
 std::string advantage(const WorkerGroup& group, const Instance& instance, const Cluster& cluster) {
   const bool networked = cluster.worker_count() > 1 || cluster.servers.dedicated();
   if (group.gpus > instance.gpus || (group.gpu && group.gpu->name != instance.gpu)) {
-    return fmt::format("{}, not {} {}", instance.gpus > 0 ? fmt::format("{} {}", instance.gpus, instance.gpu) : "no GPU",
-                       group.gpus, group.gpu ? group.gpu->name : "GPUs");
+    return fmt::format("{}, not {} {}",
+                       instance.gpus > 0 ? fmt::format("{} {}", instance.gpus, instance.gpu) : "no GPU", group.gpus,
+                       group.gpu ? group.gpu->name : "GPUs");
   }
   if (group.gpus > 1 && instance.interconnect && group.interconnect > *instance.interconnect)
     return fmt::format("{}, not {}", name_of(*instance.interconnect), name_of(group.interconnect));
@@ -36,9 +37,8 @@ std::string advantage(const WorkerGroup& group, const Instance& instance, const 
 void unname(Machines& machines, const std::string& key, const std::string& has, Scenario& scenario) {
   if (has.empty()) return;
   const bool from_catalog = !machines.price_date.empty();
-  scenario.assumptions.push_back(
-      {key, fmt::format("{} has {}, so these are other machines{}", machines.instance, has,
-                        from_catalog ? ", of unknown price" : "")});
+  scenario.assumptions.push_back({key, fmt::format("{} has {}, so these are other machines{}", machines.instance, has,
+                                                   from_catalog ? ", of unknown price" : "")});
   machines.instance.clear();
   machines.price_date.clear();
   if (from_catalog) machines.price.reset();
@@ -47,8 +47,8 @@ void unname(Machines& machines, const std::string& key, const std::string& has, 
 }  // namespace
 
 void forget_earlier_machine(Node& document, const std::string& block, const Instance& next) {
-  for (const char* key : {"gpus", "gpu", "interconnect", "peer_to_peer", "cpus", "memory", "price", "bandwidth", "cloud",
-                          "network_cards"})
+  for (const char* key : {"gpus", "gpu", "interconnect", "peer_to_peer", "cpus", "memory", "price", "bandwidth",
+                          "cloud", "network_cards"})
     document.set(block + "." + key, {});
   if (!next.bandwidth && !next.rdma) return;
   if (same_key(block, "cluster.workers")) {

@@ -12,12 +12,14 @@ void add_fsdp(Sheet& s, Node& config) {
   const Training& training = s.training;
   config.set("fsdp_config.fsdp_version", number(2));
   config.set("fsdp_config.fsdp_reshard_after_forward", flag(true));
-  config.set("fsdp_config.fsdp_auto_wrap_policy", text(s.scenario.model->transformer() ? "TRANSFORMER_BASED_WRAP" : "SIZE_BASED_WRAP"));
+  config.set("fsdp_config.fsdp_auto_wrap_policy",
+             text(s.scenario.model->transformer() ? "TRANSFORMER_BASED_WRAP" : "SIZE_BASED_WRAP"));
   if (!s.scenario.model->transformer()) config.set("fsdp_config.fsdp_min_num_params", number(10'000'000));
   config.set("fsdp_config.fsdp_state_dict_type", text("SHARDED_STATE_DICT"));
   config.set("fsdp_config.fsdp_cpu_ram_efficient_loading", flag(true));
   config.set("fsdp_config.fsdp_offload_params", flag(training.offload == Offload::all && s.take("offload")));
-  config.set("fsdp_config.fsdp_activation_checkpointing", flag(training.recompute == Recompute::full && s.take("recompute")));
+  config.set("fsdp_config.fsdp_activation_checkpointing",
+             flag(training.recompute == Recompute::full && s.take("recompute")));
   s.take("wire_precision");
   if (training.shard_group == 0 && s.parallel.tensor == 1 && s.parallel.context == 1) return;
   const int holders = s.scenario.replicas() * s.parallel.context;
@@ -32,7 +34,9 @@ void add_fsdp(Sheet& s, Node& config) {
 
 void add_deepspeed(Sheet& s, Node& config) {
   const Training& training = s.training;
-  const int stage = training.offload == Offload::all ? 3 : std::max(training.sharding_stage(), training.offload == Offload::none ? 0 : 2);
+  const int stage = training.offload == Offload::all
+                        ? 3
+                        : std::max(training.sharding_stage(), training.offload == Offload::none ? 0 : 2);
   config.set("deepspeed_config.zero_stage", number(stage));
   config.set("deepspeed_config.gradient_accumulation_steps", number(training.accumulation));
   config.set("deepspeed_config.offload_optimizer_device", text(training.offload == Offload::none ? "none" : "cpu"));
@@ -86,7 +90,10 @@ Export accelerate(Sheet& s) {
   if (workers.count > 1) {
     config.set("main_process_ip", text("YOUR_FIRST_MACHINE"));
     config.set("main_process_port", number(29500));
-    s.note("Start it on each machine, with that machine's --machine_rank.");
+    s.note(workers.gpus > 0
+               ? "Start it on each machine, with that machine's --machine_rank."
+               : fmt::format("Start it on each machine, with WORLD_SIZE={} and that machine's RANK in the environment.",
+                             processes));
   }
   config.set("rdzv_backend", text("static"));
   config.set("same_network", flag(true));

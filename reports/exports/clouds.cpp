@@ -32,7 +32,8 @@ std::string machine_type(const Machines& machines) {
 }
 
 bool is_public_cloud(const Machines& machines) {
-  return !machines.instance.empty() && (machines.cloud == "aws" || machines.cloud == "gcp" || machines.cloud == "azure");
+  return !machines.instance.empty() &&
+         (machines.cloud == "aws" || machines.cloud == "gcp" || machines.cloud == "azure");
 }
 
 std::vector<std::pair<std::string, std::string>> network_environment(const Sheet& sheet) {

@@ -19,13 +19,14 @@ Json zero_block(Sheet& s) {
   if (stage == 0) return zero;
   s.take("overlap");
   zero["overlap_comm"] = training.overlap;
-  if (s.take("bucket_size")) zero["reduce_bucket_size"] = static_cast<Count>(training.bucket_size->value) / element_bytes(training.wire_precision);
+  if (s.take("bucket_size"))
+    zero["reduce_bucket_size"] =
+        static_cast<Count>(training.bucket_size->value) / element_bytes(training.wire_precision);
   const Json on_host = {{"device", "cpu"}, {"pin_memory", true}};
   if (training.offload != Offload::none) zero["offload_optimizer"] = on_host;
   if (training.offload == Offload::all) zero["offload_param"] = on_host;
   if (stage < 3) return zero;
   zero["stage3_gather_16bit_weights_on_model_save"] = true;
-  if (s.take("shard_group")) zero["mics_shard_size"] = training.shard_group;
   return zero;
 }
 
@@ -52,8 +53,8 @@ Export deepspeed(Sheet& s) {
                            {"params", {{"lr", *training.learning_rate}}}};
   }
   if (s.take("sparse_gradients")) config["sparse_gradients"] = *training.sparse_gradients;
-  s.note(fmt::format("Its batch sizes are for {}: deepspeed --num_nodes {} --num_gpus {}", counted(s.scenario.cluster.device_count(), "device"),
-                     s.workers().count, s.workers().devices()));
+  s.note(fmt::format("Its batch sizes are for {}: deepspeed --num_nodes {} --num_gpus {}",
+                     counted(s.scenario.cluster.device_count(), "device"), s.workers().count, s.workers().devices()));
   // JSON has no comments, and DeepSpeed passes over a key that it does not know.
   config["_notes"] = s.notes("deepspeed");
   return {json_text(config), s.notes("deepspeed")};

@@ -4,15 +4,11 @@
 namespace scalecast {
 namespace {
 
-/// The settings that switch these kinds of parallelism off, if the job uses any of them.
-Settings without(const Parallelism& parallel, const Names& kinds) {
-  const std::map<std::string, int> degrees = {{"tensor", parallel.tensor},
-                                              {"pipeline", parallel.pipeline},
-                                              {"context", parallel.context},
-                                              {"expert", parallel.expert}};
+Settings replicas_only() {
   Settings off;
-  for (const std::string& kind : kinds) off.push_back(setting_of("training.parallel." + kind, 1));
-  return std::ranges::any_of(kinds, [&](const std::string& kind) { return degrees.at(kind) > 1; }) ? off : Settings();
+  for (const std::string kind : {"tensor", "pipeline", "context", "expert"})
+    off.push_back(setting_of("training.parallel." + kind, 1));
+  return off;
 }
 
 }  // namespace
@@ -32,8 +28,11 @@ Export export_job(const ExportedJob& job, const std::string& format) {
 Settings limits_of_format(const Scenario& scenario, const std::string& format) {
   const Training& training = scenario.training;
   const std::string name = export_formats()[index_of_name(format, export_formats(), "format")];
-  if (name == "accelerate" || (name == "deepspeed" && training.framework != "deepspeed"))
-    return without(training.parallel, {"tensor", "pipeline", "context", "expert"});
+  const bool split = training.parallel.splits_model();
+  if (name == "accelerate" && split) return replicas_only();
+  // DeepSpeed shards over all GPUs or none. It splits layers only beside Megatron, which the framework's name implies.
+  if (name == "deepspeed" && training.framework != "deepspeed" && (split || training.shard_group > 0))
+    return replicas_only() + Settings{setting_of("training.shard_group", scenario.cluster.device_count())};
   if (name == "megatron" && !training.lora && (training.fused_loss || training.sharding_stage() > 1))
     return {setting_of("training.framework", "megatron")};
   return {};

@@ -19,7 +19,8 @@ struct ExportedJob {
 
 struct Export {
   std::string text;
-  Names notes;  ///< What it cannot hold, and what else its user must do. They are in the text too, if that has comments.
+  Names
+      notes;  ///< What it cannot hold, and what else its user must do. They are in the text too, if that has comments.
 };
 
 /// Throws an InputError if the format's tool cannot run the job.

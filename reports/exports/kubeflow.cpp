@@ -16,7 +16,8 @@ Node container_of(const std::string& name, const Machines& machines, Node limits
   limits.put("cpu", text(std::to_string(machines.cpus)));
   Node container = map_of({{"name", text(name)}, {"image", text("YOUR_IMAGE")}});
   container.set("resources.limits", limits);
-  container.set("resources.requests.cpu", text(fmt::format("{}m", machines.cpus * 800)));  // A node keeps some for itself.
+  container.set("resources.requests.cpu",
+                text(fmt::format("{}m", machines.cpus * 800)));  // A node keeps some for itself.
   return container;
 }
 
@@ -61,7 +62,8 @@ Node worker_pod(Sheet& s, const std::string& container_name) {
 }
 
 Node replicas(int count, const Node& pod) {
-  return map_of({{"replicas", number(count)}, {"restartPolicy", text("OnFailure")}, {"template", map_of({{"spec", pod}})}});
+  return map_of(
+      {{"replicas", number(count)}, {"restartPolicy", text("OnFailure")}, {"template", map_of({{"spec", pod}})}});
 }
 
 }  // namespace
@@ -81,10 +83,13 @@ Export kubeflow(Sheet& s) {
   if (!tensorflow && workers.gpus > 1) job.set("spec.nprocPerNode", text(std::to_string(workers.gpus)));
   const Node pod = worker_pod(s, container);
   if (!tensorflow) job.set(roles + "Master", replicas(1, pod));
-  if (const int others = workers.count - (tensorflow ? 0 : 1); others > 0) job.set(roles + "Worker", replicas(others, pod));
+  if (const int others = workers.count - (tensorflow ? 0 : 1); others > 0)
+    job.set(roles + "Worker", replicas(others, pod));
   if (s.servers.dedicated())
-    job.set(roles + "PS", replicas(s.servers.count, pod_of(s.servers, {}, container_of(container, s.servers, Node::map()))));
-  if (workers.gpu && !is_public_cloud(workers)) s.note("Change the accelerator label to the one that your nodes carry.");
+    job.set(roles + "PS",
+            replicas(s.servers.count, pod_of(s.servers, {}, container_of(container, s.servers, Node::map()))));
+  if (workers.gpu && !is_public_cloud(workers))
+    s.note("Change the accelerator label to the one that your nodes carry.");
   if (workers.spot) s.note("The price is that of spot machines, so these must run in a pool of them.");
   s.leave_training_to_the_command();
   return {s.header(s.training.framework) + to_yaml(job), s.notes(s.training.framework)};

@@ -18,29 +18,33 @@ void add_experts(const Transformer& shape, Names& lines) {
   if (shape.shared_experts > 0)
     lines.push_back(fmt::format("--moe-shared-expert-intermediate-size {}", shape.shared_experts * shape.feed_forward));
   if (shape.dense_layers > 0)
-    lines.push_back(fmt::format("--moe-layer-freq '[0]*{}+[1]*{}'", shape.dense_layers, shape.layers - shape.dense_layers));
+    lines.push_back(
+        fmt::format("--moe-layer-freq '[0]*{}+[1]*{}'", shape.dense_layers, shape.layers - shape.dense_layers));
 }
 
 void add_model(Sheet& s, Names& lines) {
   const Transformer& shape = *s.scenario.model->transformer();
   const Count head_size = shape.head_size > 0 ? shape.head_size : shape.width / shape.heads;
-  lines.push_back(fmt::format("--num-layers {} --hidden-size {} --ffn-hidden-size {} --num-attention-heads {} --kv-channels {}",
-                              shape.layers, shape.width, shape.dense_layers > 0 ? shape.dense_feed_forward : shape.feed_forward,
-                              shape.heads, head_size));
+  lines.push_back(fmt::format(
+      "--num-layers {} --hidden-size {} --ffn-hidden-size {} --num-attention-heads {} --kv-channels {}", shape.layers,
+      shape.width, shape.dense_layers > 0 ? shape.dense_feed_forward : shape.feed_forward, shape.heads, head_size));
   if (shape.key_rank > 0) {
-    lines.push_back(fmt::format("--multi-latent-attention {}--kv-lora-rank {} --qk-head-dim {} --qk-pos-emb-head-dim {} --v-head-dim {}",
-                                shape.query_rank > 0 ? fmt::format("--q-lora-rank {} ", shape.query_rank) : "",
-                                shape.key_rank, head_size, shape.rotary_size, head_size));
+    lines.push_back(fmt::format(
+        "--multi-latent-attention {}--kv-lora-rank {} --qk-head-dim {} --qk-pos-emb-head-dim {} --v-head-dim {}",
+        shape.query_rank > 0 ? fmt::format("--q-lora-rank {} ", shape.query_rank) : "", shape.key_rank, head_size,
+        shape.rotary_size, head_size));
   } else if (shape.key_heads > 0 && shape.key_heads != shape.heads) {
     lines.push_back(fmt::format("--group-query-attention --num-query-groups {}", shape.key_heads));
   }
   if (shape.family == Transformer::Family::llama) {
-    lines.push_back(std::string("--swiglu --normalization RMSNorm --position-embedding-type rope --disable-bias-linear") +
-                    (shape.attention_bias ? " --add-qkv-bias" : "") + (shape.head_norms ? " --qk-layernorm" : ""));
+    lines.push_back(
+        std::string("--swiglu --normalization RMSNorm --position-embedding-type rope --disable-bias-linear") +
+        (shape.attention_bias ? " --add-qkv-bias" : "") + (shape.head_norms ? " --qk-layernorm" : ""));
     lines.emplace_back("--attention-dropout 0 --hidden-dropout 0");
   }
   if (!shape.tied_output) lines.emplace_back("--untie-embeddings-and-output-weights");
-  if (shape.output_norms) s.note("Megatron has no flag for the norms after this model's attention and feed-forward blocks.");
+  if (shape.output_norms)
+    s.note("Megatron has no flag for the norms after this model's attention and feed-forward blocks.");
   if (shape.experts > 1) add_experts(shape, lines);
   lines.push_back(fmt::format("--vocab-size {} --seq-length {} --max-position-embeddings {}", shape.vocabulary,
                               shape.sequence_length, std::max(shape.sequence_length, shape.positions)));
@@ -98,7 +102,8 @@ void add_sharding(Sheet& s, Names& lines) {
                                 s.scenario.replicas() * s.parallel.context / training.shard_group));
   if (training.overlap && s.scenario.replicas() > 1)
     lines.emplace_back(stage > 0 ? "--overlap-grad-reduce --overlap-param-gather" : "--overlap-grad-reduce");
-  if (training.wire_precision == Precision::bf16 && s.take("wire_precision")) lines.emplace_back("--grad-reduce-in-bf16");
+  if (training.wire_precision == Precision::bf16 && s.take("wire_precision"))
+    lines.emplace_back("--grad-reduce-in-bf16");
   if (training.precision == Precision::fp16) s.take("wire_precision");
   if (offloads) lines.emplace_back("--optimizer-cpu-offload --use-precision-aware-optimizer");
 }
@@ -134,7 +139,9 @@ Export megatron(Sheet& s) {
     throw InputError("Megatron trains decoders, and " + quote(s.scenario.model->name()) + " is not known as one");
   if (workers.gpus == 0) throw InputError("Megatron needs GPUs, and this job trains on CPUs");
   if (s.training.lora)
-    throw InputError("Megatron's pretrain_gpt.py trains every weight, and this job has lora adapters; export accelerate or deepspeed");
+    throw InputError(
+        "Megatron's pretrain_gpt.py trains every weight, and this job has lora adapters; export accelerate or "
+        "deepspeed");
   Names lines = {fmt::format("torchrun --nnodes={} --nproc_per_node={}", workers.count, workers.gpus)};
   if (workers.count > 1) lines.emplace_back("--rdzv_backend=c10d --rdzv_endpoint=YOUR_FIRST_MACHINE:29500");
   lines.emplace_back("pretrain_gpt.py");
@@ -144,7 +151,8 @@ Export megatron(Sheet& s) {
   add_training(s, lines);
   lines.emplace_back("--data-path YOUR_DATA --tokenizer-type HuggingFaceTokenizer --tokenizer-model YOUR_TOKENIZER");
   if (s.training.framework != "megatron")
-    s.note("The prediction is for the framework " + s.training.framework + ". Set training.framework=megatron for Megatron's own speed.");
+    s.note("The prediction is for the framework " + s.training.framework +
+           ". Set training.framework=megatron for Megatron's own speed.");
   std::string environment = s.training.sharding_stage() > 1 ? "" : "export CUDA_DEVICE_MAX_CONNECTIONS=1\n";
   for (const auto& [name, value] : network_environment(s)) environment += fmt::format("export {}={}\n", name, value);
   return {"#!/bin/bash\n" + s.header("megatron") + environment + continued(lines), s.notes("megatron")};

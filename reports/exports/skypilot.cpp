@@ -40,8 +40,9 @@ void ask_for_network(Sheet& s, Node& task) {
   if (!s.uses_rdma()) return;
   const std::string& cloud = s.workers().cloud;
   if (cloud == "azure" || cloud == "oci" || cloud == "lambda") {
-    return s.note("The prediction relies on RDMA, which SkyPilot does not set up on this cloud. Use an image that has "
-                  "its drivers, and keep the machines in one placement group.");
+    return s.note(
+        "The prediction relies on RDMA, which SkyPilot does not set up on this cloud. Use an image that has "
+        "its drivers, and keep the machines in one placement group.");
   }
   task.set("resources.network_tier", text("best"));
   if (cloud == "aws" && s.machine() != nullptr && s.machine()->fabric_cards > 1)
@@ -60,7 +61,8 @@ Export skypilot(Sheet& s) {
     task.set(s.servers.dedicated() ? "envs.DEDICATED_SERVERS" : "envs.COLOCATED_SERVERS",
              text(std::to_string(s.servers.count)));
   }
-  if (s.servers.dedicated()) s.note("A task's nodes are all alike, so the last ones serve and cost what a worker does.");
+  if (s.servers.dedicated())
+    s.note("A task's nodes are all alike, so the last ones serve and cost what a worker does.");
   task.set("run", text("YOUR_COMMAND"));
   s.leave_training_to_the_command();
   return {s.header(s.training.framework) + to_yaml(task), s.notes(s.training.framework)};

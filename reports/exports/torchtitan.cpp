@@ -21,7 +21,9 @@ std::string model_section(const Transformer& shape) {
                                            {"qwen3-30b-a3b", "qwen3", "30B-A3B"},
                                            {"qwen3-235b-a22b", "qwen3", "235B-A22B"},
                                            {"deepseek-v3", "deepseek_v3", "671B"}}) {
-    const auto sizes = [](const Transformer& t) { return std::tuple(t.layers, t.width, t.feed_forward, t.vocabulary, t.experts); };
+    const auto sizes = [](const Transformer& t) {
+      return std::tuple(t.layers, t.width, t.feed_forward, t.vocabulary, t.experts);
+    };
     if (sizes(*built_in_model(ours).transformer()) == sizes(shape)) std::tie(name, flavor) = std::pair(family, size);
   }
   return fmt::format("[model]\nname = \"{}\"\nflavor = \"{}\"\nhf_assets_path = \"YOUR_TOKENIZER\"\n", name, flavor);
@@ -31,11 +33,12 @@ std::string training_section(Sheet& s) {
   const Training& training = s.training;
   // A pipeline cuts its local batch into micro-batches itself.
   const Count local_batch = training.batch_size * (s.parallel.pipeline > 1 ? training.accumulation : 1);
-  std::string lines = fmt::format("[training]\nlocal_batch_size = {}\nglobal_batch_size = {}\nseq_len = {}\n", local_batch,
-                                  s.scenario.global_batch(), *s.scenario.tokens_in_a_sample());
+  std::string lines = fmt::format("[training]\nlocal_batch_size = {}\nglobal_batch_size = {}\nseq_len = {}\n",
+                                  local_batch, s.scenario.global_batch(), *s.scenario.tokens_in_a_sample());
   s.take({"batch_size", "accumulation", "sequence_length", "attention"});
   if (s.steps) lines += fmt::format("steps = {}\n", *s.steps);
-  lines += fmt::format("mixed_precision_param = \"{}\"\n", element_bytes(training.precision) == 2 ? "bfloat16" : "float32");
+  lines +=
+      fmt::format("mixed_precision_param = \"{}\"\n", element_bytes(training.precision) == 2 ? "bfloat16" : "float32");
   if (training.precision == Precision::bf16) s.take("precision");
   if (s.take("master_weights")) lines += "dtype = \"bfloat16\"\n";
   if (training.offload == Offload::all && s.take("offload")) lines += "enable_cpu_offload = true\n";
@@ -49,11 +52,13 @@ std::string pipeline_lines(Sheet& s) {
                          : parallel.schedule == Schedule::gpipe     ? (interleaved ? "LoopedBFS" : "GPipe")
                          : interleaved                              ? "Interleaved1F1B"
                                                                     : "1F1B";
-  std::string lines = fmt::format("pipeline_parallel_schedule = \"{}\"\npipeline_parallel_microbatch_size = {}\n", schedule,
-                                  s.training.batch_size);
+  std::string lines = fmt::format("pipeline_parallel_schedule = \"{}\"\npipeline_parallel_microbatch_size = {}\n",
+                                  schedule, s.training.batch_size);
   s.take({"parallel.schedule", "parallel.virtual_stages"});
   const Count layers = s.scenario.model->transformer()->layers;
-  if (interleaved) lines += fmt::format("pipeline_parallel_layers_per_stage = {}\n", (layers + parallel.chunks() - 1) / parallel.chunks());
+  if (interleaved)
+    lines +=
+        fmt::format("pipeline_parallel_layers_per_stage = {}\n", (layers + parallel.chunks() - 1) / parallel.chunks());
   if (layers % parallel.chunks() == 0)
     lines += "pipeline_parallel_first_stage_less_layers = 0\npipeline_parallel_last_stage_less_layers = 0\n";
   return lines;
@@ -64,20 +69,27 @@ std::string parallelism_section(Sheet& s) {
   const Parallelism& parallel = s.parallel;
   // It has plain replicas only for a model that is not split, and shards over the context group by itself.
   const bool shards = training.sharding_stage() > 0 || parallel.splits_model();
-  const int sharers = !shards ? 1 : training.shard_group > 0 ? std::max(1, training.shard_group / parallel.context) : s.scenario.replicas();
+  const int sharers = !shards                    ? 1
+                      : training.shard_group > 0 ? std::max(1, training.shard_group / parallel.context)
+                                                 : s.scenario.replicas();
   std::string lines = fmt::format(
-      "[parallelism]\ndata_parallel_replicate_degree = {}\ndata_parallel_shard_degree = {}\ntensor_parallel_degree = {}\n"
+      "[parallelism]\ndata_parallel_replicate_degree = {}\ndata_parallel_shard_degree = {}\ntensor_parallel_degree = "
+      "{}\n"
       "pipeline_parallel_degree = {}\ncontext_parallel_degree = {}\n",
       s.scenario.replicas() / sharers, sharers, parallel.tensor, parallel.pipeline, parallel.context);
-  s.take({"strategy", "zero", "shard_group", "parallel.tensor", "parallel.sequence", "parallel.pipeline", "parallel.context"});
+  s.take({"strategy", "zero", "shard_group", "parallel.tensor", "parallel.sequence", "parallel.pipeline",
+          "parallel.context"});
   if (sharers > 1 && training.sharding_stage() < 3) {
     lines += "fsdp_reshard_after_forward = \"never\"\n";
-    s.note(fmt::format("torchtitan has no training.zero: {}. The nearest is to shard everything and keep the weights whole "
-                       "through a step, as here.", training.zero));
+    s.note(fmt::format(
+        "torchtitan has no training.zero: {}. The nearest is to shard everything and keep the weights whole "
+        "through a step, as here.",
+        training.zero));
   }
   if (parallel.pipeline > 1) lines += pipeline_lines(s);
   if (s.take("parallel.expert")) {
-    lines += fmt::format("expert_parallel_degree = {}\nexpert_tensor_parallel_degree = {}\n", parallel.expert, parallel.expert_tensor);
+    lines += fmt::format("expert_parallel_degree = {}\nexpert_tensor_parallel_degree = {}\n", parallel.expert,
+                         parallel.expert_tensor);
     s.take("parallel.expert_tensor");
   }
   if (training.fused_kernels && s.take("parallel.overlap")) lines += "enable_async_tensor_parallel = true\n";
@@ -99,7 +111,8 @@ Export torchtitan(Sheet& s) {
   Names sections = {model_section(*s.scenario.model->transformer()), training_section(s), parallelism_section(s)};
   if (training.optimizer == Optimizer::adam || training.optimizer == Optimizer::adamw) {
     s.take("optimizer");
-    sections.push_back(fmt::format("[optimizer]\nname = \"{}\"\n{}", training.optimizer == Optimizer::adam ? "Adam" : "AdamW",
+    sections.push_back(fmt::format("[optimizer]\nname = \"{}\"\n{}",
+                                   training.optimizer == Optimizer::adam ? "Adam" : "AdamW",
                                    s.take("learning_rate") ? fmt::format("lr = {:e}\n", *training.learning_rate) : ""));
   }
   s.take("recompute");

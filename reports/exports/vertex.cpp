@@ -37,7 +37,8 @@ std::string google_machine(const Machines& machines, const std::optional<Gpu>& g
   const std::string has = most != attached.end() ? fmt::format("takes 1, 2 or up to {} {}s", most->second, chip)
                           : counts.empty()       ? "has no " + chip
                                                  : fmt::format("has machines of {} {}s", join(counts, ", "), chip);
-  throw InputError(fmt::format("Vertex AI {}, and this job needs {} in a machine; search with --set goal.cloud=gcp", has, gpus));
+  throw InputError(
+      fmt::format("Vertex AI {}, and this job needs {} in a machine; search with --set goal.cloud=gcp", has, gpus));
 }
 
 Node pool_of(const Machines& machines, int count, const std::optional<Gpu>& gpu, int gpus, const Catalog& catalog) {
@@ -45,7 +46,7 @@ Node pool_of(const Machines& machines, int count, const std::optional<Gpu>& gpu,
   Node pool = Node::map();
   pool.set("machineSpec.machineType", text(type));
   if (gpus > 0) {
-    const std::string name = !gpu                           ? "YOUR_GPU"
+    const std::string name = !gpu                             ? "YOUR_GPU"
                              : type.starts_with("a3-megagpu") ? "NVIDIA_H100_MEGA_80GB"
                                                               : google_gpu_name(*gpu, '_');
     pool.set("machineSpec.acceleratorType", text(name));
@@ -72,7 +73,8 @@ Export vertex(Sheet& s) {
   if (workers.spot) job.set("scheduling.strategy", text("SPOT"));
   if (workers.cloud != "gcp")
     s.note("These are the nearest Google Cloud machines; their links and prices are not those predicted.");
-  if (s.uses_rdma()) s.note("The prediction relies on GPUDirect. Your image must have Google's NCCL plugin for this machine.");
+  if (s.uses_rdma())
+    s.note("The prediction relies on GPUDirect. Your image must have Google's NCCL plugin for this machine.");
   s.leave_training_to_the_command();
   return {s.header(s.training.framework) + to_yaml(job), s.notes(s.training.framework)};
 }

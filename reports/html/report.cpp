@@ -69,11 +69,11 @@ std::string page(const std::string& subject, const std::string& verdict, const M
 
 std::string prediction_html(const Prediction& p, const Scaling& scaling, const Provenance& provenance) {
   const std::string verdict =
-      !p.memory.fits() ? "It does not fit in memory"
+      !p.memory.fits()              ? "It does not fit in memory"
       : p.finish && p.finish->never ? "It would never finish"
-      : p.finish       ? fmt::format("The work takes about {}{}", show(p.finish->time),
+      : p.finish                    ? fmt::format("The work takes about {}{}", show(p.finish->time),
                                p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "")
-                       : fmt::format("It trains at about {} samples a second", show_number(p.samples_per_second));
+                 : fmt::format("It trains at about {} samples a second", show_number(p.samples_per_second));
   return page(p.scenario.model->name() + " on " + describe(p.scenario), verdict,
               bottleneck(p) + key_figures(p) + warnings(p.warnings) + details(p, scaling), provenance);
 }
@@ -85,11 +85,13 @@ std::string choice_html(const Choice& choice, const Scaling& scaling, const Prov
   const std::string reason = stop == std::string::npos ? "" : choice.verdict.substr(stop + 2);
   const Markup lead = tag("p", reason + " " + choice.scaling_limit) + key_figures(p) + warnings(choice.warnings);
   const std::string restarts = p.finishes() ? restarts_text(*p.finish) : "";
-  const Markup job = tag("p", describe_layout(p.scenario) + "; a global batch of " + std::to_string(p.scenario.global_batch()) +
-                                  (restarts.empty() ? "." : ". The time counts " + restarts + ".")) +
-                     tag("p", tag("code", settings_text(first.set)));
+  const Markup job =
+      tag("p", describe_layout(p.scenario) + "; a global batch of " + std::to_string(p.scenario.global_batch()) +
+                   (restarts.empty() ? "." : ". The time counts " + restarts + ".")) +
+      tag("p", tag("code", settings_text(first.set)));
   return page("What to rent for " + p.scenario.model->name(), choice.verdict.substr(0, stop),
-              lead + comparison_sections(choice) + frontier_section(choice) + section("How to run it", job) + section("What limits its speed", bottleneck(p)) + details(p, scaling),
+              lead + comparison_sections(choice) + frontier_section(choice) + section("How to run it", job) +
+                  section("What limits its speed", bottleneck(p)) + details(p, scaling),
               provenance);
 }
 

@@ -45,9 +45,10 @@ Markup key_figures(const Prediction& p) {
   Markup figures;
   const bool finishes = p.finishes();
   if (finishes && p.finish->usd)
-    figures += figure("Cost", show_usd(*p.finish->usd),
-                      fmt::format("80% range {} to {}, at {} an hour", show_usd(*p.finish->usd_after(p.finish->least_time)),
-                                  show_usd(*p.finish->usd_after(p.finish->most_time)), show_usd(*hourly)));
+    figures +=
+        figure("Cost", show_usd(*p.finish->usd),
+               fmt::format("80% range {} to {}, at {} an hour", show_usd(*p.finish->usd_after(p.finish->least_time)),
+                           show_usd(*p.finish->usd_after(p.finish->most_time)), show_usd(*hourly)));
   if (!(finishes && p.finish->usd) && hourly) figures += figure("Price", show_usd(*hourly), "an hour");
   if (finishes) {
     figures +=
@@ -88,8 +89,7 @@ Markup frontier_section(const Choice& choice) {
                                : places[i] == 0            ? "recommended"
                                : tied                      ? "too close to tell apart"
                                                            : "";
-    rows += row({time_cell(candidate), cost_cell(candidate),
-                 candidate_label(candidate, choice) + tag("small", remark)},
+    rows += row({time_cell(candidate), cost_cell(candidate), candidate_label(candidate, choice) + tag("small", remark)},
                 "rrl", data);
   }
   const Markup data = table({"Time", choice.priced ? "Cost" : "", "Cluster"}, "rrl", rows);
@@ -127,7 +127,8 @@ Markup comparison_sections(const Choice& choice) {
   Markup offers;
   for (const Offer& offer : choice.offers)
     offers += tag("p", offer.text + ": " + in_brief(offer.winner) + "." + tag("code", settings_text(offer.set)));
-  return section("If you allow it", offers) + section("The best of each cloud", compared(choice.clouds, "Cluster", cloud)) +
+  return section("If you allow it", offers) +
+         section("The best of each cloud", compared(choice.clouds, "Cluster", cloud)) +
          section("Layouts on these machines", compared(choice.layouts, "Layout", layout));
 }
 

@@ -17,7 +17,9 @@ Export exported(const std::string& format, const Names& changes = {}) {
   return export_job({file.resolve(), file.catalog(), 1000, Seconds(30 * 3600)}, format);
 }
 
-Node exported_yaml(const std::string& format, const Names& changes = {}) { return parse_yaml(exported(format, changes).text, format); }
+Node exported_yaml(const std::string& format, const Names& changes = {}) {
+  return parse_yaml(exported(format, changes).text, format);
+}
 
 TEST(Exports, AskForTheNetworkThatWasPredicted) {
   EXPECT_EQ(exported_yaml("skypilot").at("resources.network_tier").text(), "best");
@@ -27,15 +29,20 @@ TEST(Exports, AskForTheNetworkThatWasPredicted) {
   EXPECT_EQ(pod.at("containers.0.volumeMounts.0.mountPath").text(), "/dev/shm");
   EXPECT_THAT(exported("slurm").text, HasSubstr("FI_PROVIDER=efa"));
   for (const char* format : {"skypilot", "kubeflow", "slurm"}) {
-    EXPECT_THAT(exported(format, {"cluster.network.transport=tcp"}).text, AllOf(Not(HasSubstr("=efa")), Not(HasSubstr("/efa")), Not(HasSubstr("network_tier"))));
-    EXPECT_THAT(exported(format, {"cluster.network.transport=tcp", "cluster.network.streams=16"}).text, HasSubstr("NCCL_NSOCKS_PERTHREAD"));
+    EXPECT_THAT(exported(format, {"cluster.network.transport=tcp"}).text,
+                AllOf(Not(HasSubstr("=efa")), Not(HasSubstr("/efa")), Not(HasSubstr("network_tier"))));
+    EXPECT_THAT(exported(format, {"cluster.network.transport=tcp", "cluster.network.streams=16"}).text,
+                HasSubstr("NCCL_NSOCKS_PERTHREAD"));
   }
 }
 
 TEST(Exports, RefuseWhatTheTargetCannotRun) {
-  const auto refusal = [](const std::string& format, const Names& changes) { return input_error([&] { exported(format, changes); }); };
+  const auto refusal = [](const std::string& format, const Names& changes) {
+    return input_error([&] { exported(format, changes); });
+  };
   EXPECT_THAT(refusal("vertex", {"cluster.workers.instance=g5.xlarge"}), HasSubstr("has no A10G"));
-  EXPECT_THAT(refusal("vertex", {"cluster.workers.instance=g4dn.metal", "training.precision=fp16"}), HasSubstr("up to 4 T4"));
+  EXPECT_THAT(refusal("vertex", {"cluster.workers.instance=g4dn.metal", "training.precision=fp16"}),
+              HasSubstr("up to 4 T4"));
   EXPECT_THAT(refusal("vertex", {"cluster.workers.instance=1x_H200_secure"}), HasSubstr("machines of 8 H200"));
   for (const char* format : {"slurm", "accelerate", "deepspeed", "megatron", "torchtitan"})
     EXPECT_THAT(refusal(format, {"training.strategy=ps_sync"}), HasSubstr("no parameter servers"));
@@ -46,15 +53,19 @@ TEST(Exports, RefuseWhatTheTargetCannotRun) {
 }
 
 TEST(Exports, HoldTheLayout) {
-  const Names split = {"training.parallel={tensor: 2, sequence: true, pipeline: 4, virtual_stages: 2}", "training.zero=1", "training.recompute=full"};
+  const Names split = {"training.parallel={tensor: 2, sequence: true, pipeline: 4, virtual_stages: 2}",
+                       "training.zero=1", "training.recompute=full"};
   EXPECT_THAT(exported("megatron", split).text,
               AllOf(HasSubstr("--tensor-model-parallel-size 2 --pipeline-model-parallel-size 4"),
-                    HasSubstr("--num-layers-per-virtual-pipeline-stage 4"), HasSubstr("--micro-batch-size 2 --global-batch-size 64 "),
-                    HasSubstr("--use-distributed-optimizer"), HasSubstr("--num-query-groups 8"), HasSubstr("--recompute-granularity full")));
-  EXPECT_THAT(exported("megatron", {"model=llama3.1-405b", "training.parallel.pipeline=4"}).text, HasSubstr("'Et*31|t*32|t*32|t*31L'"));
-  EXPECT_THAT(exported("torchtitan", split).text,
-              AllOf(HasSubstr("flavor = \"8B\""), HasSubstr("local_batch_size = 16\nglobal_batch_size = 64\n"),
-                    HasSubstr("data_parallel_shard_degree = 4\n"), HasSubstr("Interleaved1F1B"), HasSubstr("mode = \"full\"")));
+                    HasSubstr("--num-layers-per-virtual-pipeline-stage 4"),
+                    HasSubstr("--micro-batch-size 2 --global-batch-size 64 "), HasSubstr("--use-distributed-optimizer"),
+                    HasSubstr("--num-query-groups 8"), HasSubstr("--recompute-granularity full")));
+  EXPECT_THAT(exported("megatron", {"model=llama3.1-405b", "training.parallel.pipeline=4"}).text,
+              HasSubstr("'Et*31|t*32|t*32|t*31L'"));
+  EXPECT_THAT(
+      exported("torchtitan", split).text,
+      AllOf(HasSubstr("flavor = \"8B\""), HasSubstr("local_batch_size = 16\nglobal_batch_size = 64\n"),
+            HasSubstr("data_parallel_shard_degree = 4\n"), HasSubstr("Interleaved1F1B"), HasSubstr("mode = \"full\"")));
   const Json deepspeed = Json::parse(exported("deepspeed", {"training.zero=3", "training.offload=optimizer"}).text);
   EXPECT_EQ(deepspeed["train_batch_size"], 2 * 8 * 32);
   EXPECT_EQ(deepspeed["zero_optimization"]["stage"], 3);
@@ -63,7 +74,8 @@ TEST(Exports, HoldTheLayout) {
   EXPECT_EQ(accelerate["num_processes"].as_count(), 32);
   EXPECT_EQ(accelerate.at("parallelism_config.parallelism_config_dp_replicate_size").as_count(), 4);
   const std::string script = exported("slurm").text;
-  EXPECT_THAT(script, AllOf(HasSubstr("#SBATCH --nodes=4\n"), HasSubstr("--time=1-14:00:00"), HasSubstr("--nproc_per_node=8")));
+  EXPECT_THAT(script,
+              AllOf(HasSubstr("#SBATCH --nodes=4\n"), HasSubstr("--time=1-14:00:00"), HasSubstr("--nproc_per_node=8")));
   const Scratch scratch;
   EXPECT_EQ(run_shell("bash -n " + shell_word(scratch.write("job.sh", script))).status, 0);
 }
@@ -72,22 +84,28 @@ TEST(Exports, NoSettingIsDroppedInSilence) {
   for (const std::string& format : export_formats()) {
     const Export plain = exported(format);
     for (const char* change :
-         {"training.batch_size=4", "training.accumulation=16", "training.sequence_length=512", "training.precision=fp8",
-          "training.optimizer=adagrad", "training.zero=2", "training.strategy=fsdp", "training.offload=optimizer",
-          "training.master_weights=false", "training.recompute=selective", "training.recompute=full", "training.fused_loss=true",
-          "training.fused_kernels=true", "training.parallel.tensor=2", "training.parallel.pipeline=2", "training.parallel.context=2",
-          "training.wire_precision=bf16", "training.bucket_size=7MB", "training.overlap=false", "training.checkpoint.interval=1h"}) {
+         {"training.batch_size=4",        "training.accumulation=16",       "training.sequence_length=512",
+          "training.precision=fp8",       "training.optimizer=adagrad",     "training.zero=2",
+          "training.strategy=fsdp",       "training.offload=optimizer",     "training.master_weights=false",
+          "training.recompute=selective", "training.recompute=full",        "training.fused_loss=true",
+          "training.fused_kernels=true",  "training.parallel.tensor=2",     "training.parallel.pipeline=2",
+          "training.parallel.context=2",  "training.wire_precision=bf16",   "training.bucket_size=7MB",
+          "training.overlap=false",       "training.checkpoint.interval=1h"}) {
       // Past the first line, which only describes the job.
-      const auto content = [](const Export& file) { return file.text.substr(file.text.find('\n', file.text.find("# ") + 1) + 1) + join(file.notes, ""); };
+      const auto content = [](const Export& file) {
+        return file.text.substr(file.text.find('\n', file.text.find("# ") + 1) + 1) + join(file.notes, "");
+      };
       EXPECT_NE(content(exported(format, {change})), content(plain)) << format << " " << change;
     }
   }
-  EXPECT_THAT(exported("accelerate", {"training.parallel.pipeline=4"}).text, HasSubstr("training.parallel.pipeline: 4"));
+  EXPECT_THAT(exported("accelerate", {"training.parallel.pipeline=4"}).text,
+              HasSubstr("training.parallel.pipeline: 4"));
   EXPECT_THAT(exported("deepspeed", {"training.lora.rank=4"}).text, HasSubstr("LoraConfig(r=4)"));
 }
 
 TEST(Exports, ALayoutThatTheToolCannotRunIsChosenAgain) {
-  const Job job(language_job("llama3-70b", "tokens: 1B, keep_cluster: true") + "cluster: {workers: {count: 4, gpus: 8, gpu: H100}, network: {bandwidth: 100Gbps}}");
+  const Job job(language_job("llama3-70b", "tokens: 1B, keep_cluster: true") +
+                "cluster: {workers: {count: 4, gpus: 8, gpu: H100}, network: {bandwidth: 100Gbps}}");
   ASSERT_THAT(text_of(job.choose()["best"]["layout"]), HasSubstr("pipeline"));
   const Json result = job.choose({}, {"--export", "deepspeed"});
   EXPECT_THAT(text_of(result["best"]["layout"]), AllOf(Not(HasSubstr("pipeline")), Not(HasSubstr("tensor"))));
@@ -96,7 +114,9 @@ TEST(Exports, ALayoutThatTheToolCannotRunIsChosenAgain) {
 }
 
 TEST(Exports, ANameKeepsItsPlusSign) {
-  const Job job("model: resnet18\ntraining: {batch_size: 8}\ncatalogs: [own.csv]\nsearch: {cluster.workers.instance: [big+fast]}");
+  const Job job(
+      "model: resnet18\ntraining: {batch_size: 8}\ncatalogs: [own.csv]\nsearch: {cluster.workers.instance: "
+      "[big+fast]}");
   job.scratch.write("own.csv", "cloud,instance,vcpus,gpu,on_demand_usd_h\naws,big+fast,8,T4,1\n");
   EXPECT_THAT(job.run({"--export", "skypilot"}).out, HasSubstr("instance_type: \"big+fast\""));
 }

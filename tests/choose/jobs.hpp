@@ -14,7 +14,9 @@ class Job {
  public:
   explicit Job(const std::string& yaml) : path(scratch.write("job.yaml", yaml)) {}
 
-  Json choose(const Names& changes = {}, const Names& flags = {}) const { return result_of("choose", path, changes, flags); }
+  Json choose(const Names& changes = {}, const Names& flags = {}) const {
+    return result_of("choose", path, changes, flags);
+  }
   Json simulate(const Names& changes = {}) const { return result_of("simulate", path, changes); }
   Finished run(Names words) const {
     words.insert(words.begin(), {"choose", path});
@@ -26,7 +28,8 @@ class Job {
 };
 
 inline std::string language_job(const std::string& model, const std::string& goal, const std::string& training = "") {
-  return fmt::format("model: {}\ntraining: {{precision: bf16, optimizer: adamw, {}}}\ngoal: {{{}}}\n", model, training, goal);
+  return fmt::format("model: {}\ntraining: {{precision: bf16, optimizer: adamw, {}}}\ngoal: {{{}}}\n", model, training,
+                     goal);
 }
 
 class Dice {

@@ -7,7 +7,8 @@ namespace {
 /// A decoder on a cluster of its own, of every kind that the bounds tell apart.
 std::string random_own_cluster(Dice& dice) {
   const std::string model = dice.pick({"llama3.2-1b", "llama3-8b", "qwen2.5-14b", "mixtral-8x7b", "qwen2.5-1.5b"});
-  const std::string machine = dice.pick({"p5.48xlarge", "p4d.24xlarge", "g6e.12xlarge", "a2-ultragpu-4g", "g6e.xlarge"});
+  const std::string machine =
+      dice.pick({"p5.48xlarge", "p4d.24xlarge", "g6e.12xlarge", "a2-ultragpu-4g", "g6e.xlarge"});
   const std::string count = dice.pick({"1", "2", "3", "4", "8"});
   const std::string framework = dice.pick({"typical", "pytorch", "megatron", "deepspeed"});
   const std::string length = dice.pick({"512", "2048", "16384"});
@@ -53,16 +54,19 @@ TEST(Layouts, PruningAndShardsFindTheExhaustiveWinner) {
   size_t pruned = 0;
   for (int trial = 0; trial < 4; ++trial) {
     const std::string model = dice.pick({"llama3.2-3b", "llama3-8b", "qwen2.5-14b"});
-    const std::string goal = dice.pick({"deadline: 5h", "deadline: 40h", "minimize: time, budget: 900", "global_batch: 64"});
-    const Job job(language_job(model, "tokens: 1B, " + goal, dice.pick({"", "framework: megatron", "framework: pytorch"})) +
-                  "search: {cluster.workers.instance: [p4d.24xlarge, g6e.12xlarge], cluster.workers.count: [1, 4]}");
+    const std::string goal =
+        dice.pick({"deadline: 5h", "deadline: 40h", "minimize: time, budget: 900", "global_batch: 64"});
+    const Job job(
+        language_job(model, "tokens: 1B, " + goal, dice.pick({"", "framework: megatron", "framework: pytorch"})) +
+        "search: {cluster.workers.instance: [p4d.24xlarge, g6e.12xlarge], cluster.workers.count: [1, 4]}");
     const auto winner = [](const Json& result) { return result["candidates"][0]; };
     const Json all = job.choose({}, {"--exhaustive"}), quick = job.choose();
     EXPECT_EQ(all["simulated"], all["considered"]);
     EXPECT_EQ(winner(quick), winner(all)) << model << " " << goal;
     pruned += all["simulated"].get<size_t>() - quick["simulated"].get<size_t>();
     Names merge = {"--merge"};
-    for (const std::string shard : {"1/2", "2/2"}) merge.push_back(job.scratch.write(shard.substr(0, 1), job.run({"--shard", shard}).out));
+    for (const std::string shard : {"1/2", "2/2"})
+      merge.push_back(job.scratch.write(shard.substr(0, 1), job.run({"--shard", shard}).out));
     EXPECT_EQ(job.run(merge).out, job.run({}).out);
   }
   EXPECT_GT(pruned, 100);
@@ -92,7 +96,9 @@ class WholeJobs : public ::testing::TestWithParam<ExpertCase> {};
 
 TEST_P(WholeJobs, FitAndCostWhatTheArithmeticSays) {
   const ExpertCase& asked = GetParam();
-  const Job job(language_job(asked.model, fmt::format("tokens: {:.0f}, deadline: {}h, cloud: nebius", asked.tokens, asked.hours), asked.training));
+  const Job job(language_job(asked.model,
+                             fmt::format("tokens: {:.0f}, deadline: {}h, cloud: nebius", asked.tokens, asked.hours),
+                             asked.training));
   const Json best = job.choose()["best"];
   ASSERT_TRUE(best.is_object());
   EXPECT_GT(best["memory"]["chance_fits"], 0.9);
@@ -118,11 +124,13 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& tested) { return tested.param.name; });
 
 const std::string eight_billion_on_sixteen =
-    language_job("llama3-8b", "tokens: 1B") + "cluster: {workers: {count: 2, gpus: 8, gpu: H100}, network: {bandwidth: 400Gbps, transport: rdma}}";
+    language_job("llama3-8b", "tokens: 1B") +
+    "cluster: {workers: {count: 2, gpus: 8, gpu: H100}, network: {bandwidth: 400Gbps, transport: rdma}}";
 
 TEST(Layouts, KeepWhatTheUserFixed) {
   const Job job(eight_billion_on_sixteen);
-  const Json result = job.choose({"training.parallel.tensor=2", "training.recompute=full", "goal.global_batch=96"}, {"--keep-cluster"});
+  const Json result =
+      job.choose({"training.parallel.tensor=2", "training.recompute=full", "goal.global_batch=96"}, {"--keep-cluster"});
   EXPECT_GT(result["candidates"].size(), 3);
   for (const Json& candidate : result["candidates"]) {
     EXPECT_THAT(text_of(candidate["layout"]), ::testing::AllOf(HasSubstr("tensor 2"), HasSubstr("full recomputation")));
@@ -135,13 +143,17 @@ TEST(Layouts, KeepWhatTheUserFixed) {
 
 TEST(Layouts, OnYourOwnClusterAStatedBatchIsHeld) {
   const Job job(eight_billion_on_sixteen);
-  for (const Json& candidate : job.choose({"training.batch_size=2", "training.accumulation=3", "goal.keep_cluster=true"}).at("candidates").get<std::vector<Json>>())
+  for (const Json& candidate :
+       job.choose({"training.batch_size=2", "training.accumulation=3", "goal.keep_cluster=true"})
+           .at("candidates")
+           .get<std::vector<Json>>())
     EXPECT_EQ(candidate["global_batch"], 2 * 3 * 16);
 }
 
 TEST(Layouts, TheSimplerWinsATie) {
   // Sharding the optimizer gains a little, by sharing out the update.
-  const Job job(language_job("llama3.2-1b", "tokens: 100B, keep_cluster: true") + "cluster: {workers: {gpus: 8, gpu: H100}}");
+  const Job job(language_job("llama3.2-1b", "tokens: 100B, keep_cluster: true") +
+                "cluster: {workers: {gpus: 8, gpu: H100}}");
   const Json result = job.choose({}, {"--exhaustive"});
   EXPECT_THAT(text_of(result["best"]["layout"]), ::testing::AllOf(Not(HasSubstr("ZeRO")), Not(HasSubstr("fsdp"))));
   const Json& fastest = result["candidates"][result["fastest"].get<size_t>()];
@@ -150,7 +162,9 @@ TEST(Layouts, TheSimplerWinsATie) {
 }
 
 TEST(Layouts, LowerPrecisionAndAdaptersAreOfferedAndNeverTaken) {
-  const Job job("model: llama3-8b\ntraining: {optimizer: adam}\ncluster: {workers: {gpu: V100}}\ngoal: {tokens: 1B, deadline: 72h, cloud: lambda}");
+  const Job job(
+      "model: llama3-8b\ntraining: {optimizer: adam}\ncluster: {workers: {gpu: V100}}\ngoal: {tokens: 1B, deadline: "
+      "72h, cloud: lambda}");
   const Json result = job.choose();
   EXPECT_THAT(result["best"]["set"].dump(), ::testing::AllOf(Not(HasSubstr("precision")), Not(HasSubstr("lora"))));
   EXPECT_THAT(text_of(result["best"]["cluster"]), Not(HasSubstr("cores")));
@@ -163,7 +177,8 @@ TEST(Layouts, LowerPrecisionAndAdaptersAreOfferedAndNeverTaken) {
 }
 
 TEST(Layouts, MemoryIsNamedFirstWhenNothingFits) {
-  const Job job(language_job("llama3-70b", "tokens: 1B, deadline: 1h, keep_cluster: true") + "cluster: {workers: {instance: g5.12xlarge}}");
+  const Job job(language_job("llama3-70b", "tokens: 1B, deadline: 1h, keep_cluster: true") +
+                "cluster: {workers: {instance: g5.12xlarge}}");
   const Finished run = job.run({"--json"});
   EXPECT_EQ(run.status, 3);
   EXPECT_THAT(text_of(run.json()["verdict"]), ::testing::StartsWith("Nothing meets the goal. Memory is in the way"));
@@ -180,7 +195,8 @@ goal: {samples: 1B, deadline: 12h, cloud: aws, max_gpus: 16}
   const Json on_gpus = job.choose()["best"];
   EXPECT_THAT(text_of(on_gpus["cluster"]), HasSubstr("sharded embeddings"));
   EXPECT_GT(on_gpus["memory"]["capacity_bytes"].get<double>() * on_gpus["global_batch"].get<double>() / 2048, state);
-  const Json on_servers = job.choose({"training.framework=tensorflow", "training.strategy=ps_sync", "cluster.servers.location=dedicated"})["best"];
+  const Json on_servers = job.choose(
+      {"training.framework=tensorflow", "training.strategy=ps_sync", "cluster.servers.location=dedicated"})["best"];
   EXPECT_GT(on_servers["memory"]["hosts"][1]["capacity_bytes"].get<double>() * on_servers["servers"].size(), state);
   EXPECT_EQ(on_servers["set"]["training.placement"], "partitioned");
 }

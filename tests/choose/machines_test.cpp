@@ -30,11 +30,13 @@ TEST(Machines, EveryRecommendationAndDecidingRunIsRealAndFits) {
   Dice dice(5);
   int deciding_runs = 0;
   for (int trial = 0; trial < 10; ++trial) {
-    const std::string job_text = dice.pick({"model: resnet50", "model: vgg16\ntraining: {batch_size: 256}", "model: bert-base",
-                                            "model: llama3-8b\ntraining: {precision: bf16, optimizer: adam}",
-                                            "model: qwen2.5-32b\ntraining: {precision: bf16, lora: {rank: 8}}"});
-    const std::string cluster = dice.pick({"", "cluster: {workers: {gpu: V100, gpus: 2}, network: {bandwidth: 400Gbps}}",
-                                           "cluster: {workers: {instance: g5.xlarge, price: 0.01}}"});
+    const std::string job_text =
+        dice.pick({"model: resnet50", "model: vgg16\ntraining: {batch_size: 256}", "model: bert-base",
+                   "model: llama3-8b\ntraining: {precision: bf16, optimizer: adam}",
+                   "model: qwen2.5-32b\ntraining: {precision: bf16, lora: {rank: 8}}"});
+    const std::string cluster =
+        dice.pick({"", "cluster: {workers: {gpu: V100, gpus: 2}, network: {bandwidth: 400Gbps}}",
+                   "cluster: {workers: {instance: g5.xlarge, price: 0.01}}"});
     const std::string goal = dice.pick({"deadline: 2h", "deadline: 20h, spot: true", "cloud: gcp", "max_gpus: 4"});
     const Job job(fmt::format("{}\n{}\ngoal: {{samples: 500k, {}}}", job_text, cluster, goal));
     SCOPED_TRACE(read_text(job.path));
@@ -56,11 +58,14 @@ TEST(Machines, EveryPieceOfAdviceIsRealAndFits) {
   int moves = 0;
   for (int trial = 0; trial < 24; ++trial) {
     const std::string model = dice.pick({"vgg16", "alexnet", "bert-large", "lstm", "llama3.2-3b"});
-    const std::string machine = dice.pick({"g4dn.xlarge", "g5.12xlarge", "g2-standard-8", "Standard_NC64as_T4_v3", "p4d.24xlarge"});
+    const std::string machine =
+        dice.pick({"g4dn.xlarge", "g5.12xlarge", "g2-standard-8", "Standard_NC64as_T4_v3", "p4d.24xlarge"});
     const std::string count = dice.pick({"2", "8"}), batch = dice.pick({"1", "8", "32"});
     const std::string strategy = dice.pick({"allreduce", "allreduce", "fsdp"});
-    const Job job(fmt::format("model: {}\ntraining: {{batch_size: {}, strategy: {}}}\ncluster: {{workers: {{instance: {}, count: {}}}}}\ngoal: {{samples: 1M}}",
-                              model, batch, strategy, machine, count));
+    const Job job(
+        fmt::format("model: {}\ntraining: {{batch_size: {}, strategy: {}}}\ncluster: {{workers: {{instance: {}, count: "
+                    "{}}}}}\ngoal: {{samples: 1M}}",
+                    model, batch, strategy, machine, count));
     const ScenarioFile file = ScenarioFile::read(job.path);
     const Json result = job.simulate();
     for (const Json& advice : result["advice"]) {
@@ -73,14 +78,19 @@ TEST(Machines, EveryPieceOfAdviceIsRealAndFits) {
 }
 
 TEST(Machines, ALaterInstanceBringsItsOwnGpusAndLink) {
-  const Job job("model: resnet18\ntraining: {batch_size: 8}\ncluster: {workers: {gpu: V100, gpus: 1, count: 2}, network: {bandwidth: 1Gbps}}");
-  EXPECT_EQ(job.simulate({"cluster.workers.instance=p4d.24xlarge"})["cluster"], "2 x p4d.24xlarge (8 A100-SXM4-40GB each), 400 Gbps, allreduce");
-  EXPECT_EQ(job.choose({"search={cluster.workers.instance: [g4dn.xlarge]}"})["best"]["cluster"], "2 x g4dn.xlarge (1 T4 each), 5 Gbps, allreduce");
+  const Job job(
+      "model: resnet18\ntraining: {batch_size: 8}\ncluster: {workers: {gpu: V100, gpus: 1, count: 2}, network: "
+      "{bandwidth: 1Gbps}}");
+  EXPECT_EQ(job.simulate({"cluster.workers.instance=p4d.24xlarge"})["cluster"],
+            "2 x p4d.24xlarge (8 A100-SXM4-40GB each), 400 Gbps, allreduce");
+  EXPECT_EQ(job.choose({"search={cluster.workers.instance: [g4dn.xlarge]}"})["best"]["cluster"],
+            "2 x g4dn.xlarge (1 T4 each), 5 Gbps, allreduce");
 }
 
 TEST(Machines, BetterHardwareLosesTheNameAndThePrice) {
   const Job job("model: resnet18\ntraining: {batch_size: 8}\ncluster: {workers: {instance: g4dn.xlarge, count: 2}}");
-  for (const char* better : {"cluster.workers.gpus=8", "cluster.network.bandwidth=20Gbps", "cluster.workers.gpu=H100", "cluster.network.transport=rdma"}) {
+  for (const char* better : {"cluster.workers.gpus=8", "cluster.network.bandwidth=20Gbps", "cluster.workers.gpu=H100",
+                             "cluster.network.transport=rdma"}) {
     const Json result = job.simulate({better});
     EXPECT_THAT(text_of(result["cluster"]), Not(HasSubstr("g4dn"))) << better;
     EXPECT_TRUE(result["usd_per_hour"].is_null());
@@ -99,8 +109,13 @@ TEST(Prices, OldOnesAreDoubted) {
 }
 
 TEST(Prices, ADoubtfulOneDoesNotWinUnremarked) {
-  const Job job("model: resnet18\ntraining: {batch_size: 64}\ncatalogs: [own.csv]\nsearch: {cluster.workers.instance: [bargain, listed]}");
-  job.scratch.write("own.csv", "Our prices;;;;\ninstance;vcpus;gpu;on_demand_usd_h;price_date\nbargain;8;T4;$0,10;2019\nlisted;8;T4;$0,50;2999-01-01\n");
+  const Job job(
+      "model: resnet18\ntraining: {batch_size: 64}\ncatalogs: [own.csv]\nsearch: {cluster.workers.instance: [bargain, "
+      "listed]}");
+  job.scratch.write("own.csv",
+                    "Our "
+                    "prices;;;;\ninstance;vcpus;gpu;on_demand_usd_h;price_date\nbargain;8;T4;$0,10;2019\nlisted;8;T4;$"
+                    "0,50;2999-01-01\n");
   const Json result = job.choose();
   EXPECT_EQ(result["best"]["usd_per_hour"], 0.1);
   EXPECT_THAT(result["warnings"].dump(), ::testing::ContainsRegex("Check the price of bargain.*from 2019.*1 x listed"));
@@ -130,13 +145,16 @@ goal: {samples: 360G, startup: 100s, failures_per_gpu_hour: 0.0001}
   const Json result = job.simulate();
   EXPECT_NEAR(result["hours"], 1000 * (1 + lost), 1);
   EXPECT_NEAR(result["failures"]["expected"], 100 * (1 + lost), 0.2);
-  EXPECT_THAT(job.simulate({"goal.failures_per_gpu_hour=null", "training.framework=typical"})["assumptions"].dump(), HasSubstr("one in 50,000 GPU-hours"));
+  EXPECT_THAT(job.simulate({"goal.failures_per_gpu_hour=null", "training.framework=typical"})["assumptions"].dump(),
+              HasSubstr("one in 50,000 GPU-hours"));
 }
 
 TEST(Finishing, NothingIsPromisedForWhatCannotEnd) {
-  const Job job("model: resnet18\ntraining: {batch_size: 64, checkpoint: {interval: 12h}}\n"
-                "cluster: {workers: {count: 512, instance: g4dn.xlarge, spot: true}}\ngoal: {samples: 50G, deadline: 9h}");
-  for (const Json& result : {job.simulate(), job.simulate({"training.batch_size=9000", "cluster.workers.spot=false"})}) {
+  const Job job(
+      "model: resnet18\ntraining: {batch_size: 64, checkpoint: {interval: 12h}}\n"
+      "cluster: {workers: {count: 512, instance: g4dn.xlarge, spot: true}}\ngoal: {samples: 50G, deadline: 9h}");
+  for (const Json& result :
+       {job.simulate(), job.simulate({"training.batch_size=9000", "cluster.workers.spot=false"})}) {
     EXPECT_EQ(result["finishes"], false);
     EXPECT_TRUE(result["hours"].is_null() && result["usd"].is_null());
     EXPECT_GT(result["chance_late"], 0.99);
@@ -153,7 +171,9 @@ goal: {samples: 10M, deadline: 30h}
 )";
 
 std::string gpt2_of(int layers) {
-  return fmt::format(R"({{"model_type": "gpt2", "n_layer": {}, "n_embd": 256, "n_head": 4, "n_positions": 64, "vocab_size": 1000}})", layers);
+  return fmt::format(
+      R"({{"model_type": "gpt2", "n_layer": {}, "n_embd": 256, "n_head": 4, "n_positions": 64, "vocab_size": 1000}})",
+      layers);
 }
 
 TEST(Shards, AreRefusedOnceAnInputHasChanged) {
