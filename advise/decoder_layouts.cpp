@@ -54,11 +54,13 @@ Count usual_global_batch(const Goal& goal, Count sequence_length) {
   return std::min(usual, static_cast<Count>(std::bit_floor<std::uint64_t>(goal.max_global_batch.value_or(usual))));
 }
 
-DecoderLayouts::DecoderLayouts(Scenario unsplit, Node stated, const Goal& goal, const Settings& searched)
+DecoderLayouts::DecoderLayouts(Scenario unsplit, Node stated, const Goal& goal, const Settings& searched,
+                               bool may_offload)
     : unsplit_(std::move(unsplit)),
       stated_(std::move(stated)),
       held_batch_(goal.global_batch),
       wanted_batch_(held_batch_.value_or(usual_global_batch(goal, *unsplit_.tokens_in_a_sample()))),
+      may_offload_(may_offload),
       batch_is_searched_(sets(searched, "training.batch_size")),
       accumulation_is_searched_(sets(searched, "training.accumulation")),
       devices_(unsplit_.cluster.device_count()),
@@ -132,9 +134,9 @@ void DecoderLayouts::add_pipelines(Parallelism parallel, std::vector<Parallelism
       const bool even = shape.layers % stages == 0 && piped.first_stage_layers < 0 && piped.last_stage_layers < 0;
       // DeepSpeed's pipeline has no interleaved schedule.
       const bool interleaves = even && unsplit_.training.framework != "deepspeed" && piped.schedule != Schedule::gpipe;
-      chunk_counts = degrees("parallel.virtual_stages",
-                             interleaves ? std::min(most_virtual_stages, most_chunks_tried / stages) : 1,
-                             shape.layers / stages);
+      chunk_counts =
+          degrees("parallel.virtual_stages",
+                  interleaves ? std::min(most_virtual_stages, most_chunks_tried / stages) : 1, shape.layers / stages);
       if (interleaved && stated["virtual_stages"].is_null()) chunk_counts = {2};
     }
     for (const int chunks : chunk_counts) {
@@ -155,8 +157,8 @@ std::vector<Parallelism> DecoderLayouts::splits() const {
   for (const int tensor : degrees("parallel.tensor", finest_useful_split(), std::gcd(heads, gpus_in_a_machine_))) {
     for (const int context :
          degrees("parallel.context", most_context, std::gcd(shape.sequence_length, devices_ / tensor))) {
-      for (const int expert : degrees("parallel.expert", static_cast<int>(shape.experts),
-                                      std::gcd(shape.experts, devices_))) {
+      for (const int expert :
+           degrees("parallel.expert", static_cast<int>(shape.experts), std::gcd(shape.experts, devices_))) {
         Parallelism parallel{.tensor = tensor, .context = context, .expert = expert};
         parallel.sequence = tensor > 1 && flag_or(stated_.at("parallel.sequence"), true);
         parallel.overlap = tensor > 1 && flag_or(stated_.at("parallel.overlap"), false);
@@ -179,8 +181,7 @@ std::vector<Layout> DecoderLayouts::shardings(const Parallelism& parallel) const
   const bool tried[] = {!stated_group || !may_shard, may_shard && !training.lora,
                         may_shard_more && !training.lora && !parallel.splits_model(),
                         may_shard_more && !is_named(stated_["strategy"], "allreduce")};
-  // Offloading is slow, and of use only where more GPUs are not to be had.
-  const bool cramped = usual_state(*unsplit_.model) / devices_ > smallest_gpu(unsplit_.cluster) / 2 &&
+  const bool cramped = may_offload_ && usual_state(*unsplit_.model) / devices_ > smallest_gpu(unsplit_.cluster) / 2 &&
                        knows_large_models(training.framework) && !parallel.splits_model();
   std::vector<Layout> found;
   for (int stage = 0; stage <= 3; ++stage) {
@@ -190,7 +191,8 @@ std::vector<Layout> DecoderLayouts::shardings(const Parallelism& parallel) const
     const bool offloads_whole_weights = layout.offload == Offload::all && stage < 3 && holders > 1;
     if (holders % std::max(1, layout.shard_group) != 0 || offloads_whole_weights) continue;
     found.push_back(layout);
-    if (stage == 3 && !stated_group && in_a_machine > 1 && holders > in_a_machine && holders % in_a_machine == 0)
+    if (stage == 3 && !stated_group && training.framework != "deepspeed" && in_a_machine > 1 &&
+        holders > in_a_machine && holders % in_a_machine == 0)
       found.emplace_back(layout).shard_group = in_a_machine;
     if (!cramped || !stated_["offload"].is_null() || (stage < 3 && holders > 1)) continue;
     if (!training.lora) found.emplace_back(layout).offload = Offload::optimizer;
@@ -241,7 +243,7 @@ int DecoderLayouts::complexity(const Layout& layout) const {
   const std::pair<bool, int> steps[] = {{unsplit_.cluster.worker_count() > 1, 1},
                                         {layout.sharding_stage > 0, 1},
                                         {layout.sharding_stage == 2 || layout.shard_group > 0, 1},
-                                        {layout.offload != Offload::none, 2},
+                                        {layout.offload != Offload::none, 15},
                                         {parallel.tensor > 1, 2},
                                         {parallel.pipeline > 1, 3},
                                         {parallel.virtual_stages > 1, 1},

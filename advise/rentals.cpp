@@ -15,11 +15,11 @@ namespace {
 constexpr std::chrono::days old_price(180);
 
 /// Nothing unless it is a date such as 2026-07-20, 2026-07 or 2026.
-std::optional<std::chrono::system_clock::time_point> parse_date(const std::string& text) {
+std::optional<std::chrono::sys_seconds> parse_date(const std::string& text) {
   std::tm date{.tm_mday = 1};
   std::istringstream(text) >> std::get_time(&date, "%Y-%m-%d");
   if (date.tm_year <= 0) return {};
-  return std::chrono::system_clock::from_time_t(::timegm(&date));
+  return std::chrono::sys_seconds(std::chrono::seconds(::timegm(&date)));
 }
 
 /// Whether the machine has what changed from `before` to `wanted`, and is no worse in the rest that matters.
@@ -76,11 +76,10 @@ std::vector<const Instance*> ServerKinds::distinct() const {
 Settings renting(const Instance& machine, const Node& stated) {
   Settings settings;
   if (stated.at("cluster.workers").is_list()) settings.push_back({"cluster.workers", {}});
-  for (const char* key :
-       {"workers.gpus", "workers.gpu", "workers.interconnect", "workers.peer_to_peer", "workers.cpus", "workers.price",
-        "workers.bandwidth", "servers.cpus", "servers.price", "servers.bandwidth", "workers.memory",
-        "workers.network_cards", "workers.cloud", "workers.processes", "servers.memory", "network.bandwidth",
-        "network.transport", "network.flow_limit"}) {
+  for (const char* key : {"workers.gpus", "workers.gpu", "workers.interconnect", "workers.peer_to_peer", "workers.cpus",
+                          "workers.price", "workers.bandwidth", "servers.cpus", "servers.price", "servers.bandwidth",
+                          "workers.memory", "workers.network_cards", "workers.cloud", "workers.processes",
+                          "servers.memory", "network.bandwidth", "network.transport", "network.flow_limit"}) {
     if (!stated["cluster"].at(key).is_null()) settings.push_back({std::string("cluster.") + key, {}});
   }
   settings.push_back(setting_of("cluster.workers.instance", machine.name));
@@ -122,13 +121,19 @@ Names price_doubts(const Machines& machines, const Catalog& catalog, std::chrono
   const auto date = parse_date(machine->price_date);
   Names doubts;
   if (!date) doubts.emplace_back("has no date");
-  if (date && now - *date > old_price) doubts.push_back("is from " + machine->price_date + ", over six months ago");
-  if (machine->second_hand) doubts.emplace_back("is second hand, and not from the cloud's own list");
-  if (machines.spot ? machine->spot_basis == "estimate" : machine->assumes("on_demand_usd_h") || machine->assumes("gpu_price"))
+  if (date && std::chrono::floor<std::chrono::seconds>(now) - *date > old_price)
+    doubts.push_back("is from " + machine->price_date + ", over six months ago");
+  if (machine->second_hand) doubts.emplace_back("is from a list other than the cloud's own");
+  if (machines.spot ? machine->spot_basis == "estimate"
+                    : machine->assumes("on_demand_usd_h") || machine->assumes("gpu_price"))
     doubts.emplace_back("is an estimate");
   if (const size_t comma = machine->spot_basis.find(", "); machines.spot && comma != std::string::npos)
     doubts.push_back("is from " + printable(machine->spot_basis.substr(comma + 2)));
   return doubts;
+}
+
+std::string dated(const std::string& price_date) {
+  return price_date.empty() ? "" : parse_date(price_date) ? ", as of " + price_date : ", of unknown date";
 }
 
 Names rental_warnings(const Scenario& scenario, const Catalog& catalog) {
@@ -145,8 +150,9 @@ Names rental_warnings(const Scenario& scenario, const Catalog& catalog) {
           printable(machine->name), machine->gpu));
     }
     if (!machine->joins && cluster.worker_count() > 1) {
-      warnings.push_back(fmt::format("{} is rented one at a time, with no known network to join several into a cluster.",
-                                     printable(machine->name)));
+      warnings.push_back(
+          fmt::format("{} is rented one at a time, with no known network to join several into a cluster.",
+                      printable(machine->name)));
     }
   }
   return warnings;
