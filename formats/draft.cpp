@@ -237,7 +237,8 @@ Draft::Result Draft::finish() && {
   result.scenario += written(ordered, "", 0);
   check(result.scenario);
   result.notes = std::move(notes_);
-  result.names_devices = !first_workers()["gpu"].is_null() || !first_workers()["instance"].is_null() ||
+  const bool stands_in = is_open("cluster.workers.gpu") && document_.at("training.batch_size").is_null();
+  result.names_devices = (!first_workers()["gpu"].is_null() && !stands_in) || !first_workers()["instance"].is_null() ||
                          formats::text_of(first_workers()["gpus"]) == "0";
   return result;
 }

@@ -1,5 +1,5 @@
 // What a draft does not state: first what follows from the facts, then the usual choices, then the speeds that were
-// seen. A decoder gets no guess of its batch, layout or machines, which `choose` searches if they are left out.
+// seen. A decoder gets no guess of its batch or layout, which `choose` searches if they are left out.
 
 #include <fmt/core.h>
 
@@ -261,6 +261,8 @@ void Draft::fill_gaps() {
   if (!model.is_decoder()) {
     assume("training.batch_size", "32", "samples in one device's step");
     assume_machines(!model.timed() && !measured);
+  } else if (!measured && document_["cluster"].is_null()) {
+    assume("cluster.workers.gpu", "H100", "for `simulate`; `choose` tries them all");
   }
   const bool has_link = !document_.at("cluster.network.bandwidth").is_null() ||
                         !first_workers()["instance"].is_null() || !first_workers()["bandwidth"].is_null() ||

@@ -43,8 +43,11 @@ void add_model(Sheet& s, Names& lines) {
     lines.emplace_back("--attention-dropout 0 --hidden-dropout 0");
   }
   if (!shape.tied_output) lines.emplace_back("--untie-embeddings-and-output-weights");
-  if (shape.output_norms)
-    s.note("Megatron has no flag for the norms after this model's attention and feed-forward blocks.");
+  const bool unusual = shape.output_norms || shape.biases || shape.norms_across_heads || shape.parallel_block ||
+                       shape.embedding_norm || shape.attention_sinks || shape.shared_expert_gate || shape.window > 0 ||
+                       shape.labels || shape.vision_parameters > 0;
+  if (unusual)
+    s.note("These flags give the model's sizes. Its own norms, biases, windows or heads need more; check them against its config.");
   if (shape.experts > 1) add_experts(shape, lines);
   lines.push_back(fmt::format("--vocab-size {} --seq-length {} --max-position-embeddings {}", shape.vocabulary,
                               shape.sequence_length, std::max(shape.sequence_length, shape.positions)));

@@ -45,7 +45,7 @@ TEST(Init, EveryFixtureGivesAScenarioThatSimulatesAndKeepsSecrets) {
 TEST(Init, LeavesADecodersBatchLayoutAndMachinesToChoose) {
   const Written job = init("huggingface.mixture.json");
   EXPECT_EQ(job["training"], "{sequence_length: 2048, optimizer: adamw, precision: bf16}");
-  EXPECT_EQ(job["cluster"], "null");
+  EXPECT_EQ(job["cluster"], "{workers: {gpu: H100}}");  // So that `simulate` can answer too.
   EXPECT_THAT(job.run.out, HasSubstr("scalecast choose"));
 }
 
