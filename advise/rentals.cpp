@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <regex>
 #include <sstream>
 
 #include "advise/settings.hpp"
@@ -16,9 +17,10 @@ constexpr std::chrono::days old_price(180);
 
 /// Nothing unless it is a date such as 2026-07-20, 2026-07 or 2026.
 std::optional<std::chrono::sys_seconds> parse_date(const std::string& text) {
+  static const std::regex year_first(R"(\d{4}(-\d\d?){0,2})");
+  if (text.size() > 10 || !std::regex_match(text, year_first)) return {};
   std::tm date{.tm_mday = 1};
   std::istringstream(text) >> std::get_time(&date, "%Y-%m-%d");
-  if (date.tm_year <= 0) return {};
   return std::chrono::sys_seconds(std::chrono::seconds(::timegm(&date)));
 }
 
@@ -120,7 +122,8 @@ Names price_doubts(const Machines& machines, const Catalog& catalog, std::chrono
   if (machine == nullptr || machines.price != (machines.spot ? machine->spot_price : machine->price)) return {};
   const auto date = parse_date(machine->price_date);
   Names doubts;
-  if (!date) doubts.emplace_back("has no date");
+  const bool has_digits = machine->price_date.find_first_of("0123456789") != std::string::npos;
+  if (!date) doubts.emplace_back(has_digits ? "has a date that is not written like 2026-07-20" : "has no date");
   if (date && std::chrono::floor<std::chrono::seconds>(now) - *date > old_price)
     doubts.push_back("is from " + machine->price_date + ", over six months ago");
   if (machine->second_hand) doubts.emplace_back("is from a list other than the cloud's own");

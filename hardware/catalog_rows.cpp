@@ -171,15 +171,15 @@ Instance instance_from_row(const Node& row, const Catalog& catalog) {
   instance.price_date = text_or(row["price_date"], "the date of " + row.position().file);
   instance.retired = flag(row["retired"]);
   instance.source = text_or(row["source"], row.position().file);
-  if (!row["fabric"].is_null())
-    instance.fabric = row["fabric"].as([](const std::string& text) { return parse_name<FastNetwork>(text, "fabric"); });
-  instance.fabric_cards = static_cast<int>(amount(row, "fabric_cards").value_or(0));
+  if (!row["rdma_fabric"].is_null())
+    instance.fabric = row["rdma_fabric"].as([](const std::string& text) { return parse_name<FastNetwork>(text, "fabric"); });
+  instance.fabric_cards = static_cast<int>(amount(row, "rdma_cards").value_or(0));
   instance.gpu_direct = row["gpu_direct"].is_null() || row["gpu_direct"].as_bool();
-  instance.joins = row["joins"].is_null() || row["joins"].as_bool();
-  instance.reserved = flag(row["reserved"]);
-  instance.second_hand = flag(row["second_hand"]);
+  instance.joins = row["forms_cluster"].is_null() || row["forms_cluster"].as_bool();
+  instance.reserved = flag(row["reservation_only"]);
+  instance.second_hand = flag(row["price_second_hand"]);
   instance.spot_basis = text_or(row["spot_basis"], "");
-  instance.terms = text_or(row["terms"], "");
+  instance.terms = text_or(row["rental_terms"], "");
   instance.assumed = split(text_or(row["assumed"], ""), ' ');
   return instance;
 }
