@@ -25,7 +25,7 @@ find_package(Boost REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 option(SCALECAST_FUZZ "Build only the parsers and their libFuzzer target; scripts/fuzz sets it" OFF)
-set(folders plan sim exec calibrate predict advise reports cli bench)
+set(folders plan sim exec calibrate predict advise diagnose reports cli bench)
 if(SCALECAST_FUZZ)
   set(folders bench/fuzz)
 endif()

@@ -9,6 +9,7 @@
 #include "advise/what_if.hpp"
 #include "model/flops.hpp"
 #include "predict/beyond_data.hpp"
+#include "predict/faulty_runs.hpp"
 #include "predict/physical_limit.hpp"
 
 namespace scalecast {
@@ -90,7 +91,8 @@ Predictor::Predictor(const ScenarioFile& file, std::optional<Profile> profile, S
       options_(options),
       goal_(read_goal(file.document()["goal"])),
       observations_(file.observations()) {
-  const Names set_aside = set_aside_impossible(observations_);
+  Names set_aside = set_aside_impossible(observations_);
+  std::ranges::move(set_aside_faulty(observations_, compiler_, options.seed), std::back_inserter(set_aside));
   fit_ = fit_observations(observations_, compiler_, options.seed);
   fit_.warnings.insert(fit_.warnings.begin(), set_aside.begin(), set_aside.end());
 }

@@ -96,6 +96,24 @@ Command choose() {
           choose_command};
 }
 
+Command diagnose() {
+  return {"diagnose",
+          "Say why a job is slower than it should be",
+          "scalecast diagnose job.yaml train.log",
+          {scenario,
+           {"files", "FILE", "Logs, traces and settings; FILE@KEY=VALUE says which run one is of", {}, true},
+           set,
+           json,
+           profile,
+           seed,
+           html,
+           {"--guessed-model", "", "The model's sizes are a guess"},
+           {"--gpu-busy", "PERCENT", "The GPUs' utilisation, if you saw it"},
+           {"--server-cpu", "PERCENT", "That of the parameter servers' cores"},
+           {"--input-wait", "PERCENT", "Of a step, spent waiting for input"}},
+          diagnose_command};
+}
+
 Command list() {
   return {"list",
           "Show the catalog",
@@ -173,6 +191,7 @@ const std::vector<Command>& commands() {
       inspect(),
       simulate(),
       choose(),
+      diagnose(),
       list(),
       calibrate(),
       run(),

@@ -8,6 +8,7 @@ int init_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);
 int simulate_command(const Arguments& arguments);
 int choose_command(const Arguments& arguments);
+int diagnose_command(const Arguments& arguments);
 int list_command(const Arguments& arguments);
 int schema_command(const Arguments& arguments);
 

@@ -45,6 +45,8 @@ Markup details(const Prediction& p, const Scaling& scaling) {
          schedule_section(p) + memory_section(p) + servers_section(p) + advice_section(p) + assumptions_section(p);
 }
 
+}  // namespace
+
 std::string page(const std::string& subject, const std::string& verdict, const Markup& body, const Provenance& from) {
   std::string command = "scalecast";
   for (size_t i = 1; i < from.command_line.size(); ++i) command += " " + shell_word(from.command_line[i]);
@@ -64,8 +66,6 @@ std::string page(const std::string& subject, const std::string& verdict, const M
                           tag("script", Markup::trusted(embedded::report_script()));
   return document.source() + "\n</html>\n";
 }
-
-}  // namespace
 
 std::string prediction_html(const Prediction& p, const Scaling& scaling, const Provenance& provenance) {
   const std::string verdict =

@@ -4,6 +4,7 @@
 
 #include "advise/choice.hpp"
 #include "advise/scaling.hpp"
+#include "reports/html/markup.hpp"
 
 namespace scalecast {
 
@@ -12,6 +13,9 @@ struct Provenance {
   const std::vector<std::string>& command_line;
   const ScenarioFile& file;
 };
+
+std::string page(const std::string& subject, const std::string& verdict, const html::Markup& body,
+                 const Provenance& from);
 
 std::string prediction_html(const Prediction& prediction, const Scaling& scaling, const Provenance& provenance);
 /// `scaling` is that of the first candidate.

@@ -97,15 +97,15 @@ TEST(Layering, TheSimulatorKnowsNoScenario) {
 TEST(Layering, NoFolderIncludesOneAboveIt) {
   const std::map<std::string, int> level = {{"core", 0},    {"model", 1},     {"hardware", 2}, {"scenario", 3},
                                             {"plan", 4},    {"formats", 4},   {"sim", 5},      {"exec", 5},
-                                            {"predict", 6}, {"calibrate", 6}, {"advise", 7},   {"reports", 8},
-                                            {"cli", 9},     {"bench", 10},    {"tests", 10}};
+                                            {"predict", 6}, {"calibrate", 6}, {"advise", 7},   {"diagnose", 8},
+                                            {"reports", 9}, {"cli", 10},      {"bench", 11},   {"tests", 11}};
   const std::map<std::string, std::string> library_homes = {
       {"simgrid/", "sim"}, {"grpc", "exec"},      {"dnnl", "exec"}, {"oneapi/", "exec"},
       {"cud", "exec"},     {"yaml-cpp/", "core"}, {"CLI/", "cli"},  {"onnx/", "formats"}};
   int includes = 0;
   for (const auto& [folder, height] : level) {
     for (const char* extension : {".hpp", ".cpp", ".cu"}) {
-      for (const std::string& path : height < 10 ? files_under(folder, extension) : Names()) {
+      for (const std::string& path : height < 11 ? files_under(folder, extension) : Names()) {
         for (const std::string& line : split(read_text(path), '\n')) {
           for (const auto& [prefix, home] : library_homes)
             EXPECT_TRUE(!line.starts_with("#include <" + prefix) || folder == home) << path << ": " << line;
