@@ -8,6 +8,7 @@
 #include <set>
 
 #include "core/least_squares.hpp"
+#include "core/progress.hpp"
 #include "core/roots.hpp"
 #include "predict/physical_limit.hpp"
 #include "predict/uncertainty.hpp"
@@ -96,6 +97,17 @@ Corrections corrections_at(const std::vector<Unknown>& unknowns, const Vector& v
   return corrections;
 }
 
+/// The corrections that can change this run. A probe of any other needs no new simulation of it, so the work grows
+/// only as the number of runs, however many kinds of device they have.
+Vector those_reaching(const Scenario& run, const Corrections& corrections) {
+  Vector reaching = {corrections.host};
+  for (const WorkerGroup& group : run.cluster.workers) reaching.push_back(corrections.kernel_factor(run, group));
+  if (is_alone(run)) return reaching;
+  reaching.insert(reaching.end(), {corrections.network, corrections.software, corrections.interconnect,
+                                   corrections.waiting, corrections.overlap});
+  return reaching;
+}
+
 /// The logarithm of simulated over observed speed. A fit needs hundreds of these, and slopes that are free of noise. So
 /// runs with servers or stragglers are estimated roughly, and shifted by how far that was from their last simulation.
 class Misfits {
@@ -107,11 +119,7 @@ class Misfits {
   double operator()(size_t run, const Vector& values) {
     const Corrections corrections = corrections_at(unknowns_, values);
     const Scenario& scenario = runs_[run].scenario;
-    // Only two numbers reach a run on one device, so most probes need no new simulation of it.
-    const Vector key = is_alone(scenario)
-                           ? Vector{corrections.kernel_factor(scenario, scenario.cluster.workers[0]), corrections.host}
-                           : values;
-    const auto [place, fresh] = known_.try_emplace({run, key});
+    const auto [place, fresh] = known_.try_emplace({run, those_reaching(scenario, corrections)});
     if (fresh)
       place->second = misfit_of(run, simulate(run, corrections, is_rough(run) ? Effort::rough : Effort::usual));
     return place->second + shifts_[run];
@@ -131,7 +139,7 @@ class Misfits {
   }
 
   /// For a rough run, its last full simulation is near enough.
-  Simulated simulation_at(size_t run, const Vector& values) const {
+  Simulated simulation_at(size_t run, const Vector& values) {
     return is_rough(run) ? anchors_.at(run) : simulate(run, corrections_at(unknowns_, values), Effort::usual);
   }
 
@@ -140,7 +148,11 @@ class Misfits {
     return !runs_[run].program->servers.empty() || runs_[run].scenario.training.stragglers.probability > 0;
   }
 
-  Simulated simulate(size_t run, const Corrections& corrections, Effort effort) const {
+  Simulated simulate(size_t run, const Corrections& corrections, Effort effort) {
+    // Nothing tells when a fit will end, so the share nears 1 and never reaches it.
+    constexpr double usual_simulations = 50;
+    ++simulations_;
+    progress_.update(simulations_, simulations_ + usual_simulations * static_cast<double>(runs_.size()));
     return runs_[run].simulate(corrections, {.effort = effort, .seed = seed_});
   }
   double misfit_of(size_t run, const Simulated& result) const {
@@ -154,6 +166,8 @@ class Misfits {
   Vector shifts_;
   std::map<std::pair<size_t, Vector>, double> known_;
   std::map<size_t, Simulated> anchors_;
+  double simulations_ = 0;
+  Progress progress_{"Fitting the observations"};
 };
 
 /// The search is local, and a slow run has several explanations. This puts all of a run's misfit on its kernels, or on
@@ -199,9 +213,11 @@ void explain(ObservationFit& fit, const std::vector<Observation>& observations,
       fit.warnings.push_back(fmt::format("{} contradicts physics: {} allow at most {}. Check its units and its `set`.",
                                          which, cause, show_number(limit)));
     } else if (std::abs(fit.misfit[i]) > trust("contradiction")) {
-      fit.warnings.push_back(fmt::format("{} contradicts {}: the best fit gives {} for it.", which,
-                                         observations.size() > 1 ? "the others" : "the rest of the scenario",
-                                         show_number(observed * std::exp(fit.misfit[i]))));
+      fit.warnings.push_back(
+          fmt::format("{} contradicts {}: the best fit gives {} for it. If a fault slowed a run, `scalecast diagnose` "
+                      "looks for it.",
+                      which, observations.size() > 1 ? "the others" : "the rest of the scenario",
+                      show_number(observed * std::exp(fit.misfit[i]))));
     }
   }
 }
@@ -269,7 +285,7 @@ ObservationFit fit_observations(const std::vector<Observation>& observations, co
     if (std::abs(values[i]) > trust("surprise") * unknowns[i].spread) {
       fit.warnings.push_back(
           fmt::format("To match the observations, {} must take {} times the usual time. Something that the scenario "
-                      "leaves out may set the pace, such as the input pipeline.",
+                      "leaves out may set the pace, such as the input pipeline; `scalecast diagnose` looks for it.",
                       unknowns[i].meaning, factor));
     }
   }

@@ -1,0 +1,57 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "cli/handlers.hpp"
+#include "cli/scenario_arguments.hpp"
+#include "core/files.hpp"
+#include "reports/diagnosis_report.hpp"
+
+namespace scalecast {
+namespace {
+
+/// "20%" or "20", as dashboards show it.
+double parse_percentage(const std::string& text) {
+  const double percent = parse_number(text.ends_with('%') ? text.substr(0, text.size() - 1) : text);
+  if (percent < 0 || percent > 100) throw InputError("must be from 0% to 100%");
+  if (percent > 0 && percent < 1 && !text.ends_with('%')) throw InputError("write it as a percentage, such as 25%");
+  return percent / 100;
+}
+
+/// FILE, or FILE@KEY=VALUE,KEY=VALUE for a log that does not tell which run it is of.
+EvidenceFile named_file(const std::string& argument) {
+  const size_t mark = argument.rfind('@');
+  std::error_code ignored;
+  if (mark == std::string::npos || argument.find('=', mark) == std::string::npos ||
+      std::filesystem::exists(argument, ignored))
+    return {argument};
+  EvidenceFile file{argument.substr(0, mark)};
+  for (const std::string& setting : split(argument.substr(mark + 1), ',')) file.set.push_back(parse_setting(setting));
+  return file;
+}
+
+}  // namespace
+
+int diagnose_command(const Arguments& arguments) {
+  const ScenarioFile file = scenario_argument(arguments);
+  check_outputs(arguments, file, {"html"});
+  const auto reading = [&](const std::string& name) {
+    return arguments.has(name) ? std::optional(arguments.parsed(name, parse_percentage)) : std::nullopt;
+  };
+  const DiagnosisOptions options{{reading("gpu-busy"), reading("server-cpu"), reading("input-wait")},
+                                 arguments.has("guessed-model"),
+                                 seed_argument(arguments)};
+  std::vector<EvidenceFile> files;
+  Names paths;
+  for (const std::string& argument : arguments.all("files"))
+    paths.push_back(files.emplace_back(named_file(argument)).path);
+  if (arguments.has("html")) check_output_path(arguments.text("html"), paths);
+  for (EvidenceFile& evidence : files) evidence.content = import_file(evidence.path);
+
+  const Diagnosis diagnosis = diagnose_job(file, files, profile_argument(arguments, file), options);
+  if (arguments.has("html")) write_file(arguments.text("html"), diagnosis_html(diagnosis, {arguments.words, file}));
+  fmt::print("{}", arguments.has("json") ? diagnosis_json_text(diagnosis) : diagnosis_text(diagnosis));
+  return 0;
+}
+
+}  // namespace scalecast

@@ -1,0 +1,1 @@
+scalecast_module(diagnose SOURCES *.cpp PUBLIC scalecast_advise)

@@ -1,0 +1,128 @@
+#include "diagnose/deciding_run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "scenario/identity.hpp"
+
+namespace scalecast {
+namespace {
+
+constexpr double clearly = 1.3, barely = 1.12;  // Ratios of the two speeds.
+
+/// Something to do otherwise. It changes the scenario, or takes away the faults of one kind, or both.
+struct Variation {
+  std::string text;
+  Names set;
+  std::optional<BottleneckKind> removes = {};
+  bool elsewhere = false;  ///< On other machines, so without the faults of one part.
+};
+
+std::vector<Variation> sizes_of(const Scenario& run) {
+  const Cluster& cluster = run.cluster;
+  std::vector<Variation> sizes;
+  if (cluster.workers.size() > 1) return {{"as it is", {}}};
+  if (cluster.device_count() > 1 || cluster.servers.count > 0)
+    sizes.push_back({"on one device", {"training.strategy=single"}});
+  if (cluster.workers[0].gpus > 2 && cluster.servers.count == 0)
+    sizes.push_back({"on two GPUs of one machine", {"cluster.workers.count=1", "cluster.workers.gpus=2"}});
+  const int fewest = machines_for_whole_replicas(run);
+  for (const int machines : {fewest, 2 * fewest}) {
+    if (machines >= cluster.worker_count()) continue;
+    const std::string workers = counted(machines, cluster.servers.count > 0 ? "worker" : "machine");
+    sizes.push_back({"on " + workers, {fmt::format("cluster.workers.count={}", machines)}});
+  }
+  sizes.push_back({"as it is", {}});
+  return sizes;
+}
+
+std::vector<Variation> changes_to(const Scenario& run) {
+  const Training& training = run.training;
+  std::vector<Variation> changes = {
+      {"", {}},
+      {"with one batch repeated from memory",
+       {"training.input.samples_per_second_per_host=null", "training.input.samples_per_second_per_cpu=null"},
+       BottleneckKind::input},
+      {"with twice the batch", {fmt::format("training.batch_size={}", 2 * training.batch_size)}},
+      {"with checkpoints off", {"training.checkpoint.interval=null"}, BottleneckKind::checkpoint}};
+  if (training.batch_size > 1)
+    changes.push_back({"with half the batch", {fmt::format("training.batch_size={}", training.batch_size / 2)}});
+  if (run.cluster.servers.count > 0) {
+    changes.push_back({"with 50 steps in each call", {"training.steps_per_execution=50"}, BottleneckKind::coordinator});
+    const int cores = std::clamp(run.cluster.servers.cpus / 4, 1, 2);
+    changes.push_back({fmt::format("with each server held to {} (taskset)", counted(cores, "core")),
+                       {fmt::format("cluster.servers.cpus={}", cores)}});
+  }
+  if (run.cluster.worker_count() > 1) changes.push_back({"with the other machines", {}, {}, true});
+  return changes;
+}
+
+Explanation under(const Variation& change, Explanation explanation, const Scenario& run) {
+  for (Supposition& one : explanation.suppositions) {
+    // The run is made on the machines of the job, so a faulty part is in it unless it is left out on purpose.
+    const bool of_one_part = one.hypothesis->reach != Hypothesis::Reach::every_run;
+    if (of_one_part && change.elsewhere) one.from_size = parts_in(run, one.hypothesis->reach) + 1;
+  }
+  std::erase_if(explanation.suppositions, [&](const Supposition& one) {
+    return !one.hypothesis->sound && one.hypothesis->kinds[0] == change.removes;
+  });
+  return explanation;
+}
+
+double speed_under(Experiments& experiments, const Run& varied, const Variation& change, const Rival& rival) {
+  return experiments.outcome(varied, under(change, rival.explanation, varied.scenario), Effort::rough)
+      .samples_per_second;
+}
+
+bool was_made(const Runs& runs, const Scenario& scenario) {
+  return std::ranges::any_of(runs.all, [&](const Run& run) {
+    return run.samples_per_second && ScenarioIdentity(run.scenario) == ScenarioIdentity(scenario);
+  });
+}
+
+}  // namespace
+
+std::optional<DecidingRun> deciding_run(Experiments& experiments, const Run& run, const Rival& one,
+                                        const Rival& other) {
+  std::optional<DecidingRun> best;
+  double widest = barely;
+  for (const Variation& size : sizes_of(run.scenario)) {
+    for (const Variation& change : changes_to(run.scenario)) {
+      if (change.elsewhere && size.set.empty()) continue;
+      try {
+        Settings set;
+        for (const Names& part : {size.set, change.set}) {
+          for (const std::string& text : part) set.push_back(parse_setting(text));
+        }
+        const Run varied = experiments.changed(run, set);
+        const bool is_new = change.removes || change.elsewhere || !was_made(experiments.runs(), varied.scenario);
+        if (!experiments.fits(varied)) {
+          if (change.text.empty()) break;
+          continue;
+        }
+        if (!is_new) continue;
+        const double first = speed_under(experiments, varied, change, one);
+        const double second = speed_under(experiments, varied, change, other);
+        if (std::max(first / second, second / first) <= widest) continue;
+        widest = std::max(first / second, second / first);
+        std::erase_if(set, [](const Setting& setting) { return setting.value.is_null(); });
+        const std::string how = change.text.empty() ? size.text
+                                : size.set.empty()  ? change.text
+                                                    : size.text + ", " + change.text;
+        best = {"Train for a minute " + how + ".",
+                std::move(set),
+                varied.scenario.cluster.device_count(),
+                varied.scenario.cluster.usd_per_hour(),
+                {{one.title, first}, {other.title, second}}};
+        if (widest > clearly) return best;
+      } catch (const InputError&) {
+        continue;  // The job cannot be run that way.
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace scalecast

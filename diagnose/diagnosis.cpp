@@ -1,0 +1,287 @@
+#include "diagnose/diagnosis.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "diagnose/deciding_run.hpp"
+#include "diagnose/findings.hpp"
+#include "diagnose/inference.hpp"
+#include "predict/uncertainty.hpp"
+
+namespace scalecast {
+namespace {
+
+constexpr size_t most_runs = 6, most_suspects = 4, most_findings = 3;
+constexpr double least_blame = 0.02;    // For a finding to be listed.
+constexpr double open_question = 0.05;  // The second's blame over the first's, from which a run should decide.
+constexpr double unexplained = 3.5;     // In standard deviations.
+
+double doubt(const char* name) { return built_in_constants()["diagnosis"].at(name).as_number(); }
+
+/// Keeps the smallest, the largest, the subject, those with files, and then others that are spread over the sizes.
+void thin_out(Runs& runs) {
+  if (runs.all.size() <= most_runs) return;
+  const size_t all = runs.all.size();
+  std::vector<size_t> kept = {0, all - 1, runs.subject};
+  for (size_t index = 0; index < all; ++index) {
+    if (runs.all[index].signs.restarts || runs.all[index].signs.ranks_traced > 0) kept.push_back(index);
+  }
+  for (size_t part = 1; part < most_runs; ++part) kept.push_back(part * (all - 1) / (most_runs - 1));
+  std::map<size_t, Run> chosen;
+  for (const size_t index : kept) {
+    if (chosen.size() < most_runs) chosen.try_emplace(index, runs.all[index]);
+  }
+  runs.subject = std::distance(chosen.begin(), chosen.find(runs.subject));
+  runs.all.clear();
+  for (auto& [index, run] : chosen) runs.all.push_back(std::move(run));
+  runs.notes.push_back(
+      fmt::format("Of the {} runs, {} from the smallest to the largest were used.", all, runs.all.size()));
+}
+
+/// A size of one or two digits, such as 1M or 350M, is taken for a guess.
+double size_doubt(const Graph& model, bool said_to_be_guessed) {
+  Count digits = model.all_parameters();
+  while (digits >= 10 && digits % 10 == 0) digits /= 10;
+  if (said_to_be_guessed || (model.guessed() && digits < 10)) return doubt("guessed_size");
+  return model.guessed() && digits < 100 ? doubt("rounded_size") : 0;
+}
+
+Doubts doubts_of(Experiments& experiments, bool guessed_model) {
+  const CompiledScenario& first = experiments.as_stated(0);
+  const double range = std::max(range_of_compute(first), guessed_model ? doubt("guessed_size") : 0);
+  const double least =
+      doubt(first.basis() <= ComputeBasis::catalog ? "least_estimated_kernels" : "least_measured_kernels");
+  return {std::max(least, range * doubt("kernels")), size_doubt(*first.scenario.model, guessed_model)};
+}
+
+/// One finding, before it is put into words.
+struct Lead {
+  BottleneckKind kind;
+  const Hypothesis* hypothesis;  ///< Null for the set-up's own limit.
+  Explanation explanation;       ///< The likeliest that has it.
+  double blame = 0, chance = 0;
+};
+
+class Diagnoser {
+ public:
+  Diagnoser(Experiments& experiments, const Doubts& doubts)
+      : experiments_(experiments),
+        runs_(experiments.runs()),
+        doubts_(doubts),
+        inference_(weigh_explanations(experiments, doubts)) {}
+
+  Diagnosis diagnose() && {
+    for (const Weighed& weighed : inference_.explanations)
+      result_.chance_healthy += weighed.harmful ? 0 : weighed.probability;
+    const bool sound = result_.chance_healthy >= 0.5;
+    best_ = &*std::ranges::find(inference_.explanations, !sound, &Weighed::harmful);
+    choose_subject();
+    const auto has_speed = [](const Run& run) { return run.samples_per_second.has_value(); };
+    if (!sound || std::ranges::any_of(runs_.all, has_speed)) result_.healthy = sound;
+    add_speeds();
+    gather_leads();
+    add_suspects();
+    add_decision();
+    add_warnings();
+    return std::move(result_);
+  }
+
+ private:
+  double slowdown(size_t run, const Explanation& better, const Explanation& worse) {
+    return experiments_.replay(run, better).outcome.samples_per_second /
+           experiments_.replay(run, worse).outcome.samples_per_second;
+  }
+
+  /// The scenario's own run, unless the fault spares it.
+  void choose_subject() {
+    constexpr double spared = 1.1;
+    const auto loss = [&](size_t run) {
+      return slowdown(run, best_->explanation.without_faults(), best_->explanation);
+    };
+    subject_ = runs_.subject;
+    if (!best_->harmful || loss(subject_) > spared) return;
+    for (size_t run = 0; run < runs_.all.size(); ++run) subject_ = loss(run) > loss(subject_) ? run : subject_;
+  }
+
+  void add_speeds() {
+    const Explanation& explanation = best_->explanation;
+    for (const Run& run : runs_.all) {
+      const double expected = experiments_.outcome(run, explanation.without_faults()).samples_per_second;
+      const double explained =
+          explanation.is_sound() ? expected : experiments_.outcome(run, explanation).samples_per_second;
+      result_.runs.push_back({describe(run.scenario), run.sources, expected, explained, run.samples_per_second});
+    }
+    const RunVerdict& own = result_.runs[subject_];
+    result_.scenario = runs_.all[subject_].scenario;
+    result_.expected_samples_per_second = own.expected;
+    result_.observed_samples_per_second = own.observed;
+    if (!own.observed) return;
+    const double lost = best_->harmful ? std::max(0.0, 1 - *own.observed / own.expected) : 0;
+    result_.wasted_devices = lost * result_.scenario.cluster.device_count();
+    if (const auto price = result_.scenario.cluster.usd_per_hour()) result_.wasted_usd_per_hour = lost * *price;
+  }
+
+  void blame(BottleneckKind kind, const Hypothesis* hypothesis, const Weighed& weighed, double share) {
+    auto lead = std::ranges::find_if(leads_, [&](const Lead& known) {
+      return known.hypothesis == hypothesis && (hypothesis != nullptr || known.kind == kind);
+    });
+    if (lead == leads_.end()) lead = leads_.insert(lead, {kind, hypothesis, weighed.explanation});
+    lead->blame += weighed.probability * share;
+    lead->chance += weighed.probability;
+  }
+
+  /// Two faults at once share the blame by the time that each alone would cost.
+  void gather_leads() {
+    for (const Weighed& weighed : inference_.explanations) {
+      const Explanation& explanation = weighed.explanation;
+      if (!weighed.harmful) {
+        if (weighed.probability < 1e-3 && &weighed != best_) continue;
+        blame(sound_prediction(experiments_, runs_.all[subject_], explanation).bottleneck.kind, nullptr, weighed, 1);
+        continue;
+      }
+      std::vector<double> costs;
+      double total = 0;
+      for (const Supposition& fault : explanation.suppositions) {
+        Explanation alone = explanation;
+        alone.suppositions = {fault};
+        total += costs.emplace_back(std::max(0.05, slowdown(subject_, explanation.without_faults(), alone) - 1));
+      }
+      for (size_t index = 0; index < costs.size(); ++index) {
+        const Supposition& fault = explanation.suppositions[index];
+        blame(kind_of(experiments_, subject_, explanation, fault), fault.hypothesis, weighed, costs[index] / total);
+      }
+    }
+    std::ranges::stable_sort(leads_, std::greater(), &Lead::blame);
+  }
+
+  Finding finding_of(const Lead& lead) {
+    const auto& suppositions = lead.explanation.suppositions;
+    Finding finding = lead.hypothesis == nullptr
+                          ? bottleneck_finding(experiments_, subject_, lead.explanation)
+                          : fault_finding(experiments_, subject_, lead.explanation,
+                                          *std::ranges::find(suppositions, lead.hypothesis, &Supposition::hypothesis));
+    finding.chance = std::min(1.0, lead.chance);
+    return finding;
+  }
+
+  void add_suspects() {
+    std::map<BottleneckKind, double> blames;
+    for (const Lead& lead : leads_) blames[lead.kind] += lead.blame;
+    for (const auto& [kind, share] : blames) result_.suspects.push_back({kind, std::min(1.0, share)});
+    std::vector<Suspect>& suspects = result_.suspects;
+    std::ranges::stable_sort(suspects, std::greater(), &Suspect::probability);
+    if (!best_->harmful) lead_with_bottleneck();
+    const auto too_unlikely = [](const Suspect& suspect) { return suspect.probability < least_blame; };
+    suspects.erase(std::find_if(suspects.begin() + 1, suspects.end(), too_unlikely), suspects.end());
+    suspects.resize(std::min(suspects.size(), most_suspects));
+    for (Suspect& suspect : suspects) {
+      for (const Lead& lead : leads_) {
+        if (lead.kind != suspect.kind || suspect.findings.size() == most_findings) continue;
+        if (!suspect.findings.empty() && lead.blame < least_blame) continue;
+        suspect.findings.push_back(finding_of(lead));
+        listed_.emplace_back(&lead, suspect.findings.back().title);
+      }
+    }
+  }
+
+  /// In a healthy job the set-up's own limit comes first, even if its probability is split over several kinds.
+  void lead_with_bottleneck() {
+    const auto limit = std::ranges::find(leads_, nullptr, &Lead::hypothesis);
+    std::rotate(leads_.begin(), limit, limit + 1);
+    std::ranges::stable_partition(result_.suspects,
+                                  [&](const Suspect& suspect) { return suspect.kind == leads_[0].kind; });
+  }
+
+  /// The first finding's rival is the first that may hold in its place, of another kind if any is near enough.
+  void add_decision() {
+    const std::vector<Supposition>& faults = best_->explanation.suppositions;
+    if (best_->harmful && faults.size() == 2)
+      result_.together = {faults[0].hypothesis->title, faults[1].hypothesis->title};
+    const auto& [first, first_title] = listed_[0];
+    const std::pair<const Lead*, std::string>* rival = nullptr;
+    for (const auto& entry : listed_) {
+      const Lead& lead = *entry.first;
+      const bool beside_it =
+          std::ranges::count(first->explanation.suppositions, lead.hypothesis, &Supposition::hypothesis) > 0;
+      const bool holds_it =
+          std::ranges::count(lead.explanation.suppositions, first->hypothesis, &Supposition::hypothesis) > 0;
+      if (&lead == first || beside_it || holds_it || lead.blame < open_question * first->blame) continue;
+      if (rival == nullptr || (rival->first->kind == first->kind && lead.kind != first->kind)) rival = &entry;
+    }
+    if (rival == nullptr ||
+        (result_.healthy == true && rival->first->hypothesis != nullptr && result_.chance_healthy > 0.8))
+      return;
+    result_.undecided = {first_title, rival->second};
+    result_.deciding_run = deciding_run(experiments_, runs_.all[subject_], {first_title, first->explanation},
+                                        {rival->second, rival->first->explanation});
+  }
+
+  void add_warnings() {
+    Names& warnings = result_.warnings;
+    const Explanation& explanation = best_->explanation;
+    const Run& run = runs_.all[subject_];
+    if (!run.samples_per_second) {
+      warnings.emplace_back(
+          "No speed was given, so little can be ruled out. Pass the job's log, or add `observed` to the scenario.");
+    } else if (!best_->harmful && explanation.kernel_time < -unexplained * doubts_.kernel_time) {
+      warnings.emplace_back(
+          "It is much faster than this set-up should be. Check the scenario's model, precision and batch.");
+    } else if (best_->worst_misfit > unexplained) {
+      warnings.emplace_back("No hypothesis explains all the runs. Check that each is described as it was run.");
+    }
+    if (!best_->harmful && !explanation.is_sound()) {
+      const Hypothesis& fault = *explanation.suppositions[0].hypothesis;
+      warnings.push_back(fmt::format("{}, though that costs this job little. {}", fault.title,
+                                     fault.fix_for(run.scenario.training.framework)));
+    }
+    if (doubts_.kernel_time > 0.5) {
+      warnings.emplace_back(
+          "The model's work or the device's speed is only a guess, so the expected speed is rough, and a fault that "
+          "slows "
+          "every run alike may pass for a heavier model. Name the GPU, and give the model's file or `scalecast "
+          "measure` it.");
+    }
+    if (std::abs(explanation.model_size) > 0.3) {
+      const double size = static_cast<double>(run.scenario.model->all_parameters()) * std::exp(explanation.model_size);
+      warnings.push_back(fmt::format("This fits best if the model has about {} parameters.", show_count(size)));
+    }
+    if (!experiments_.fits(run))
+      warnings.emplace_back("As described it would not fit in memory, so the scenario may differ from the job.");
+    if (!inference_.complete)
+      warnings.emplace_back("This job takes long to simulate, so the rarer faults or their pairs were not tried.");
+    warnings.insert(warnings.end(), runs_.notes.begin(), runs_.notes.end());
+  }
+
+  Experiments& experiments_;
+  const Runs& runs_;
+  Doubts doubts_;
+  Inference inference_;
+  const Weighed* best_ = nullptr;  ///< The likeliest explanation that agrees with the verdict.
+  size_t subject_ = 0;
+  std::vector<Lead> leads_;
+  std::vector<std::pair<const Lead*, std::string>> listed_;  ///< With their titles, in the order of the report.
+  Diagnosis result_;
+};
+
+}  // namespace
+
+Seconds Diagnosis::step_at(double samples_per_second) const {
+  const int at_once = scenario.training.strategy == Strategy::ps_async ? scenario.cluster.process_count() : 1;
+  return Seconds(static_cast<double>(scenario.global_batch()) * at_once / samples_per_second);
+}
+
+Diagnosis diagnose_job(const ScenarioFile& file, const std::vector<EvidenceFile>& files, std::optional<Profile> profile,
+                       const DiagnosisOptions& options) {
+  Runs runs = gather_runs(file, files, options.readings);
+  thin_out(runs);
+  const ScenarioCompiler compiler(std::move(profile));
+  Experiments experiments(file, runs, compiler, options.seed);
+  if (experiments.as_stated(0).basis() == ComputeBasis::none && !runs.all[0].samples_per_second)
+    file.document().fail(
+        "nothing says how fast a GPU is, or how fast the job ran. Name the GPU (cluster.workers.gpu), and give a log");
+  return Diagnoser(experiments, doubts_of(experiments, options.guessed_model)).diagnose();
+}
+
+}  // namespace scalecast

@@ -1,0 +1,71 @@
+#pragma once
+
+// The answer to "why is my job slow?".
+
+#include "advise/prediction.hpp"
+#include "diagnose/runs.hpp"
+
+namespace scalecast {
+
+/// One thing that may hold the job back: a fault, or the limit of the set-up itself.
+struct Finding {
+  std::string name;  ///< The hypothesis's, or "bottleneck".
+  std::string title, detail;
+  double chance = 0;  ///< That it holds. Two may hold at once.
+  Names evidence, against;
+  std::string check, fix;
+  std::optional<double> samples_per_second_after;
+  std::vector<Advice> other_fixes;  ///< For a bottleneck.
+};
+
+/// The findings that show as one kind of bottleneck.
+struct Suspect {
+  BottleneckKind kind = BottleneckKind::compute;
+  double probability = 0;         ///< Its share of the blame. Those of all suspects add up to at most 1.
+  std::vector<Finding> findings;  ///< The likeliest first.
+};
+
+/// A short run whose speed tells two findings apart.
+struct DecidingRun {
+  std::string text;
+  Settings set;  ///< Empty if it changes something that a scenario does not state.
+  int devices = 0;
+  std::optional<double> usd_per_hour;
+  std::vector<std::pair<std::string, double>> outcomes;  ///< Samples a second, by the finding's title.
+};
+
+struct RunVerdict {
+  std::string description;
+  Names sources;
+  double expected = 0, explained = 0;  ///< Samples a second without faults, and with the likeliest.
+  std::optional<double> observed;
+};
+
+struct Diagnosis {
+  Scenario scenario;            ///< Of the run that the verdict is about.
+  std::optional<bool> healthy;  ///< Unset if nothing tells.
+  double chance_healthy = 0;
+  double expected_samples_per_second = 0;
+  std::optional<double> observed_samples_per_second;
+  std::optional<double> wasted_usd_per_hour, wasted_devices;
+  std::vector<RunVerdict> runs;
+  std::vector<Suspect> suspects;  ///< Never empty, the likeliest first.
+  Names together;                 ///< The titles of two faults, if they are likelier at once than any alone.
+  Names undecided;                ///< The titles of two findings that the evidence does not tell apart.
+  std::optional<DecidingRun> deciding_run;
+  Names warnings;
+
+  /// One worker's, at this speed.
+  Seconds step_at(double samples_per_second) const;
+};
+
+struct DiagnosisOptions {
+  Readings readings;
+  bool guessed_model = false;
+  std::uint64_t seed = 0;
+};
+
+Diagnosis diagnose_job(const ScenarioFile& file, const std::vector<EvidenceFile>& files, std::optional<Profile> profile,
+                       const DiagnosisOptions& options);
+
+}  // namespace scalecast

@@ -1,0 +1,129 @@
+#include "diagnose/experiments.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/yaml.hpp"
+
+namespace scalecast {
+namespace {
+
+/// Only what changes this run, so that many explanations share one simulation of it.
+Explanation as_it_bears_on(const Scenario& run, Explanation explanation) {
+  std::erase_if(explanation.suppositions, [&](const Supposition& one) { return !reaches(one, run); });
+  for (Supposition& one : explanation.suppositions) one.from_size = 0;
+  if (run.cluster.device_count() == 1 && run.cluster.servers.count == 0) explanation.model_size = 0;
+  return explanation;
+}
+
+/// Enough for a third of the largest run's steps to be late, unless a log tells.
+double lateness_in(const Runs& runs) {
+  double late_steps = 1.0 / 3, devices = runs.all.back().scenario.cluster.device_count();
+  for (const Run& run : runs.all) {
+    if (run.signs.pauses < 0.1 || run.signs.late_steps == 0) continue;
+    late_steps = run.signs.late_steps;
+    devices = run.scenario.training.strategy == Strategy::ps_async ? 1 : run.scenario.cluster.device_count();
+  }
+  return 1 - std::pow(1 - late_steps, 1 / devices);
+}
+
+}  // namespace
+
+Explanation Explanation::without(const Hypothesis* mended) const {
+  Explanation rest = *this;
+  std::erase_if(rest.suppositions, [&](const Supposition& one) { return one.hypothesis == mended; });
+  return rest;
+}
+
+Explanation Explanation::without_faults() const {
+  Explanation rest = *this;
+  std::erase_if(rest.suppositions, [](const Supposition& one) { return !one.hypothesis->sound; });
+  return rest;
+}
+
+int parts_in(const Scenario& run, Hypothesis::Reach reach) {
+  return reach == Hypothesis::Reach::one_machine ? run.cluster.worker_count() : run.cluster.device_count();
+}
+
+bool reaches(const Supposition& supposition, const Scenario& run) {
+  const Hypothesis& hypothesis = *supposition.hypothesis;
+  return hypothesis.applies(run) && parts_in(run, hypothesis.reach) >= supposition.from_size;
+}
+
+Experiments::Experiments(const ScenarioFile& file, const Runs& runs, const ScenarioCompiler& compiler,
+                         std::uint64_t seed)
+    : file_(file), runs_(runs), compiler_(compiler), seed_(seed) {
+  measure_yardstick();
+}
+
+void Experiments::measure_yardstick() {
+  const Scenario& subject = runs_.all[runs_.subject].scenario;
+  const Seconds micro_step =
+      as_stated(runs_.subject).times({})[0].compute.micro_step() / subject.training.parallel.pipeline;
+  yardstick_.step = replay(runs_.subject, {}).outcome.step;
+  if (yardstick_.step.value <= 0) throw InputError("a step takes no time at all; give the model some work");
+  yardstick_.compute = std::max(micro_step, Seconds(1e-3)) / static_cast<double>(subject.training.batch_size);
+  yardstick_.lateness = lateness_in(runs_);
+  for (size_t index = 0; index < runs_.all.size(); ++index) {
+    const Scenario& run = runs_.all[index].scenario;
+    const double demand = replay(index, {}).outcome.samples_per_second;
+    const int loading = std::max(1, run.cluster.worker_count() / run.training.parallel.pipeline);
+    yardstick_.total_demand = std::max(yardstick_.total_demand, demand);
+    yardstick_.host_demand = std::max(yardstick_.host_demand, demand / loading / loader_size(run.cluster.workers[0]));
+  }
+}
+
+const CompiledScenario& Experiments::compiled(const Run& run, const Names& changes) {
+  Names key;
+  for (const Setting& setting : run.set) key.push_back(setting.key + "=" + to_flow_yaml(setting.value));
+  key.insert(key.end(), changes.begin(), changes.end());
+  if (const auto known = compiled_.find(key); known != compiled_.end()) return known->second;
+  Settings set = run.set;
+  for (const std::string& change : changes) {
+    const Setting setting = parse_setting(change);
+    // Groups of workers in a list each take the change.
+    const std::string block = "cluster.workers.";
+    const bool listed = setting.key.starts_with(block) && run.scenario.cluster.workers.size() > 1;
+    for (size_t group = 0; listed && group < run.scenario.cluster.workers.size(); ++group)
+      set.push_back({block + std::to_string(group) + "." + setting.key.substr(block.size()), setting.value});
+    if (!listed) set.push_back(setting);
+  }
+  return compiled_.emplace(key, compiler_.compile(changes.empty() ? run.scenario : file_.resolve(set))).first->second;
+}
+
+Trial Experiments::trial(const Run& run, const Explanation& whole) {
+  const Explanation explanation = as_it_bears_on(run.scenario, whole);
+  Names changes;
+  for (const Supposition& one : explanation.suppositions)
+    changes.insert(changes.end(), one.hypothesis->set.begin(), one.hypothesis->set.end());
+  Trial trial{compiled(run, changes)};
+  trial.slow_kernels(std::exp(explanation.kernel_time));
+  trial.enlarge_transfers(std::exp(explanation.model_size));
+  for (const Supposition& one : explanation.suppositions) {
+    if (one.hypothesis->inject != nullptr)
+      one.hypothesis->inject(trial, {std::exp(one.log_severity), yardstick_, run.signs});
+  }
+  return trial;
+}
+
+const Replay& Experiments::replay(size_t index, const Explanation& explanation) {
+  const Run& run = runs_.all[index];
+  const std::pair key(index, as_it_bears_on(run.scenario, explanation));
+  if (const auto known = replays_.find(key); known != replays_.end()) return known->second;
+  const Trial tried = trial(run, key.second);
+  Replay made{outcome_of(tried, Effort::rough, seed_)};
+  made.signs = compare_signs(run.signs, tried, made.outcome);
+  return replays_.emplace(key, std::move(made)).first->second;
+}
+
+Outcome Experiments::outcome(const Run& run, const Explanation& explanation, Effort effort) {
+  return outcome_of(trial(run, explanation), effort, seed_);
+}
+
+Run Experiments::changed(const Run& run, const Settings& changes) const {
+  Run other{.set = joined(run.set, changes)};
+  other.scenario = file_.resolve(other.set);
+  return other;
+}
+
+}  // namespace scalecast

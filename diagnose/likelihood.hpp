@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/least_squares.hpp"
+#include "diagnose/experiments.hpp"
+
+namespace scalecast {
+
+/// Residuals whose squares add up to minus twice the logarithm of the likelihood of all that was seen, but for a
+/// constant. Their number does not depend on the explanation.
+struct Misfit {
+  Vector speeds;  ///< In standard deviations, each given the runs before it.
+  Vector signs;
+  double vagueness = 0;  ///< What an explanation pays for predicting the speeds loosely.
+
+  Vector residuals() const;
+};
+
+Misfit misfit_of(Experiments& experiments, const Explanation& explanation);
+
+/// The logarithm of the determinant of a positive definite matrix.
+double log_determinant(Matrix matrix);
+
+}  // namespace scalecast

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "formats/evidence.hpp"
+
+namespace scalecast {
+
+/// What was seen of one run besides its speed. Plain numbers are shares of the run's time unless they say otherwise.
+struct Signs {
+  std::optional<double> input_wait;
+  std::optional<double> pauses;       ///< What its slow steps take beyond a usual one.
+  bool each_step_timed = false;       ///< Otherwise pauses may be averaged away.
+  double late_steps = 0;              ///< The share of its steps that are slow, if each is timed.
+  std::optional<bool> pauses_recur;   ///< After equal numbers of steps.
+  std::optional<double> checkpoints;  ///< 0 for a log of steps that mentions none.
+  std::optional<double> restarts;     ///< Down, or doing steps again. Set by any log of steps.
+  int restart_count = 0;
+
+  std::optional<bool> over_tcp, peer_to_peer;
+  std::optional<Bandwidth> network_rate, bus_rate;  ///< From nccl-tests, across machines and inside one.
+  std::optional<Bandwidth> tcp_rate;                ///< From iperf3.
+
+  std::optional<double> gpu_busy;    ///< As nvidia-smi counts it, with NCCL's kernels.
+  std::optional<double> gpu_power;   ///< Of the limit.
+  std::optional<double> server_cpu;  ///< Of a server's cores.
+  int gpus_read = 0;                 ///< Whose clocks are known.
+  std::vector<int> throttled_gpus;
+
+  /// From traces: the times of the rank that computes longest.
+  std::optional<double> computing, exchanging;
+  int ranks_traced = 0;
+  std::optional<int> slowest_rank;
+  double slowest_rank_factor = 1;  ///< Its compute over the others' median.
+};
+
+/// From all the files of one run.
+Signs signs_of(const std::vector<Evidence>& files);
+
+}  // namespace scalecast

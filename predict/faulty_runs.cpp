@@ -1,0 +1,87 @@
+#include "predict/faulty_runs.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/progress.hpp"
+#include "predict/uncertainty.hpp"
+
+namespace scalecast {
+namespace {
+
+double limit(const char* name) { return built_in_constants()["observations"]["slowest_sound"].at(name).as_number(); }
+
+/// What smaller runs on one kind of device have shown: the logarithm of the factor by which the smallest fell short.
+using Shortfalls = std::map<std::string, double>;
+
+/// Everything as slow as it has been in any sound job. The devices are known far better once a smaller run was seen.
+Corrections slowest_sound(const CompiledScenario& run, std::optional<double> shortfall) {
+  const double unseen = limit("kernels") + limit("kernels_by_range") * range_of_compute(run);
+  const double device = shortfall ? *shortfall + limit("kernels_once_seen") : unseen;
+  return {.kernels = device,
+          .host = shortfall ? std::max(device, 0.0) : std::max(device, limit("host")),
+          .network = limit("network"),
+          .software = limit("software"),
+          .interconnect = limit("interconnect"),
+          .waiting = limit("waiting")};
+}
+
+/// Runs with the same key do the same work on each device.
+std::string work_key(const Scenario& run) {
+  return fmt::format("{} {} {} {}", device_key(run, run.cluster.workers[0]), fmt::ptr(run.model.get()),
+                     run.training.batch_size, run.training.framework);
+}
+
+}  // namespace
+
+Names set_aside_faulty(std::vector<Observation>& observations, const ScenarioCompiler& compiler, std::uint64_t seed) {
+  const auto size_of = [&](size_t index) {
+    const Cluster& cluster = observations[index].scenario.cluster;
+    return cluster.device_count() + cluster.servers.count;
+  };
+  std::vector<size_t> order(observations.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, size_of);
+
+  Progress progress("Checking the observations");
+  Shortfalls of_smaller, of_all;
+  std::vector<bool> faulty(observations.size());
+  Names warnings;
+  for (size_t place = 0; place < order.size(); ++place) {
+    progress.update(static_cast<double>(place), static_cast<double>(order.size()));
+    if (place > 0 && size_of(order[place]) > size_of(order[place - 1])) of_smaller = of_all;
+    const Observation& seen = observations[order[place]];
+    const CompiledScenario run = compiler.compile(seen.scenario);
+    const auto speed = [&](const Corrections& corrections) {
+      return run.simulate(corrections, {.effort = Effort::rough, .seed = seed}).samples_per_second;
+    };
+    const std::string key = work_key(seen.scenario);
+    const std::optional<double> known = of_smaller.contains(key) ? std::optional(of_smaller.at(key)) : std::nullopt;
+    const double usual = speed({}), shortfall = std::log(usual / seen.samples_per_second);
+    // Nothing says what an unnamed GPU or a guessed model should do, until a smaller run has.
+    const bool judged = known || (run.basis() > ComputeBasis::none && !run.scenario.model->guessed());
+    const bool near = shortfall < known.value_or(0) + limit("kernels_once_seen");
+    if (!judged || near || seen.samples_per_second >= speed(slowest_sound(run, known))) {
+      of_all.try_emplace(key, shortfall);
+      continue;
+    }
+    faulty[order[place]] = true;
+    const double expected = known ? speed({.kernels = *known, .host = *known}) : usual;
+    warnings.push_back(fmt::format(
+        "The observation at {} ({} samples/s) is far below the {} or so that its hardware should give. It was not "
+        "used, so this is the speed of a job without that fault; `scalecast diagnose` looks for the cause.",
+        seen.position.text(), show_number(seen.samples_per_second), show_number(expected)));
+  }
+  size_t next = 0;
+  std::vector<Observation> kept;
+  for (Observation& seen : observations) {
+    if (!faulty[next++]) kept.push_back(std::move(seen));
+  }
+  observations = std::move(kept);
+  return warnings;
+}
+
+}  // namespace scalecast

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/scenario_file.hpp"
+#include "predict/compile.hpp"
+
+namespace scalecast {
+
+/// Removes the observations that are slower than any sound job on their hardware, and returns a warning for each. A
+/// fit would take their fault for the speed of the hardware, and carry it to every other machine.
+Names set_aside_faulty(std::vector<Observation>& observations, const ScenarioCompiler& compiler, std::uint64_t seed);
+
+}  // namespace scalecast

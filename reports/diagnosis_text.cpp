@@ -1,0 +1,120 @@
+#include <fmt/core.h>
+
+#include "reports/diagnosis_report.hpp"
+#include "reports/prediction_text.hpp"
+#include "reports/terminal.hpp"
+
+namespace scalecast {
+namespace {
+
+using namespace terminal;
+
+constexpr size_t suspects_in_full = 2;
+
+std::string labelled(const char* label, const std::string& text) {
+  return text.empty() ? "" : paragraph(text, fmt::format("   {:<10}", label));
+}
+
+std::string finding_in_full(const Diagnosis& diagnosis, const Finding& finding) {
+  std::string text = paragraph(finding.detail, "   ") + labelled("Evidence:", join(finding.evidence, " ")) +
+                     labelled("Against:", join(finding.against, " ")) + labelled("Check:", finding.check) +
+                     labelled("Fix:", finding.fix);
+  if (finding.samples_per_second_after)
+    text += labelled("After:", gain_sentence(diagnosis, *finding.samples_per_second_after));
+  for (const Advice& other : finding.other_fixes)
+    text += labelled("Or:", other.text + " " + gain_sentence(diagnosis, other.samples_per_second));
+  return text;
+}
+
+std::string suspects_text(const Diagnosis& diagnosis) {
+  std::string text;
+  for (size_t place = 0; place < diagnosis.suspects.size(); ++place) {
+    const Suspect& suspect = diagnosis.suspects[place];
+    for (const Finding& finding : suspect.findings) {
+      const bool leads = &finding == &suspect.findings[0];
+      const std::string title =
+          fmt::format("{} ({}, {})", finding.title, name_of(suspect.kind), chance(finding.chance));
+      text +=
+          leads ? "\n" + bold(paragraph(title, fmt::format("{}. ", place + 1))) : "\n" + paragraph(title, "   Or: ");
+      text +=
+          leads && place < suspects_in_full ? finding_in_full(diagnosis, finding) : labelled("Check:", finding.check);
+    }
+  }
+  return text;
+}
+
+std::string decision_text(const Diagnosis& diagnosis) {
+  const std::string doubts = doubt_sentences(diagnosis);
+  if (doubts.empty()) return "";
+  std::string text = "\n" + paragraph(doubts);
+  if (!diagnosis.deciding_run) return text;
+  std::vector<Names> rows;
+  for (const auto& [title, speed] : diagnosis.deciding_run->outcomes)
+    rows.push_back({show_number(speed) + " samples/s", title});
+  return text + table(rows, "rl");
+}
+
+std::string runs_text(const Diagnosis& diagnosis) {
+  if (diagnosis.runs.size() < 2) return "";
+  std::vector<Names> rows = {{"Samples/s of", "should do", "does"}};
+  for (const RunVerdict& run : diagnosis.runs)
+    rows.push_back({run.description, show_number(run.expected), run.observed ? show_number(*run.observed) : "?"});
+  return "\n" + table(rows, "lrr");
+}
+
+}  // namespace
+
+std::string verdict_sentence(const Diagnosis& diagnosis) {
+  const double expected = diagnosis.expected_samples_per_second;
+  const std::string should =
+      fmt::format("should do about {} samples/s ({} a step)", show_number(expected), show(diagnosis.step_at(expected)));
+  const std::string verdict = !diagnosis.healthy ? "It" : *diagnosis.healthy ? "Healthy: it" : "Slow: it";
+  const std::optional<double> observed = diagnosis.observed_samples_per_second;
+  if (!observed) return fmt::format("{} {}.", verdict, should);
+  return fmt::format("{} {}, and does {} ({}).", verdict, should, show_number(*observed),
+                     show(diagnosis.step_at(*observed)));
+}
+
+std::string waste_sentence(const Diagnosis& diagnosis) {
+  if (diagnosis.healthy == true) {
+    return fmt::format("The chance that a fault slows it is {}. To go faster, change the set-up.",
+                       chance(1 - diagnosis.chance_healthy));
+  }
+  if (diagnosis.wasted_devices.value_or(0) == 0) return "";
+  const Cluster& cluster = diagnosis.scenario.cluster;
+  if (diagnosis.wasted_usd_per_hour) {
+    return fmt::format("The difference costs {} of the {} an hour.", show_usd(*diagnosis.wasted_usd_per_hour),
+                       show_usd(*cluster.usd_per_hour()));
+  }
+  return fmt::format(
+      "The difference costs {} of the {} {}-hours in an hour; cluster.workers.price would put a price on it.",
+      show_number(*diagnosis.wasted_devices), cluster.device_count(), cluster.workers[0].gpus > 0 ? "GPU" : "worker");
+}
+
+std::string doubt_sentences(const Diagnosis& diagnosis) {
+  Names sentences;
+  if (const Names& both = diagnosis.together; !both.empty())
+    sentences.push_back(fmt::format("Two faults at once fit best: \"{}\" and \"{}\".", both[0], both[1]));
+  if (const Names& either = diagnosis.undecided; !either.empty()) {
+    sentences.push_back(fmt::format("The evidence does not settle between \"{}\" and \"{}\".", either[0], either[1]));
+    const std::optional<DecidingRun>& run = diagnosis.deciding_run;
+    sentences.push_back(run ? "The cheapest run that would: " + run->text
+                            : "No other run's speed would either, so make their checks.");
+  }
+  return join(sentences, " ");
+}
+
+std::string gain_sentence(const Diagnosis& diagnosis, double samples_per_second) {
+  const double now = diagnosis.observed_samples_per_second.value_or(0);
+  return fmt::format("About {} samples/s{}.", show_number(samples_per_second),
+                     now > 0 ? ", " + show_number(samples_per_second / now) + "x" : "");
+}
+
+std::string diagnosis_text(const Diagnosis& diagnosis) {
+  const std::string waste = waste_sentence(diagnosis);
+  return bold(paragraph(verdict_sentence(diagnosis))) + (waste.empty() ? "" : paragraph(waste)) +
+         paragraph(diagnosis.scenario.model->name() + " on " + describe(diagnosis.scenario)) + runs_text(diagnosis) +
+         suspects_text(diagnosis) + decision_text(diagnosis) + warnings_text(diagnosis.warnings);
+}
+
+}  // namespace scalecast
