@@ -108,7 +108,7 @@ Command diagnose() {
            seed,
            html,
            {"--guessed-model", "", "The model's sizes are a guess"},
-           {"--gpu-busy", "PERCENT", "The GPUs' utilisation, if you saw it"},
+           {"--device-busy", "PERCENT", "The utilisation of the GPUs, or of CPU workers"},
            {"--server-cpu", "PERCENT", "That of the parameter servers' cores"},
            {"--input-wait", "PERCENT", "Of a step, spent waiting for input"}},
           diagnose_command};

@@ -38,7 +38,7 @@ int diagnose_command(const Arguments& arguments) {
   const auto reading = [&](const std::string& name) {
     return arguments.has(name) ? std::optional(arguments.parsed(name, parse_percentage)) : std::nullopt;
   };
-  const DiagnosisOptions options{{reading("gpu-busy"), reading("server-cpu"), reading("input-wait")},
+  const DiagnosisOptions options{{reading("device-busy"), reading("server-cpu"), reading("input-wait")},
                                  arguments.has("guessed-model"),
                                  seed_argument(arguments)};
   std::vector<EvidenceFile> files;

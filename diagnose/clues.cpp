@@ -119,12 +119,15 @@ class Comparer {
       add(*cores, busy / std::sqrt(run_.cluster.servers.count), busy, 0.07,
           "The servers' cores are " + percent(*cores) + " busy.");
     }
+    if (const auto busy = signs_.device_busy; busy && group_.gpus == 0)
+      add(*busy, outcome_.kernels * 0.6, outcome_.on_devices(), 0.12,
+          "The workers' cores are " + percent(*busy) + " busy.");
     if (group_.gpus == 0) return;
     // A GPU that waits in one of NCCL's kernels counts as busy, but draws little power.
     const bool spins = run_.training.collectives == Collectives::nccl && !uses_servers(run_.training.strategy);
     const double spinning = spins ? outcome_.exchanging() + outcome_.share(stragglers) + outcome_.share(pipeline) : 0;
     const double working = outcome_.kernels / trial_.one_device_factor;
-    if (const auto busy = signs_.gpu_busy) {
+    if (const auto busy = signs_.device_busy) {
       add(*busy, spins ? outcome_.kernels + spinning * 0.7 : working, std::min(1.0, outcome_.kernels + spinning), 0.12,
           "The GPUs are " + percent(*busy) + " busy.");
     }

@@ -18,12 +18,13 @@ struct Variation {
   Names set;
   std::optional<BottleneckKind> removes = {};
   bool elsewhere = false;  ///< On other machines, so without the faults of one part.
+  bool as_large = true;    ///< It needs no more memory than the run that was made.
 };
 
 std::vector<Variation> sizes_of(const Scenario& run) {
   const Cluster& cluster = run.cluster;
   std::vector<Variation> sizes;
-  if (cluster.workers.size() > 1) return {{"as it is", {}}};
+  if (cluster.workers.size() > 1) return {Variation()};
   if (cluster.device_count() > 1 || cluster.servers.count > 0)
     sizes.push_back({"on one device", {"training.strategy=single"}});
   if (cluster.workers[0].gpus > 2 && cluster.servers.count == 0)
@@ -34,7 +35,7 @@ std::vector<Variation> sizes_of(const Scenario& run) {
     const std::string workers = counted(machines, cluster.servers.count > 0 ? "worker" : "machine");
     sizes.push_back({"on " + workers, {fmt::format("cluster.workers.count={}", machines)}});
   }
-  sizes.push_back({"as it is", {}});
+  sizes.push_back(Variation());
   return sizes;
 }
 
@@ -45,7 +46,9 @@ std::vector<Variation> changes_to(const Scenario& run) {
       {"with one batch repeated from memory",
        {"training.input.samples_per_second_per_host=null", "training.input.samples_per_second_per_cpu=null"},
        BottleneckKind::input},
-      {"with twice the batch", {fmt::format("training.batch_size={}", 2 * training.batch_size)}},
+      {.text = "with twice the batch",
+       .set = {fmt::format("training.batch_size={}", 2 * training.batch_size)},
+       .as_large = false},
       {"with checkpoints off", {"training.checkpoint.interval=null"}, BottleneckKind::checkpoint}};
   if (training.batch_size > 1)
     changes.push_back({"with half the batch", {fmt::format("training.batch_size={}", training.batch_size / 2)}});
@@ -55,15 +58,30 @@ std::vector<Variation> changes_to(const Scenario& run) {
     changes.push_back({fmt::format("with each server held to {} (taskset)", counted(cores, "core")),
                        {fmt::format("cluster.servers.cpus={}", cores)}});
   }
-  if (run.cluster.worker_count() > 1) changes.push_back({"with the other machines", {}, {}, true});
+  if (run.cluster.worker_count() > 1) changes.push_back({"taking other machines each time", {}, {}, true});
   return changes;
+}
+
+/// The cheapest first.
+std::vector<Variation> variations_of(const Run& run) {
+  if (!run.samples_per_second) return {{.text = "as it is, and note its speed", .as_large = true}};
+  std::vector<Variation> all;
+  for (const Variation& size : sizes_of(run.scenario)) {
+    for (Variation change : changes_to(run.scenario)) {
+      if (size.set.empty() && (change.elsewhere || change.text.empty())) continue;
+      change.as_large = change.as_large && size.set.empty();
+      change.text = size.text + (size.text.empty() || change.text.empty() ? "" : ", ") + change.text;
+      change.set.insert(change.set.begin(), size.set.begin(), size.set.end());
+      all.push_back(std::move(change));
+    }
+  }
+  return all;
 }
 
 Explanation under(const Variation& change, Explanation explanation, const Scenario& run) {
   for (Supposition& one : explanation.suppositions) {
     // The run is made on the machines of the job, so a faulty part is in it unless it is left out on purpose.
-    const bool of_one_part = one.hypothesis->reach != Hypothesis::Reach::every_run;
-    if (of_one_part && change.elsewhere) one.from_size = parts_in(run, one.hypothesis->reach) + 1;
+    if (one.hypothesis->is_of_one_part() && change.elsewhere) one.from_size = parts_in(run, one.hypothesis->reach) + 1;
   }
   std::erase_if(explanation.suppositions, [&](const Supposition& one) {
     return !one.hypothesis->sound && one.hypothesis->kinds[0] == change.removes;
@@ -86,40 +104,35 @@ bool was_made(const Runs& runs, const Scenario& scenario) {
 
 std::optional<DecidingRun> deciding_run(Experiments& experiments, const Run& run, const Rival& one,
                                         const Rival& other) {
+  const Variation none;
+  // The two may differ a little on the run that was made, and that difference is no news.
+  const double known = run.samples_per_second
+                           ? speed_under(experiments, run, none, one) / speed_under(experiments, run, none, other)
+                           : 1;
   std::optional<DecidingRun> best;
   double widest = barely;
-  for (const Variation& size : sizes_of(run.scenario)) {
-    for (const Variation& change : changes_to(run.scenario)) {
-      if (change.elsewhere && size.set.empty()) continue;
-      try {
-        Settings set;
-        for (const Names& part : {size.set, change.set}) {
-          for (const std::string& text : part) set.push_back(parse_setting(text));
-        }
-        const Run varied = experiments.changed(run, set);
-        const bool is_new = change.removes || change.elsewhere || !was_made(experiments.runs(), varied.scenario);
-        if (!experiments.fits(varied)) {
-          if (change.text.empty()) break;
-          continue;
-        }
-        if (!is_new) continue;
-        const double first = speed_under(experiments, varied, change, one);
-        const double second = speed_under(experiments, varied, change, other);
-        if (std::max(first / second, second / first) <= widest) continue;
-        widest = std::max(first / second, second / first);
-        std::erase_if(set, [](const Setting& setting) { return setting.value.is_null(); });
-        const std::string how = change.text.empty() ? size.text
-                                : size.set.empty()  ? change.text
-                                                    : size.text + ", " + change.text;
-        best = {"Train for a minute " + how + ".",
-                std::move(set),
-                varied.scenario.cluster.device_count(),
-                varied.scenario.cluster.usd_per_hour(),
-                {{one.title, first}, {other.title, second}}};
-        if (widest > clearly) return best;
-      } catch (const InputError&) {
-        continue;  // The job cannot be run that way.
-      }
+  for (const Variation& variation : variations_of(run)) {
+    if (widest > clearly || experiments.time_spent() > 1.1) break;
+    try {
+      Settings set;
+      for (const std::string& text : variation.set) set.push_back(parse_setting(text));
+      const Run varied = experiments.changed(run, set);
+      const bool is_new = variation.removes || variation.elsewhere || !was_made(experiments.runs(), varied.scenario);
+      if (!is_new || (!experiments.fits(varied) && !variation.as_large)) continue;
+      const double first = speed_under(experiments, varied, variation, one);
+      const double second = speed_under(experiments, varied, variation, other);
+      const double apart =
+          std::exp(std::min(std::abs(std::log(first / second)), std::abs(std::log(first / second / known))));
+      if (apart <= widest) continue;
+      widest = apart;
+      std::erase_if(set, [](const Setting& setting) { return setting.value.is_null(); });
+      best = {"Train for a minute " + variation.text + ".",
+              std::move(set),
+              varied.scenario.cluster.device_count(),
+              varied.scenario.cluster.usd_per_hour(),
+              {{one.title, first}, {other.title, second}}};
+    } catch (const InputError&) {
+      continue;  // The job cannot be run that way.
     }
   }
   return best;

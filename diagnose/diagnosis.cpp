@@ -8,6 +8,7 @@
 #include "diagnose/deciding_run.hpp"
 #include "diagnose/findings.hpp"
 #include "diagnose/inference.hpp"
+#include "diagnose/likelihood.hpp"
 #include "predict/uncertainty.hpp"
 
 namespace scalecast {
@@ -16,7 +17,8 @@ namespace {
 constexpr size_t most_runs = 6, most_suspects = 4, most_findings = 3;
 constexpr double least_blame = 0.02;    // For a finding to be listed.
 constexpr double open_question = 0.05;  // The second's blame over the first's, from which a run should decide.
-constexpr double unexplained = 3.5;     // In standard deviations.
+constexpr double spared = 1.1, poor_set_up = 1.7;  // Factors of slowness.
+constexpr double unexplained = 3.5;                // In standard deviations.
 
 double doubt(const char* name) { return built_in_constants()["diagnosis"].at(name).as_number(); }
 
@@ -79,7 +81,7 @@ class Diagnoser {
     best_ = &*std::ranges::find(inference_.explanations, !sound, &Weighed::harmful);
     choose_subject();
     const auto has_speed = [](const Run& run) { return run.samples_per_second.has_value(); };
-    if (!sound || std::ranges::any_of(runs_.all, has_speed)) result_.healthy = sound;
+    if (result_.chance_healthy < 0.15 || std::ranges::any_of(runs_.all, has_speed)) result_.healthy = sound;
     add_speeds();
     gather_leads();
     add_suspects();
@@ -89,36 +91,48 @@ class Diagnoser {
   }
 
  private:
-  double slowdown(size_t run, const Explanation& better, const Explanation& worse) {
-    return experiments_.replay(run, better).outcome.samples_per_second /
-           experiments_.replay(run, worse).outcome.samples_per_second;
+  double loss_in(size_t run, const Explanation& explanation) {
+    return experiments_.slowdown(run, explanation.without_faults(), explanation);
   }
 
-  /// The scenario's own run, unless the fault spares it.
+  /// The factor by which a run without faults is slower than its devices alone would make it.
+  double set_up_loss(size_t run, const Explanation& explanation) {
+    return 1 / std::max(0.01, experiments_.replay(run, explanation.without_faults()).outcome.on_devices());
+  }
+
+  /// The scenario's own run, unless all is well with that one and not with another.
   void choose_subject() {
-    constexpr double spared = 1.1;
-    const auto loss = [&](size_t run) {
-      return slowdown(run, best_->explanation.without_faults(), best_->explanation);
-    };
+    const Explanation& explanation = best_->explanation;
     subject_ = runs_.subject;
-    if (!best_->harmful || loss(subject_) > spared) return;
-    for (size_t run = 0; run < runs_.all.size(); ++run) subject_ = loss(run) > loss(subject_) ? run : subject_;
+    if (!best_->harmful || loss_in(subject_, explanation) > spared || set_up_loss(subject_, explanation) > poor_set_up)
+      return;
+    for (size_t run = 0; run < runs_.all.size(); ++run)
+      subject_ = loss_in(run, explanation) > loss_in(subject_, explanation) ? run : subject_;
   }
 
   void add_speeds() {
     const Explanation& explanation = best_->explanation;
-    for (const Run& run : runs_.all) {
-      const double expected = experiments_.outcome(run, explanation.without_faults()).samples_per_second;
-      const double explained =
-          explanation.is_sound() ? expected : experiments_.outcome(run, explanation).samples_per_second;
-      result_.runs.push_back({describe(run.scenario), run.sources, expected, explained, run.samples_per_second});
+    const Explanation sound = explanation.without_faults();
+    bool devices_seen = false;
+    for (size_t index = 0; index < runs_.all.size(); ++index) {
+      const Run& run = runs_.all[index];
+      const double expected = experiments_.outcome(run, sound, experiments_.affordable()).samples_per_second;
+      result_.runs.push_back({describe(run.scenario), run.sources, expected, expected / loss_in(index, explanation), run.samples_per_second});
+      devices_seen |= run.samples_per_second && loss_in(index, explanation) < spared && set_up_loss(index, explanation) < poor_set_up;
     }
+    const Outcome& outcome = experiments_.replay(subject_, sound).outcome;
+    const double of_devices = devices_seen ? 0 : doubts_.kernel_time * outcome.on_devices();
+    const Uncertainty range{.below = std::hypot(spread_of(runs_.all[subject_], outcome), of_devices)};
+    result_.expected_low = result_.runs[subject_].expected * range.low_factor();
+    result_.expected_high = result_.runs[subject_].expected / range.low_factor();
+    result_.spared = best_->harmful && loss_in(subject_, explanation) <= spared;
     const RunVerdict& own = result_.runs[subject_];
     result_.scenario = runs_.all[subject_].scenario;
     result_.expected_samples_per_second = own.expected;
     result_.observed_samples_per_second = own.observed;
     if (!own.observed) return;
-    const double lost = best_->harmful ? std::max(0.0, 1 - *own.observed / own.expected) : 0;
+    const double lost =
+        best_->harmful && !result_.spared ? std::max(0.0, 1 - *own.observed / own.expected) : 0;
     result_.wasted_devices = lost * result_.scenario.cluster.device_count();
     if (const auto price = result_.scenario.cluster.usd_per_hour()) result_.wasted_usd_per_hour = lost * *price;
   }
@@ -132,25 +146,41 @@ class Diagnoser {
     lead->chance += weighed.probability;
   }
 
-  /// Two faults at once share the blame by the time that each alone would cost.
+  /// Asynchronous workers take a hundred times as long to simulate in full, so only the likeliest explanation is.
+  Effort effort_for(const Explanation& explanation) const {
+    return explanation == best_->explanation ? experiments_.affordable() : Effort::rough;
+  }
+
+  BottleneckKind bottleneck_of(const Explanation& explanation) {
+    const auto [known, fresh] = bottlenecks_.try_emplace(explanation.without_faults());
+    if (fresh) known->second = sound_prediction(experiments_, runs_.all[subject_], explanation, effort_for(explanation)).bottleneck.kind;
+    return known->second;
+  }
+
+  /// Two faults share the blame by what each alone would cost. So does a set-up that loses far more than its faults.
+  void share_blame(const Weighed& weighed) {
+    const Explanation& explanation = weighed.explanation;
+    const std::vector<Supposition> faults = explanation.faults();
+    const double set_up = set_up_loss(subject_, explanation), lost = loss_in(subject_, explanation);
+    const double of_set_up = set_up > std::max(poor_set_up, lost * lost) && lost < poor_set_up ? std::log(set_up) : 0;
+    std::vector<double> costs;
+    double total = of_set_up;
+    for (const Supposition& fault : faults)
+      total += costs.emplace_back(std::max(0.05, std::log(loss_in(subject_, explanation.with_only(fault)))));
+    for (size_t index = 0; index < faults.size(); ++index)
+      blame(kind_of(experiments_, subject_, explanation, faults[index]), faults[index].hypothesis, weighed,
+            costs[index] / total);
+    if (of_set_up > 0) blame(bottleneck_of(explanation), nullptr, weighed, of_set_up / total);
+  }
+
   void gather_leads() {
+    constexpr double negligible = 0.002;
     for (const Weighed& weighed : inference_.explanations) {
-      const Explanation& explanation = weighed.explanation;
-      if (!weighed.harmful) {
-        if (weighed.probability < 1e-3 && &weighed != best_) continue;
-        blame(sound_prediction(experiments_, runs_.all[subject_], explanation).bottleneck.kind, nullptr, weighed, 1);
-        continue;
-      }
-      std::vector<double> costs;
-      double total = 0;
-      for (const Supposition& fault : explanation.suppositions) {
-        Explanation alone = explanation;
-        alone.suppositions = {fault};
-        total += costs.emplace_back(std::max(0.05, slowdown(subject_, explanation.without_faults(), alone) - 1));
-      }
-      for (size_t index = 0; index < costs.size(); ++index) {
-        const Supposition& fault = explanation.suppositions[index];
-        blame(kind_of(experiments_, subject_, explanation, fault), fault.hypothesis, weighed, costs[index] / total);
+      if (weighed.probability < negligible && &weighed != best_) continue;
+      if (weighed.harmful) {
+        share_blame(weighed);
+      } else {
+        blame(bottleneck_of(weighed.explanation), nullptr, weighed, 1);
       }
     }
     std::ranges::stable_sort(leads_, std::greater(), &Lead::blame);
@@ -159,10 +189,10 @@ class Diagnoser {
   Finding finding_of(const Lead& lead) {
     const auto& suppositions = lead.explanation.suppositions;
     Finding finding = lead.hypothesis == nullptr
-                          ? bottleneck_finding(experiments_, subject_, lead.explanation)
+                          ? bottleneck_finding(experiments_, subject_, lead.explanation, effort_for(lead.explanation))
                           : fault_finding(experiments_, subject_, lead.explanation,
-                                          *std::ranges::find(suppositions, lead.hypothesis, &Supposition::hypothesis));
-    finding.chance = std::min(1.0, lead.chance);
+                                          *std::ranges::find(suppositions, lead.hypothesis, &Supposition::hypothesis), effort_for(lead.explanation));
+ finding.chance = std::min(1.0, lead.chance);
     return finding;
   }
 
@@ -196,7 +226,7 @@ class Diagnoser {
 
   /// The first finding's rival is the first that may hold in its place, of another kind if any is near enough.
   void add_decision() {
-    const std::vector<Supposition>& faults = best_->explanation.suppositions;
+    const std::vector<Supposition> faults = best_->explanation.faults();
     if (best_->harmful && faults.size() == 2)
       result_.together = {faults[0].hypothesis->title, faults[1].hypothesis->title};
     const auto& [first, first_title] = listed_[0];
@@ -207,7 +237,9 @@ class Diagnoser {
           std::ranges::count(first->explanation.suppositions, lead.hypothesis, &Supposition::hypothesis) > 0;
       const bool holds_it =
           std::ranges::count(lead.explanation.suppositions, first->hypothesis, &Supposition::hypothesis) > 0;
-      if (&lead == first || beside_it || holds_it || lead.blame < open_question * first->blame) continue;
+      if (&lead == first || beside_it || holds_it || lead.explanation == first->explanation ||
+          lead.blame < open_question * first->blame)
+        continue;
       if (rival == nullptr || (rival->first->kind == first->kind && lead.kind != first->kind)) rival = &entry;
     }
     if (rival == nullptr ||
@@ -231,8 +263,13 @@ class Diagnoser {
     } else if (best_->worst_misfit > unexplained) {
       warnings.emplace_back("No hypothesis explains all the runs. Check that each is described as it was run.");
     }
+    if (result_.spared) {
+      warnings.push_back(
+          fmt::format("Another run is slower than it should be. The likeliest cause: \"{}\".",
+                      explanation.faults()[0].hypothesis->title));
+    }
     if (!best_->harmful && !explanation.is_sound()) {
-      const Hypothesis& fault = *explanation.suppositions[0].hypothesis;
+      const Hypothesis& fault = *explanation.faults()[0].hypothesis;
       warnings.push_back(fmt::format("{}, though that costs this job little. {}", fault.title,
                                      fault.fix_for(run.scenario.training.framework)));
     }
@@ -249,8 +286,9 @@ class Diagnoser {
     }
     if (!experiments_.fits(run))
       warnings.emplace_back("As described it would not fit in memory, so the scenario may differ from the job.");
-    if (!inference_.complete)
-      warnings.emplace_back("This job takes long to simulate, so the rarer faults or their pairs were not tried.");
+    if (!inference_.untried.empty())
+      warnings.push_back("This job takes long to simulate, so these were not tried: " + join(inference_.untried, ", ") +
+                         ".");
     warnings.insert(warnings.end(), runs_.notes.begin(), runs_.notes.end());
   }
 
@@ -261,6 +299,7 @@ class Diagnoser {
   const Weighed* best_ = nullptr;  ///< The likeliest explanation that agrees with the verdict.
   size_t subject_ = 0;
   std::vector<Lead> leads_;
+  std::map<Explanation, BottleneckKind> bottlenecks_;
   std::vector<std::pair<const Lead*, std::string>> listed_;  ///< With their titles, in the order of the report.
   Diagnosis result_;
 };

@@ -9,10 +9,11 @@ namespace scalecast {
 namespace {
 
 /// Only what changes this run, so that many explanations share one simulation of it.
-Explanation as_it_bears_on(const Scenario& run, Explanation explanation) {
+Explanation as_it_bears_on(const Run& run, Explanation explanation) {
   std::erase_if(explanation.suppositions, [&](const Supposition& one) { return !reaches(one, run); });
-  for (Supposition& one : explanation.suppositions) one.from_size = 0;
-  if (run.cluster.device_count() == 1 && run.cluster.servers.count == 0) explanation.model_size = 0;
+  for (Supposition& one : explanation.suppositions) one = {.hypothesis = one.hypothesis, .log_severity = one.log_severity};
+  const Cluster& cluster = run.scenario.cluster;
+ if (cluster.device_count() == 1 && cluster.servers.count == 0) explanation.model_size = 0;
   return explanation;
 }
 
@@ -41,13 +42,25 @@ Explanation Explanation::without_faults() const {
   return rest;
 }
 
+Explanation Explanation::with_only(const Supposition& fault) const {
+  Explanation alone = without_faults();
+  alone.suppositions.push_back(fault);
+  return alone;
+}
+
+std::vector<Supposition> Explanation::faults() const {
+  std::vector<Supposition> all = suppositions;
+  std::erase_if(all, [](const Supposition& one) { return one.hypothesis->sound; });
+  return all;
+}
+
 int parts_in(const Scenario& run, Hypothesis::Reach reach) {
   return reach == Hypothesis::Reach::one_machine ? run.cluster.worker_count() : run.cluster.device_count();
 }
 
-bool reaches(const Supposition& supposition, const Scenario& run) {
+bool reaches(const Supposition& supposition, const Run& run) {
   const Hypothesis& hypothesis = *supposition.hypothesis;
-  return hypothesis.applies(run) && parts_in(run, hypothesis.reach) >= supposition.from_size;
+  return hypothesis.applies(run.scenario) && parts_in(run.scenario, hypothesis.reach) >= supposition.from_size && (supposition.only_in == nullptr || supposition.only_in == &run);
 }
 
 Experiments::Experiments(const ScenarioFile& file, const Runs& runs, const ScenarioCompiler& compiler,
@@ -92,7 +105,7 @@ const CompiledScenario& Experiments::compiled(const Run& run, const Names& chang
 }
 
 Trial Experiments::trial(const Run& run, const Explanation& whole) {
-  const Explanation explanation = as_it_bears_on(run.scenario, whole);
+  const Explanation explanation = as_it_bears_on(run, whole);
   Names changes;
   for (const Supposition& one : explanation.suppositions)
     changes.insert(changes.end(), one.hypothesis->set.begin(), one.hypothesis->set.end());
@@ -108,7 +121,7 @@ Trial Experiments::trial(const Run& run, const Explanation& whole) {
 
 const Replay& Experiments::replay(size_t index, const Explanation& explanation) {
   const Run& run = runs_.all[index];
-  const std::pair key(index, as_it_bears_on(run.scenario, explanation));
+  const std::pair key(index, as_it_bears_on(run, explanation));
   if (const auto known = replays_.find(key); known != replays_.end()) return known->second;
   const Trial tried = trial(run, key.second);
   Replay made{outcome_of(tried, Effort::rough, seed_)};
@@ -118,6 +131,23 @@ const Replay& Experiments::replay(size_t index, const Explanation& explanation) 
 
 Outcome Experiments::outcome(const Run& run, const Explanation& explanation, Effort effort) {
   return outcome_of(trial(run, explanation), effort, seed_);
+}
+
+Effort Experiments::affordable() const { return time_spent() < 0.8 ? Effort::usual : Effort::rough; }
+
+double Experiments::time_spent() const {
+  constexpr double seconds = 4;
+  return static_cast<double>(std::clock() - start_) / CLOCKS_PER_SEC / seconds;
+}
+
+double Experiments::slowdown(size_t run, const Explanation& better, const Explanation& worse) {
+  return replay(run, better).outcome.samples_per_second / replay(run, worse).outcome.samples_per_second;
+}
+
+double Experiments::harm(const Explanation& better, const Explanation& worse) {
+  double most = 1;
+  for (size_t run = 0; run < runs_.all.size(); ++run) most = std::max(most, slowdown(run, better, worse));
+  return most;
 }
 
 Run Experiments::changed(const Run& run, const Settings& changes) const {

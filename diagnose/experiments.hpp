@@ -3,6 +3,7 @@
 // Simulates the user's runs, and others like them, as an explanation has them.
 
 #include <compare>
+#include <ctime>
 
 #include "diagnose/clues.hpp"
 #include "diagnose/hypotheses.hpp"
@@ -13,6 +14,7 @@ namespace scalecast {
 struct Supposition {
   const Hypothesis* hypothesis = nullptr;
   int from_size = 0;        ///< For a fault of one part: the fewest machines or devices that include that part.
+  const Run* only_in = nullptr;  ///< For a passing fault, if it did not strike every run.
   double log_severity = 0;  ///< The logarithm of its severity.
 
   auto operator<=>(const Supposition&) const = default;
@@ -27,7 +29,10 @@ struct Explanation {
   /// The same world with one fault mended, or all of them.
   Explanation without(const Hypothesis* mended) const;
   Explanation without_faults() const;
-  bool is_sound() const { return without_faults() == *this; }
+  /// With no other fault than this.
+  Explanation with_only(const Supposition& fault) const;
+  std::vector<Supposition> faults() const;
+  bool is_sound() const { return faults().empty(); }
   auto operator<=>(const Explanation&) const = default;
 };
 
@@ -46,7 +51,15 @@ class Experiments {
   const Replay& replay(size_t run, const Explanation& explanation);
   /// Of any run, such as one that has yet to be made. Throws an InputError if its settings do not go together.
   Trial trial(const Run& run, const Explanation& explanation);
-  Outcome outcome(const Run& run, const Explanation& explanation, Effort effort = Effort::usual);
+  Outcome outcome(const Run& run, const Explanation& explanation, Effort effort);
+  /// The usual, while there is time for it.
+  Effort affordable() const;
+  /// The share that is spent of the time for a diagnosis. It counts the processor's time, so that a busy machine gives
+  /// the same answer.
+  double time_spent() const;
+  /// The most by which any run is slower under `worse`.
+  double harm(const Explanation& better, const Explanation& worse);
+  double slowdown(size_t run, const Explanation& better, const Explanation& worse);
   /// `run` with these changes, and no signs.
   Run changed(const Run& run, const Settings& changes) const;
   bool fits(const Run& run) const { return compiler_.memory(run.scenario).fits(); }
@@ -64,6 +77,7 @@ class Experiments {
   const Runs& runs_;
   const ScenarioCompiler& compiler_;
   std::uint64_t seed_;
+  std::clock_t start_ = std::clock();
   Yardstick yardstick_;
   std::map<Names, CompiledScenario> compiled_;  ///< By settings.
   std::map<std::pair<size_t, Explanation>, Replay> replays_;
@@ -73,6 +87,6 @@ class Experiments {
 int parts_in(const Scenario& run, Hypothesis::Reach reach);
 
 /// Whether the supposition changes this run.
-bool reaches(const Supposition& supposition, const Scenario& run);
+bool reaches(const Supposition& supposition, const Run& run);
 
 }  // namespace scalecast

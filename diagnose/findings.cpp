@@ -7,6 +7,7 @@
 
 #include "advise/diagnosis.hpp"
 #include "advise/what_if.hpp"
+#include "scenario/identity.hpp"
 
 namespace scalecast {
 namespace {
@@ -35,8 +36,8 @@ std::string check_for(BottleneckKind kind) {
 /// The run that a fault is described by: the subject, or else the largest that has it.
 size_t run_with(const Runs& runs, size_t subject, const Supposition& fault) {
   size_t run = runs.all.size() - 1;
-  while (run > 0 && !reaches(fault, runs.all[run].scenario)) --run;
-  return reaches(fault, runs.all[subject].scenario) ? subject : run;
+  while (run > 0 && !reaches(fault, runs.all[run])) --run;
+  return reaches(fault, runs.all[subject]) ? subject : run;
 }
 
 std::string size_in_words(const Scenario& run) {
@@ -85,13 +86,14 @@ void add_evidence(Finding& finding, Experiments& experiments, const Explanation&
 }
 
 std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, const Explanation& explanation,
-                                    const Prediction& now) {
+                                    const Prediction& now, Effort effort) {
   std::vector<Advice> helping;
   for (Advice& idea : ideas_for(now)) {
+    if (experiments.time_spent() > 1 && !helping.empty()) break;
     try {
       const Run changed = experiments.changed(run, idea.set);
       if (!experiments.fits(changed)) continue;
-      idea.samples_per_second = experiments.outcome(changed, explanation).samples_per_second;
+      idea.samples_per_second = experiments.outcome(changed, explanation, Effort::rough).samples_per_second;
       idea.text += side_effects(run.scenario, changed.scenario);
     } catch (const InputError&) {
       continue;  // The idea does not apply to this scenario.
@@ -100,14 +102,31 @@ std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, co
   }
   std::ranges::stable_sort(helping, std::greater(), &Advice::samples_per_second);
   helping.resize(std::min(helping.size(), most_fixes));
+  for (Advice& idea : helping) {
+    const Run changed = experiments.changed(run, idea.set);
+    idea.samples_per_second = experiments.outcome(changed, explanation, std::min(effort, experiments.affordable())).samples_per_second;
+  }
+  std::ranges::stable_sort(helping, std::greater(), &Advice::samples_per_second);
   return helping;
+}
+
+std::string against_one_device(Experiments& experiments, const Run& run, const Explanation& explanation, const Prediction& now) {
+  const Cluster& cluster = run.scenario.cluster;
+  if (cluster.device_count() + cluster.servers.count == 1 || !now.compares_with_one_device() || run.scenario.training.sharded_embeddings) return "";
+  const Run alone = experiments.changed(run, {parse_setting("training.strategy=single")});
+  double speed = experiments.outcome(alone, explanation, Effort::rough).samples_per_second;
+  for (const Run& made : experiments.runs().all) {
+    if (ScenarioIdentity(made.scenario) == ScenarioIdentity(alone.scenario)) speed = made.samples_per_second.value_or(speed);
+  }
+  if (speed <= run.samples_per_second.value_or(now.samples_per_second) || !experiments.fits(alone)) return "";
+  return fmt::format(" This cluster is slower than one device, which alone does {} samples/s.", show_number(speed));
 }
 
 }  // namespace
 
-Prediction sound_prediction(Experiments& experiments, const Run& run, const Explanation& explanation) {
+Prediction sound_prediction(Experiments& experiments, const Run& run, const Explanation& explanation, Effort effort) {
   const CompiledScenario job = experiments.trial(run, explanation.without_faults()).job;
-  Simulated result = job.simulate({}, {.seed = experiments.seed()});
+  Simulated result = job.simulate({}, {.effort = effort, .seed = experiments.seed()});
   Prediction prediction;
   prediction.scenario = job.scenario;
   prediction.samples_per_second = prediction.one_device_samples_per_second = result.samples_per_second;
@@ -122,16 +141,16 @@ Prediction sound_prediction(Experiments& experiments, const Run& run, const Expl
   return prediction;
 }
 
-Finding bottleneck_finding(Experiments& experiments, size_t index, const Explanation& explanation) {
+Finding bottleneck_finding(Experiments& experiments, size_t index, const Explanation& explanation, Effort effort) {
   const Run& run = experiments.runs().all[index];
   const Explanation sound = explanation.without_faults();
-  const Prediction prediction = sound_prediction(experiments, run, sound);
+  const Prediction prediction = sound_prediction(experiments, run, sound, effort);
   Finding finding{.name = "bottleneck",
-                  .title = "No fault: the limit is " + prediction.bottleneck.resource,
-                  .detail = prediction.bottleneck.detail,
+                  .title = "The set-up's own limit: " + prediction.bottleneck.resource,
+                  .detail = prediction.bottleneck.detail + against_one_device(experiments, run, sound, prediction),
                   .check = check_for(prediction.bottleneck.kind),
                   .fix = "No change that was simulated makes it faster.",
-                  .other_fixes = simulated_ideas(experiments, run, sound, prediction)};
+                  .other_fixes = simulated_ideas(experiments, run, sound, prediction, effort)};
   if (prediction.bottleneck.kind == compute && run.scenario.cluster.workers[0].gpus == 0)
     finding.check = "top should show the training process using all of its cores.";
   add_evidence(finding, experiments, sound, sound);
@@ -142,8 +161,7 @@ Finding bottleneck_finding(Experiments& experiments, size_t index, const Explana
   return finding;
 }
 
-Finding fault_finding(Experiments& experiments, size_t subject, const Explanation& explanation,
-                      const Supposition& fault) {
+Finding fault_finding(Experiments& experiments, size_t subject, const Explanation& explanation, const Supposition& fault, Effort effort) {
   const Hypothesis& hypothesis = *fault.hypothesis;
   const Runs& runs = experiments.runs();
   const Run& run = runs.all[run_with(runs, subject, fault)];
@@ -152,19 +170,28 @@ Finding fault_finding(Experiments& experiments, size_t subject, const Explanatio
                   .title = hypothesis.title,
                   .detail = hypothesis.describe(experiments.trial(run, explanation), std::exp(fault.log_severity)),
                   .check = hypothesis.check,
-                  .fix = hypothesis.fix_for(run.scenario.training.framework),
-                  .samples_per_second_after = experiments.outcome(runs.all[subject], mended).samples_per_second};
+                  .fix = hypothesis.fix_for(run.scenario.training.framework)};
+  if (experiments.slowdown(subject, mended, explanation) > 1.02 || !mended.is_sound())
+    finding.samples_per_second_after = experiments.outcome(runs.all[subject], mended, effort).samples_per_second;
   add_evidence(finding, experiments, explanation, mended);
   return finding;
 }
 
 BottleneckKind kind_of(Experiments& experiments, size_t subject, const Explanation& explanation,
                        const Supposition& fault) {
-  constexpr double noticeable = 0.25;  // Of a step.
-  const std::vector<BottleneckKind>& kinds = fault.hypothesis->kinds;
-  const Outcome& outcome = experiments.replay(run_with(experiments.runs(), subject, fault), explanation).outcome;
-  const BottleneckKind largest = std::ranges::max(kinds, {}, [&](BottleneckKind kind) { return outcome.share(kind); });
-  return outcome.share(largest) > noticeable ? largest : kinds[0];
+  const size_t run = run_with(experiments.runs(), subject, fault);
+  const Outcome& outcome = experiments.replay(run, explanation).outcome;
+  const Hypothesis& hypothesis = *fault.hypothesis;
+  if (hypothesis.reach == Hypothesis::Reach::passing) {
+    // Sessions time out where servers are overloaded, and relieving those is then the cure.
+    const bool overloaded = outcome.share(server_network) + outcome.share(server_cpu) > 0.5;
+    return overloaded ? hypothesis.kinds.back() : hypothesis.kinds.front();
+  }
+  // What a server's cores spend on bytes goes with those bytes.
+  return std::ranges::max(hypothesis.kinds, {}, [&](BottleneckKind kind) {
+    return outcome.share(kind) +
+           (kind == server_network && hypothesis.kinds[0] == kind ? outcome.share(server_cpu) : 0);
+  });
 }
 
 }  // namespace scalecast

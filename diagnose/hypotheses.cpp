@@ -27,8 +27,23 @@ double odds(const Scenario& /*run*/) {
   return thousandths / 1000.0;
 }
 
-/// Text is cheap to load for the work that a language model does on it.
-double input_odds(const Scenario& run, double usual) { return run.model->is_decoder() ? usual / 15 : usual; }
+bool is_recurrent(const Graph& model) {
+  return std::ranges::any_of(model.operators(),
+                             [](const Operator& layer) { return std::holds_alternative<op::Lstm>(layer.operation); });
+}
+
+bool is_small(const Graph& model) { return !model.timed() && model.all_parameters() < 5'000'000; }
+
+/// Images and sound take far more decoding than short rows do, and text least for the work that a decoder does on it.
+double input_odds(const Scenario& run, double usual) {
+  constexpr Count least_image = 10'000;  // Values.
+  const Graph& model = *run.model;
+  if (model.is_decoder()) return usual / 15;
+  if (model.timed()) return usual;
+  const bool light = model.guessed() ? is_small(model) || run.tokens_in_a_sample()
+                                     : element_count(model.operators()[0].output) < least_image;
+  return light ? usual / 4 : usual;
+}
 
 bool has_sparse_table(const Scenario& run) {
   const Graph& model = *run.model;
@@ -38,7 +53,8 @@ bool has_sparse_table(const Scenario& run) {
     const Variable& table = model.variables()[layer.variables[0]];
     in_tables += table.trainable && table.sparse_lookups > 0 ? table.elements() : 0;
   }
-  return in_tables > model.trainable_parameters() / 10 && !run.training.sharded_embeddings;
+  return (has_several_devices(run) || has_servers(run)) && in_tables > model.trainable_parameters() / 10 &&
+         !run.training.sharded_embeddings;
 }
 
 void limit_input(Trial& trial, double rate_of_a_host) {
@@ -79,9 +95,9 @@ Table network_faults() {
        .kinds = {worker_network},
        .applies =
            [](const Scenario& run) { return spans_machines(run) && run.cluster.network.transport == Transport::rdma; },
-       .prior = odds<250>,
-       .usual_severity = 1,
-       .spread = 0.8,
+       .prior = odds<300>,
+       .usual_severity = 0.8,
+       .spread = 1,
        .set = {"cluster.network.transport=tcp"},
        .inject =
            [](Trial& trial, const Fault& fault) {
@@ -105,8 +121,8 @@ Table network_faults() {
        .kinds = {worker_network, server_network},
        .applies = uses_network,
        .prior = [](const Scenario& run) { return has_server_machines(run) ? 0.04 : 0.15; },
-       .usual_severity = 4,
-       .spread = 1.4,
+       .usual_severity = 5,
+       .spread = 1.5,
        .inject =
            [](Trial& trial, const Fault& fault) {
              for (WorkerGroup& group : trial.job.scenario.cluster.workers) slow_link(group, fault.severity);
@@ -149,7 +165,7 @@ Table network_faults() {
        .title = "No peer-to-peer between the GPUs",
        .kinds = {interconnect},
        .applies = [](const Scenario& run) { return shares_a_machine(run) && run.cluster.workers[0].peer_to_peer; },
-       .prior = odds<80>,
+       .prior = [](const Scenario& run) { return is_nvlink(run.cluster.workers[0].interconnect) ? 0.03 : 0.1; },
        .usual_severity = 1.2,
        .spread = 0.6,
        .set = {"cluster.workers.peer_to_peer=false"},
@@ -176,9 +192,8 @@ Table network_faults() {
              return fmt::format("Transfers inside a machine take {} times as long as they should.",
                                 show_number(1 + severity));
            },
-       .check =
-           "Under load, run nvidia-smi --query-gpu=pcie.link.gen.current,pcie.link.width.current --format=csv, and "
-           "nvidia-smi nvlink --status.",
+       .check = "Under load, compare the current and the maximum link width in nvidia-smi -q, and run nvidia-smi "
+                "nvlink --status.",
        .fixes = {{"any", "Give each GPU a slot with all 16 lanes, or replace the machine whose links are down."}}},
   };
 }
@@ -257,17 +272,15 @@ Table input_faults() {
 }
 
 Table device_faults() {
-  const std::string clocks =
-      "While it trains, run nvidia-smi --query-gpu=index,clocks.sm,temperature.gpu,power.limit,"
-      "clocks_throttle_reasons.active --format=csv";
+  const std::string clocks = "While it trains, run nvidia-smi -q -d CLOCK,PERFORMANCE,POWER";
   return {
       {.name = "launches",
        .title = "The host launches kernels too slowly",
        .kinds = {launch},
        .applies = [](const Scenario& run) { return run.cluster.workers[0].gpus > 0 && !run.model->timed(); },
-       .prior = odds<150>,
-       .usual_severity = 1.5,
-       .spread = 1.1,
+       .prior = [](const Scenario& run) { return is_small(*run.model) || is_recurrent(*run.model) ? 0.35 : 0.1; },
+       .usual_severity = 2.5,
+       .spread = 1.3,
        .inject =
            [](Trial& trial, const Fault& fault) {
              trial.slow_costs(1 + fault.severity, {&Costs::launch, &Costs::step_overhead, &Costs::sync_overhead});
@@ -333,8 +346,8 @@ Table device_faults() {
        .kinds = {compute},
        .applies = always,
        .prior = odds<90>,
-       .usual_severity = 1,
-       .spread = 0.9,
+       .usual_severity = 0.9,
+       .spread = 0.8,
        .inject =
            [](Trial& trial, const Fault& fault) {
              trial.all_devices_factor = 1 + fault.severity;
@@ -393,8 +406,7 @@ Table server_faults() {
        .prior = odds<150>,
        .usual_severity = 3,
        .spread = 1.2,
-       .inject = [](Trial& trial,
-                    const Fault& fault) { slow_link(trial.job.scenario.cluster.servers, fault.severity); },
+       .inject = [](Trial& trial, const Fault& fault) { slow_link(trial.job.scenario.cluster.servers, fault.severity); },
        .describe =
            [](const Trial& trial, double severity) {
              return link_in_words("A server's link carries", trial.job.scenario.cluster.servers, severity);
@@ -405,6 +417,33 @@ Table server_faults() {
        .fixes = {{"any",
                   "Use larger machines as servers, since clouds cap a link by the cores, in the workers' zone. Split "
                   "the largest variable over all servers."}}},
+      {.name = "hot_variable",
+       .title = "One server holds most of the model",
+       .kinds = {server_network},
+       // Of a model that is known layer by layer, the simulation shows this by itself.
+       .applies =
+           [](const Scenario& run) {
+             return has_server_machines(run) && run.cluster.servers.count > 1 && run.model->guessed() &&
+                    run.training.placement < Placement::sharded;
+           },
+       .prior = odds<500>,
+       .inject =
+           [](Trial& trial, const Fault&) {
+             Servers& servers = trial.job.scenario.cluster.servers;
+             slow_link(servers, 0.8 * (servers.count - 1));
+           },
+       .describe =
+           [](const Trial&, double) {
+             return std::string(
+                 "A variable lies whole on one server, so an embedding or a wide layer fills that one's link, and more "
+                 "servers do not help.");
+           },
+       .check = "Run sar -n DEV 1 on each server: one with most of the traffic confirms it.",
+       .fixes = {{"tensorflow",
+                  "Split the large variables over the servers (variable_partitioner=MinSizePartitioner, or "
+                  "tf.fixed_size_partitioner), and keep an embedding's gradient sparse. One machine with several GPUs "
+                  "needs no servers."},
+                 {"any", "Split the large variables over the servers, and keep an embedding's gradient sparse."}}},
       {.name = "coordinator",
        .title = "The coordinator hands out steps too slowly",
        .kinds = {coordinator},
@@ -432,7 +471,7 @@ Table server_faults() {
                   "scheduled tf.function, and fetch no result in between."}}},
       {.name = "dense_gradient",
        .title = "A gradient that should be sparse is dense",
-       .kinds = {server_network, worker_network, interconnect, server_cpu},
+       .kinds = {server_network, worker_network, interconnect},
        .applies = has_sparse_table,
        .prior = odds<250>,
        .set = {"training.sparse_gradients=false"},
@@ -449,14 +488,19 @@ Table server_faults() {
                   "table makes its gradient dense."},
                  {"horovod", "Set sparse_as_dense=False, and put no regularizer on the table."},
                  {"any", "Look rows up in the variable itself, and put no regularizer on the table."}}},
-      // Our cost for a byte is fitted to old releases, and some servers fill their links with cores to spare.
-      {.name = "quick_servers",
-       .applies = has_servers,
-       .prior = odds<500>,
-       .inject =
-           [](Trial& trial, const Fault&) {
-             trial.slow_costs(1.0 / 8, {}, {&Costs::server_rate, &Costs::worker_rate, &Costs::update_rate});
-           },
+      // The most that a server carries is fitted to speeds, which do not say whether its cores or its link set that.
+      {.name = "servers_with_spare_cores",
+       .applies = has_server_machines,
+       .prior = odds<600>,
+       .usual_severity = 1.5,
+       .spread = 0.7,
+       .inject = [](Trial& trial, const Fault& fault) {
+         const Costs& costs = trial.job.costs[0];
+         Servers& servers = trial.job.scenario.cluster.servers;
+         const Bandwidth each_way(costs.server_rate * costs.server_threads / 2);
+         servers.bandwidth = std::min(servers.bandwidth, each_way * fault.severity);
+         trial.slow_costs(1.0 / 8, {}, {&Costs::server_rate, &Costs::worker_rate, &Costs::update_rate});
+       },
        .sound = true},
   };
 }
@@ -524,7 +568,7 @@ Table interruptions() {
        .prior = [](const Scenario& run) { return has_servers(run) ? 0.03 : 0.006; },
        .usual_severity = 5,
        .spread = 2,
-       .reach = one_run,
+       .reach = passing,
        .inject =
            [](Trial& trial, const Fault& fault) {
              trial.restarting = fault.signs.restarts.value_or(fault.severity / (1 + fault.severity));

@@ -28,8 +28,9 @@ struct Fault {
 
 /// One thing that goes wrong in practice.
 struct Hypothesis {
-  /// A fault of one part is absent from the runs that are too small to include that part.
-  enum class Reach { every_run, one_machine, one_device, one_run };
+  /// A fault of one part is absent from the runs that are too small to include that part. A passing one may have
+ /// struck only one of the runs.
+  enum class Reach { every_run, one_machine, one_device, passing };
 
   std::string name, title;
   std::vector<BottleneckKind> kinds;  ///< It is reported as the one of these that takes most of the step.
@@ -45,6 +46,7 @@ struct Hypothesis {
   /// Not a fault, but a way in which sound jobs differ from our defaults.
   bool sound = false;
 
+  bool is_of_one_part() const { return reach == Reach::one_machine || reach == Reach::one_device; }
   std::string fix_for(const std::string& framework) const;
 };
 

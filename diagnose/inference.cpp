@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ctime>
+
 #include <numeric>
 #include <set>
 
@@ -16,12 +16,12 @@
 namespace scalecast {
 namespace {
 
-constexpr double least_harm = 1.15;    // A fault that slows no run by this factor is not worth a diagnosis.
-constexpr double good_fit = 2;         // In standard deviations.
-constexpr double prior_outlier = 2.5;  // The same.
-constexpr Seconds time_for_fits(3);    // Of the processor, so that a busy machine gives the same answer.
-
-Seconds processor_time() { return Seconds(static_cast<double>(std::clock()) / CLOCKS_PER_SEC); }
+constexpr double least_harm = 1.15;     // A fault that slows no run by this factor is not worth a diagnosis.
+constexpr double good_fit = 2;          // In standard deviations.
+constexpr double prior_outlier = 2.5;   // The same.
+constexpr double time_for_fits = 0.75;  // Of that for the whole diagnosis.
+constexpr double telling = 2;           // A gain in the logarithm of the evidence.
+constexpr double least_odds = 0.002;
 
 double sum_of_squares(const Vector& values) {
   return std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
@@ -70,8 +70,9 @@ struct Candidate {
 
 struct Fit {
   Explanation explanation;
-  double log_evidence = 0;                                    ///< The likelihood, integrated over the unknowns.
-  double odds = 1;                                            ///< Its prior.
+  double log_evidence = 0;  ///< The likelihood, integrated over the unknowns.
+  double odds = 1;          ///< Its prior.
+  double narrowing = 0;     ///< The logarithm of the factor by which the evidence narrows its unknowns.
   double worst_speed = 0, worst_sign = 0, worst_unknown = 0;  ///< In standard deviations.
 
   double log_weight() const { return log_evidence + std::log(odds); }
@@ -87,15 +88,20 @@ std::vector<Candidate> candidates_for(const Runs& runs) {
     for (const Run& run : runs.all) {
       if (!hypothesis.applies(run.scenario)) continue;
       odds = std::max(odds, hypothesis.prior(run.scenario));
-      sizes.insert(hypothesis.reach == Hypothesis::Reach::every_run ? 0 : parts_in(run.scenario, hypothesis.reach));
+      sizes.insert(!hypothesis.is_of_one_part() ? 0 : parts_in(run.scenario, hypothesis.reach));
     }
     const double severity = hypothesis.spread > 0 ? std::log(hypothesis.usual_severity) : 0;
     int smaller = 0;
     for (const int size : odds > 0 ? sizes : std::set<int>()) {
       // The part is any of the largest run's, and a smaller run used the first so many.
       const double chance = size == 0 ? 1 : static_cast<double>(size - smaller) / *sizes.rbegin();
-      found.push_back({{&hypothesis, size, severity}, odds * chance});
-      smaller = size;
+      if (odds * chance >= least_odds || size == *sizes.begin())
+        found.push_back({{&hypothesis, size, nullptr, severity}, odds * chance});
+      smaller = size; }
+    if (hypothesis.reach != Hypothesis::Reach::passing || runs.all.size() == 1) continue;
+    for (const Run& run : runs.all) {
+      // A log tells whether it struck.
+      if (!run.signs.restarts) found.push_back({{&hypothesis, 0, &run, severity}, odds / static_cast<double>(runs.all.size())});
     }
   }
   std::ranges::stable_sort(found, std::greater(), &Candidate::odds);
@@ -111,8 +117,15 @@ class Weigher {
     starts_ = {{}, anchored()};
     if (std::abs(starts_[1].kernel_time) < 0.1) starts_.pop_back();
     fit_sound_jobs();
+    const std::vector<Fit> grounds = likely_grounds();
     for (const Candidate& candidate : candidates_) {
-      if (!candidate.supposition.hypothesis->sound && has_time()) fits_.push_back(fit_with(candidate, starts_, 1));
+      const Hypothesis& hypothesis = *candidate.supposition.hypothesis;
+      if (hypothesis.sound || !has_time_for(hypothesis.name)) continue;
+      for (const Fit& ground : grounds) {
+        std::vector<Explanation> starts = starts_;
+        for (Explanation& start : starts) start.suppositions = ground.explanation.suppositions;
+        fits_.push_back(fit_with(candidate, starts, ground.odds));
+      }
     }
     sort_fits();
     if (!fits_[0].is_good()) fit_pairs();
@@ -120,10 +133,23 @@ class Weigher {
   }
 
  private:
-  bool has_time() {
-    progress_.update(processor_time().value - start_.value, time_for_fits.value);
-    complete_ = complete_ && processor_time() < start_ + time_for_fits;
-    return complete_;
+  bool has_time_for(const std::string& what) {
+    progress_.update(experiments_.time_spent(), time_for_fits);
+    if (experiments_.time_spent() < time_for_fits) return true;
+    if (std::ranges::count(untried_, what) == 0) untried_.push_back(what);
+    return false;
+  }
+
+  /// The kinds of sound job that faults are added to: the usual one, and another if that fits as well in its own way.
+  std::vector<Fit> likely_grounds() {
+    const auto usual = std::ranges::find_if(fits_, [](const Fit& fit) { return fit.explanation.suppositions.empty(); });
+    const auto other =
+        std::ranges::find_if(fits_, [](const Fit& fit) { return !fit.explanation.suppositions.empty(); });
+    const bool differs = other != fits_.end() && largest_part(other->explanation) != largest_part(usual->explanation);
+    if (other != fits_.end() && other->log_evidence > usual->log_evidence + (differs ? -telling : 0.5)) return {*usual, *other};
+    Fit only = *usual;
+    only.odds = 1;
+    return {only};
   }
 
   void sort_fits() { std::ranges::stable_sort(fits_, std::greater(), &Fit::log_weight); }
@@ -158,7 +184,8 @@ class Weigher {
       fitted.normal[i][i] += 1 - slope;
       fit.worst_unknown = std::max(fit.worst_unknown, std::abs(fitted.parameters[i]));
     }
-    fit.log_evidence = -(sum_of_squares(fitted.residuals) + std::max(0.0, log_determinant(fitted.normal))) / 2;
+    fit.narrowing = std::max(0.0, log_determinant(fitted.normal)) / 2;
+    fit.log_evidence = -sum_of_squares(fitted.residuals) / 2 - fit.narrowing;
     const Misfit misfit = misfit_of(experiments_, fit.explanation);
     for (const double speed : misfit.speeds) fit.worst_speed = std::max(fit.worst_speed, std::abs(speed));
     for (const double sign : misfit.signs) fit.worst_sign = std::max(fit.worst_sign, sign);
@@ -167,27 +194,38 @@ class Weigher {
 
   /// A fault changes nothing until it is severe enough to set the pace, so slopes alone would not find it.
   Fit fit_with(const Candidate& candidate, const std::vector<Explanation>& starts, double other_odds) {
+    constexpr double stride = 0.7, mildest = -1.7, severest = 3.6;  // In standard deviations.
     const bool has_sizes = candidate.supposition.hypothesis->spread > 0;
-    std::pair<double, Explanation> best{INFINITY, {}};
-    for (Explanation start : starts) {
+    std::pair<double, Explanation> best{INFINITY, {}}, best_harmful = best;
+    for (const Explanation& before : starts) {
+      Explanation start = before;
       start.suppositions.push_back(candidate.supposition);
       const Unknowns unknowns(start, doubts_);
       Vector values = unknowns.values();
-      for (const double severity : has_sizes ? Vector{-1, -0.3, 0.4, 1.1, 1.8, 2.6, 3.5} : Vector{0}) {
-        if (has_sizes) values.back() = severity;
-        const double cost = sum_of_squares(residuals(unknowns, values));
-        if (cost < best.first) best = {cost, unknowns.at(values)};
-        if (is_too_slow_everywhere(unknowns.at(values))) break;
+      for (int place = 0; mildest + place * stride < severest && (has_sizes || place == 0); ++place) {
+        if (has_sizes) values.back() = mildest + place * stride;
+        const std::pair tried(sum_of_squares(residuals(unknowns, values)), unknowns.at(values));
+        if (tried.first < best.first) best = tried;
+        if (tried.first < best_harmful.first && experiments_.harm(before, tried.second) > least_harm)
+          best_harmful = tried;
+        if (is_too_slow_everywhere(tried.second)) break;
       }
     }
-    return refine(best.second, candidate.odds * other_odds);
+    const Fit fit = refine(best.second, candidate.odds * other_odds);
+    const Explanation mended = fit.explanation.without(candidate.supposition.hypothesis);
+    if (experiments_.harm(mended, fit.explanation) > least_harm || fit.log_evidence > sound_evidence_ + telling ||
+        best_harmful.first == INFINITY)
+      return fit;
+    // It fits best where it does no harm, but the part of its prior where it does still counts.
+    return {best_harmful.second, std::log(stride / std::sqrt(2 * M_PI)) - best_harmful.first / 2 - narrowing_,
+            fit.odds};
   }
 
   /// Whether no run that the newest fault reaches is left for a more severe one to explain.
   bool is_too_slow_everywhere(const Explanation& explanation) {
     const std::vector<Run>& runs = experiments_.runs().all;
     for (size_t index = 0; index < runs.size(); ++index) {
-      if (!reaches(explanation.suppositions.back(), runs[index].scenario)) continue;
+      if (!reaches(explanation.suppositions.back(), runs[index])) continue;
       if (experiments_.replay(index, explanation).outcome.samples_per_second >
           runs[index].samples_per_second.value_or(0))
         return false;
@@ -224,7 +262,8 @@ class Weigher {
       for (const auto& [kind, fit] : modes) fits_.push_back(fit);
     }
     sort_fits();
-    sound_evidence_ = fits_[0].log_evidence;
+    sound_evidence_ = std::ranges::max(fits_, {}, &Fit::log_evidence).log_evidence;
+    narrowing_ = fits_[0].narrowing;
   }
 
   /// Adds each other fault to the best single ones. A fit of one fault to the work of two overstates it, so the search
@@ -235,51 +274,40 @@ class Weigher {
     for (const Fit& fit : fits_) {
       if (!fit.explanation.is_sound() && leads.size() < most_leads) leads.push_back(fit);
     }
-    std::map<std::set<std::pair<const Hypothesis*, int>>, Fit> pairs;
+    std::map<std::set<Supposition>, Fit> pairs;  // Whatever their severities.
     for (const Fit& lead : leads) {
-      const Supposition& first = lead.explanation.suppositions[0];
+      const Hypothesis& first = *lead.explanation.suppositions.back().hypothesis;
       Explanation milder = lead.explanation;
       milder.kernel_time = 0;
-      milder.suppositions[0].log_severity -= first.hypothesis->spread > 0 ? 0.7 : 0;
+      milder.suppositions.back().log_severity -= first.spread > 0 ? 0.7 : 0;
       for (const Candidate& second : candidates_) {
-        const Hypothesis* other = second.supposition.hypothesis;
-        if (other->sound || other->kinds[0] == first.hypothesis->kinds[0] || !has_time()) continue;
+        const Hypothesis& other = *second.supposition.hypothesis;
+
+        if (other.sound || other.kinds == first.kinds || !has_time_for("some pairs")) continue;
         const Fit fit = fit_with(second, {lead.explanation, milder}, lead.odds);
-        const auto [known, fresh] =
-            pairs.try_emplace({{first.hypothesis, first.from_size}, {other, second.supposition.from_size}}, fit);
-        if (fit.log_evidence > known->second.log_evidence) known->second = fit;
+        std::set<Supposition> which;
+        for (const Supposition& one : fit.explanation.suppositions) which.insert({one.hypothesis, one.from_size, one.only_in});
+        Fit& known = pairs.try_emplace(which, fit).first->second;
+        if (fit.log_evidence > known.log_evidence) known = fit;
       }
     }
-    for (const auto& [which, fit] : pairs) {
-      const auto matters = [&, &explanation = fit.explanation](const Supposition& one) {
-        return harm(explanation.without_faults(), explanation.without(other_than(one, explanation))) > least_harm;
+    for (const auto& entry : pairs) {
+      const Explanation& both = entry.second.explanation;
+      const auto matters = [&](const Supposition& one) {
+        return experiments_.harm(both.without_faults(), both.with_only(one)) > least_harm;
       };
-      if (std::ranges::all_of(fit.explanation.suppositions, matters)) fits_.push_back(fit);
+      if (std::ranges::all_of(both.faults(), matters)) fits_.push_back(entry.second);
     }
     sort_fits();
   }
 
-  static const Hypothesis* other_than(const Supposition& one, const Explanation& pair) {
-    return pair.suppositions[pair.suppositions[0].hypothesis == one.hypothesis ? 1 : 0].hypothesis;
-  }
-
-  /// The most by which any run is slower under `worse`.
-  double harm(const Explanation& better, const Explanation& worse) {
-    double most = 1;
-    for (size_t run = 0; run < experiments_.runs().all.size(); ++run) {
-      most = std::max(most, experiments_.replay(run, better).outcome.samples_per_second /
-                                experiments_.replay(run, worse).outcome.samples_per_second);
-    }
-    return most;
-  }
-
   Inference conclude() {
-    Inference inference{.complete = complete_};
+    Inference inference{.untried = untried_};
     double total = 0;
     for (const Fit& fit : fits_) {
-      const bool harmful = harm(fit.explanation.without_faults(), fit.explanation) > least_harm;
+      const bool harmful = experiments_.harm(fit.explanation.without_faults(), fit.explanation) > least_harm;
       // A harmless fault is the sound job over again, unless some sign speaks for it.
-      if (!harmful && !fit.explanation.is_sound() && fit.log_evidence < sound_evidence_ + 2) continue;
+      if (!harmful && !fit.explanation.is_sound() && fit.log_evidence < sound_evidence_ + telling) continue;
       const double weight = std::exp(fit.log_weight() - fits_[0].log_weight());
       inference.explanations.push_back({fit.explanation, weight, fit.worst_speed, harmful});
       total += weight;
@@ -293,10 +321,9 @@ class Weigher {
   std::vector<Candidate> candidates_;
   std::vector<Explanation> starts_;
   std::vector<Fit> fits_;
-  double sound_evidence_ = 0;
-  Seconds start_ = processor_time();
+  double sound_evidence_ = 0, narrowing_ = 0;  ///< Of the sound job.
   Progress progress_{"Trying hypotheses"};
-  bool complete_ = true;
+  Names untried_;
 };
 
 }  // namespace

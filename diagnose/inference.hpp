@@ -19,7 +19,7 @@ struct Weighed {
 
 struct Inference {
   std::vector<Weighed> explanations;  ///< The likeliest first.
-  bool complete = true;               ///< Otherwise time ran out before all were tried.
+  Names untried;                      ///< What there was no time for.
 };
 
 /// Fits the sound job, each hypothesis and, where one is not enough, pairs of them.

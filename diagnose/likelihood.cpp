@@ -123,6 +123,11 @@ Misfit misfit_of(Experiments& experiments, const Explanation& explanation) {
   return misfit;
 }
 
+double spread_of(const Run& run, const Outcome& outcome) {
+  const Errors errors = errors_of(run, outcome, run);
+  return std::sqrt(covariance(errors, errors));
+}
+
 double log_determinant(Matrix matrix) {
   Vector unused(matrix.size());
   condition_in_turn(matrix, unused);

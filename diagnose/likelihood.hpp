@@ -17,6 +17,9 @@ struct Misfit {
 
 Misfit misfit_of(Experiments& experiments, const Explanation& explanation);
 
+/// The standard deviation of the logarithm of a run's speed, given its devices'.
+double spread_of(const Run& run, const Outcome& outcome);
+
 /// The logarithm of the determinant of a positive definite matrix.
 double log_determinant(Matrix matrix);
 

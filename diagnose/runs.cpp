@@ -114,7 +114,7 @@ class Gatherer {
     Runs runs{.subject = subject};
     for (Account& account : accounts_) runs.all.push_back(finish(std::move(account)));
     Signs& signs = runs.all[subject].signs;
-    if (readings.gpu_busy) signs.gpu_busy = readings.gpu_busy;
+    if (readings.device_busy) signs.device_busy = readings.device_busy;
     if (readings.input_wait) signs.input_wait = readings.input_wait;
     signs.server_cpu = readings.server_cpu;
     runs.notes = std::move(notes_);

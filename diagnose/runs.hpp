@@ -16,7 +16,7 @@ struct EvidenceFile {
 
 /// What the user saw on a dashboard, of the scenario's own run.
 struct Readings {
-  std::optional<double> gpu_busy, server_cpu, input_wait;
+  std::optional<double> device_busy, server_cpu, input_wait;
 };
 
 struct Run {

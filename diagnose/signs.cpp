@@ -107,7 +107,7 @@ void read_gpus(const std::vector<GpuReading>& gpus, Signs& signs) {
     if (is_throttled(gpu)) signs.throttled_gpus.push_back(gpu.index);
   }
   if (!signs.throttled_gpus.empty()) signs.gpus_read = std::max(signs.gpus_read, static_cast<int>(busy.size()));
-  if (!busy.empty()) signs.gpu_busy = mean(busy);
+  if (!busy.empty()) signs.device_busy = mean(busy);
   if (!power.empty()) signs.gpu_power = mean(power);
 }
 

@@ -22,10 +22,10 @@ struct Signs {
   std::optional<Bandwidth> network_rate, bus_rate;  ///< From nccl-tests, across machines and inside one.
   std::optional<Bandwidth> tcp_rate;                ///< From iperf3.
 
-  std::optional<double> gpu_busy;    ///< As nvidia-smi counts it, with NCCL's kernels.
-  std::optional<double> gpu_power;   ///< Of the limit.
-  std::optional<double> server_cpu;  ///< Of a server's cores.
-  int gpus_read = 0;                 ///< Whose clocks are known.
+  std::optional<double> device_busy;  ///< As nvidia-smi counts it, with NCCL's kernels.
+  std::optional<double> gpu_power;    ///< Of the limit.
+  std::optional<double> server_cpu;   ///< Of a server's cores.
+  int gpus_read = 0;                  ///< Whose clocks are known.
   std::vector<int> throttled_gpus;
 
   /// From traces: the times of the rank that computes longest.

@@ -37,6 +37,8 @@ struct Outcome {
   double busy(BottleneckKind kind) const { return utilisation.contains(kind) ? utilisation.at(kind) : 0; }
   /// Waiting for transfers of any kind.
   double exchanging() const;
+  /// The share of the step that is the devices' own.
+  double on_devices() const { return share(BottleneckKind::compute) + share(BottleneckKind::launch); }
 };
 
 Outcome outcome_of(const Trial& trial, Effort effort, std::uint64_t seed);

@@ -10,12 +10,13 @@ std::string diagnosis_text(const Diagnosis& diagnosis);
 std::string diagnosis_json_text(const Diagnosis& diagnosis);
 std::string diagnosis_html(const Diagnosis& diagnosis, const Provenance& provenance);
 
-// Sentences that the three share. Each is empty if there is nothing to say.
+// Sentences that the three share. 
 
 /// "Slow: it should do about 87.4 samples/s (1.5 s a step), and does 7.28 (18 s)."
 std::string verdict_sentence(const Diagnosis& diagnosis);
+/// The range of a sound job, and what falling short of it costs.
 std::string waste_sentence(const Diagnosis& diagnosis);
-/// That two faults hold at once, or that the evidence does not tell two apart.
+/// That two faults hold at once, or that the evidence does not tell two apart. It may be empty.
 std::string doubt_sentences(const Diagnosis& diagnosis);
 /// "About 87.4 samples/s, 12x."
 std::string gain_sentence(const Diagnosis& diagnosis, double samples_per_second);
