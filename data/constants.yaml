@@ -343,8 +343,9 @@ observations:
   contradiction: 0.08  # A larger misfit is warned of, and one of twice as much counts as an outlier.
   surprise: 3.5  # So is a cost that has moved by so many spreads.
   # An observation is put down to a fault if it is slower than with all these factors at once, as logarithms.
-  slowest_sound: {kernels: 0.6, kernels_by_range: 2, kernels_once_seen: 0.25, host: 1.6, network: 0.6, software: 1.2,
+  slowest_sound: {kernels: 0.6, kernels_by_range: 2, kernels_once_seen: 0.25, host: 2.3, network: 0.6, software: 1.2,
                   interconnect: 1, waiting: 0.7}
+  doubtful: {least: 0.3, by_range: 1.2}  # One that falls short by more than this is used, with a warning.
 
 # How far a sound job may differ from its simulation, for `diagnose`: standard deviations of logarithms.
 diagnosis:
@@ -353,7 +354,7 @@ diagnosis:
   least_measured_kernels: 0.07
   guessed_size: 0.8  # Of a model whose size has one digit, as 1M has.
   rounded_size: 0.2  # Two digits.
-  noise: {one_device: 0.03, cluster: 0.05, asynchronous: 0.1, profiled: 0.12}
+  noise: {one_device: 0.03, cluster: 0.07, asynchronous: 0.11, profiled: 0.12}
   # Of each part's own time. A network's is at least that of its kind of link.
   parts: {launch: 0.4, input: 0.2, interconnect: 0.45, worker_network: 0, server_network: 0, server_cpu: 0.5,
           coordinator: 0.4, stragglers: 0.3, checkpoint: 0.1}
@@ -362,7 +363,7 @@ diagnosis:
   slow_link: 0.17
   own_share_of_a_part: 0.5  # The error of a part that differs from run to run, beside that which they share.
   hidden: 0.3
-  growth: 0.035
+  growth: 0.045
   other_gpu: 0.15
   cpu_against_gpu: 0.8
   other_batch: 0.08

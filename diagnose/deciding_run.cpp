@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diagnose/likelihood.hpp"
 #include "scenario/identity.hpp"
 
 namespace scalecast {
 namespace {
 
-constexpr double clearly = 1.3, barely = 1.12;  // Ratios of the two speeds.
+constexpr double clearly = 0.25, barely = 0.11;  // Logarithms of the ratio of the two speeds.
 
 /// Something to do otherwise. It changes the scenario, or takes away the faults of one kind, or both.
 struct Variation {
@@ -110,9 +111,9 @@ std::optional<DecidingRun> deciding_run(Experiments& experiments, const Run& run
                            ? speed_under(experiments, run, none, one) / speed_under(experiments, run, none, other)
                            : 1;
   std::optional<DecidingRun> best;
-  double widest = barely;
+  double clearest = 0;
   for (const Variation& variation : variations_of(run)) {
-    if (widest > clearly || experiments.time_spent() > 1.1) break;
+    if (clearest >= 1 || experiments.time_spent() > 1.1) break;
     try {
       Settings set;
       for (const std::string& text : variation.set) set.push_back(parse_setting(text));
@@ -121,10 +122,14 @@ std::optional<DecidingRun> deciding_run(Experiments& experiments, const Run& run
       if (!is_new || (!experiments.fits(varied) && !variation.as_large)) continue;
       const double first = speed_under(experiments, varied, variation, one);
       const double second = speed_under(experiments, varied, variation, other);
-      const double apart =
-          std::exp(std::min(std::abs(std::log(first / second)), std::abs(std::log(first / second / known))));
-      if (apart <= widest) continue;
-      widest = apart;
+      const double apart = std::min(std::abs(std::log(first / second)), std::abs(std::log(first / second / known)));
+      // On other machines than were measured, the two must differ by more than either may be wrong.
+      const bool resized = varied.scenario.cluster.device_count() != run.scenario.cluster.device_count();
+      const double doubt =
+          resized ? spread_of(varied, experiments.outcome(varied, one.explanation.without_faults(), Effort::rough)) : 0;
+      const double clarity = apart / std::max(clearly, 3 * doubt);
+      if (apart < barely || clarity <= clearest) continue;
+      clearest = clarity;
       std::erase_if(set, [](const Setting& setting) { return setting.value.is_null(); });
       best = {"Train for a minute " + variation.text + ".",
               std::move(set),

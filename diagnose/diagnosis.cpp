@@ -62,7 +62,7 @@ Doubts doubts_of(Experiments& experiments, bool guessed_model) {
 struct Lead {
   BottleneckKind kind;
   const Hypothesis* hypothesis;  ///< Null for the set-up's own limit.
-  Explanation explanation;       ///< The likeliest that has it.
+  const Weighed* likeliest;      ///< Of the explanations that have it.
   double blame = 0, chance = 0;
 };
 
@@ -82,9 +82,12 @@ class Diagnoser {
     choose_subject();
     const auto has_speed = [](const Run& run) { return run.samples_per_second.has_value(); };
     if (result_.chance_healthy < 0.15 || std::ranges::any_of(runs_.all, has_speed)) result_.healthy = sound;
-    add_speeds();
     gather_leads();
-    add_suspects();
+    rank_suspects();
+    const Lead& first = *std::ranges::find(leads_, result_.suspects[0].kind, &Lead::kind);
+    if (first.likeliest->harmful == best_->harmful) best_ = first.likeliest;
+    add_speeds();
+    add_findings();
     add_decision();
     add_warnings();
     return std::move(result_);
@@ -117,8 +120,10 @@ class Diagnoser {
     for (size_t index = 0; index < runs_.all.size(); ++index) {
       const Run& run = runs_.all[index];
       const double expected = experiments_.outcome(run, sound, experiments_.affordable()).samples_per_second;
-      result_.runs.push_back({describe(run.scenario), run.sources, expected, expected / loss_in(index, explanation), run.samples_per_second});
-      devices_seen |= run.samples_per_second && loss_in(index, explanation) < spared && set_up_loss(index, explanation) < poor_set_up;
+      result_.runs.push_back({describe(run.scenario), run.sources, expected, expected / loss_in(index, explanation),
+                              run.samples_per_second});
+      devices_seen |= run.samples_per_second && loss_in(index, explanation) < spared &&
+                      set_up_loss(index, explanation) < poor_set_up;
     }
     const Outcome& outcome = experiments_.replay(subject_, sound).outcome;
     const double of_devices = devices_seen ? 0 : doubts_.kernel_time * outcome.on_devices();
@@ -131,8 +136,7 @@ class Diagnoser {
     result_.expected_samples_per_second = own.expected;
     result_.observed_samples_per_second = own.observed;
     if (!own.observed) return;
-    const double lost =
-        best_->harmful && !result_.spared ? std::max(0.0, 1 - *own.observed / own.expected) : 0;
+    const double lost = best_->harmful && !result_.spared ? std::max(0.0, 1 - *own.observed / own.expected) : 0;
     result_.wasted_devices = lost * result_.scenario.cluster.device_count();
     if (const auto price = result_.scenario.cluster.usd_per_hour()) result_.wasted_usd_per_hour = lost * *price;
   }
@@ -141,7 +145,7 @@ class Diagnoser {
     auto lead = std::ranges::find_if(leads_, [&](const Lead& known) {
       return known.hypothesis == hypothesis && (hypothesis != nullptr || known.kind == kind);
     });
-    if (lead == leads_.end()) lead = leads_.insert(lead, {kind, hypothesis, weighed.explanation});
+    if (lead == leads_.end()) lead = leads_.insert(lead, {kind, hypothesis, &weighed});
     lead->blame += weighed.probability * share;
     lead->chance += weighed.probability;
   }
@@ -153,7 +157,9 @@ class Diagnoser {
 
   BottleneckKind bottleneck_of(const Explanation& explanation) {
     const auto [known, fresh] = bottlenecks_.try_emplace(explanation.without_faults());
-    if (fresh) known->second = sound_prediction(experiments_, runs_.all[subject_], explanation, effort_for(explanation)).bottleneck.kind;
+    if (fresh)
+      known->second =
+          sound_prediction(experiments_, runs_.all[subject_], explanation, effort_for(explanation)).bottleneck.kind;
     return known->second;
   }
 
@@ -173,13 +179,14 @@ class Diagnoser {
     if (of_set_up > 0) blame(bottleneck_of(explanation), nullptr, weighed, of_set_up / total);
   }
 
+  /// Once the verdict is that a fault slows the run, its bottleneck without one is no suspect.
   void gather_leads() {
     constexpr double negligible = 0.002;
     for (const Weighed& weighed : inference_.explanations) {
       if (weighed.probability < negligible && &weighed != best_) continue;
       if (weighed.harmful) {
         share_blame(weighed);
-      } else {
+      } else if (!best_->harmful || loss_in(subject_, best_->explanation) <= spared) {
         blame(bottleneck_of(weighed.explanation), nullptr, weighed, 1);
       }
     }
@@ -187,16 +194,18 @@ class Diagnoser {
   }
 
   Finding finding_of(const Lead& lead) {
-    const auto& suppositions = lead.explanation.suppositions;
+    const auto& suppositions = lead.likeliest->explanation.suppositions;
     Finding finding = lead.hypothesis == nullptr
-                          ? bottleneck_finding(experiments_, subject_, lead.explanation, effort_for(lead.explanation))
-                          : fault_finding(experiments_, subject_, lead.explanation,
-                                          *std::ranges::find(suppositions, lead.hypothesis, &Supposition::hypothesis), effort_for(lead.explanation));
- finding.chance = std::min(1.0, lead.chance);
+                          ? bottleneck_finding(experiments_, subject_, lead.likeliest->explanation, lead.kind,
+                                               effort_for(lead.likeliest->explanation))
+                          : fault_finding(experiments_, subject_, lead.likeliest->explanation,
+                                          *std::ranges::find(suppositions, lead.hypothesis, &Supposition::hypothesis),
+                                          effort_for(lead.likeliest->explanation));
+    finding.chance = std::min(1.0, lead.chance);
     return finding;
   }
 
-  void add_suspects() {
+  void rank_suspects() {
     std::map<BottleneckKind, double> blames;
     for (const Lead& lead : leads_) blames[lead.kind] += lead.blame;
     for (const auto& [kind, share] : blames) result_.suspects.push_back({kind, std::min(1.0, share)});
@@ -206,7 +215,10 @@ class Diagnoser {
     const auto too_unlikely = [](const Suspect& suspect) { return suspect.probability < least_blame; };
     suspects.erase(std::find_if(suspects.begin() + 1, suspects.end(), too_unlikely), suspects.end());
     suspects.resize(std::min(suspects.size(), most_suspects));
-    for (Suspect& suspect : suspects) {
+  }
+
+  void add_findings() {
+    for (Suspect& suspect : result_.suspects) {
       for (const Lead& lead : leads_) {
         if (lead.kind != suspect.kind || suspect.findings.size() == most_findings) continue;
         if (!suspect.findings.empty() && lead.blame < least_blame) continue;
@@ -234,10 +246,10 @@ class Diagnoser {
     for (const auto& entry : listed_) {
       const Lead& lead = *entry.first;
       const bool beside_it =
-          std::ranges::count(first->explanation.suppositions, lead.hypothesis, &Supposition::hypothesis) > 0;
+          std::ranges::count(first->likeliest->explanation.suppositions, lead.hypothesis, &Supposition::hypothesis) > 0;
       const bool holds_it =
-          std::ranges::count(lead.explanation.suppositions, first->hypothesis, &Supposition::hypothesis) > 0;
-      if (&lead == first || beside_it || holds_it || lead.explanation == first->explanation ||
+          std::ranges::count(lead.likeliest->explanation.suppositions, first->hypothesis, &Supposition::hypothesis) > 0;
+      if (&lead == first || beside_it || holds_it || lead.likeliest->explanation == first->likeliest->explanation ||
           lead.blame < open_question * first->blame)
         continue;
       if (rival == nullptr || (rival->first->kind == first->kind && lead.kind != first->kind)) rival = &entry;
@@ -246,8 +258,14 @@ class Diagnoser {
         (result_.healthy == true && rival->first->hypothesis != nullptr && result_.chance_healthy > 0.8))
       return;
     result_.undecided = {first_title, rival->second};
-    result_.deciding_run = deciding_run(experiments_, runs_.all[subject_], {first_title, first->explanation},
-                                        {rival->second, rival->first->explanation});
+    Rival one{first_title, first->likeliest->explanation}, other{rival->second, rival->first->likeliest->explanation};
+    if (first->hypothesis == nullptr && rival->first->hypothesis == nullptr && result_.spared) {
+      // What slows the other runs is not the question.
+      one.explanation = one.explanation.without_faults();
+      other.explanation = other.explanation.without_faults();
+      other.explanation.kernel_time = one.explanation.kernel_time;
+    }
+    result_.deciding_run = deciding_run(experiments_, runs_.all[subject_], one, other);
   }
 
   void add_warnings() {
@@ -264,9 +282,8 @@ class Diagnoser {
       warnings.emplace_back("No hypothesis explains all the runs. Check that each is described as it was run.");
     }
     if (result_.spared) {
-      warnings.push_back(
-          fmt::format("Another run is slower than it should be. The likeliest cause: \"{}\".",
-                      explanation.faults()[0].hypothesis->title));
+      warnings.push_back(fmt::format("Another run is slower than it should be. The likeliest cause: \"{}\".",
+                                     explanation.faults()[0].hypothesis->title));
     }
     if (!best_->harmful && !explanation.is_sound()) {
       const Hypothesis& fault = *explanation.faults()[0].hypothesis;

@@ -47,7 +47,7 @@ struct Diagnosis {
   double chance_healthy = 0;
   double expected_samples_per_second = 0;
   double expected_low = 0, expected_high = 0;  ///< Meant to hold a sound job 80% of the time.
-  bool spared = false;  ///< The likeliest faults slow only other runs.
+  bool spared = false;                         ///< The likeliest faults slow only other runs.
   std::optional<double> observed_samples_per_second;
   std::optional<double> wasted_usd_per_hour, wasted_devices;
   std::vector<RunVerdict> runs;

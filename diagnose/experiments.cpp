@@ -11,9 +11,10 @@ namespace {
 /// Only what changes this run, so that many explanations share one simulation of it.
 Explanation as_it_bears_on(const Run& run, Explanation explanation) {
   std::erase_if(explanation.suppositions, [&](const Supposition& one) { return !reaches(one, run); });
-  for (Supposition& one : explanation.suppositions) one = {.hypothesis = one.hypothesis, .log_severity = one.log_severity};
+  for (Supposition& one : explanation.suppositions)
+    one = {.hypothesis = one.hypothesis, .log_severity = one.log_severity};
   const Cluster& cluster = run.scenario.cluster;
- if (cluster.device_count() == 1 && cluster.servers.count == 0) explanation.model_size = 0;
+  if (cluster.device_count() == 1 && cluster.servers.count == 0) explanation.model_size = 0;
   return explanation;
 }
 
@@ -60,7 +61,8 @@ int parts_in(const Scenario& run, Hypothesis::Reach reach) {
 
 bool reaches(const Supposition& supposition, const Run& run) {
   const Hypothesis& hypothesis = *supposition.hypothesis;
-  return hypothesis.applies(run.scenario) && parts_in(run.scenario, hypothesis.reach) >= supposition.from_size && (supposition.only_in == nullptr || supposition.only_in == &run);
+  return hypothesis.applies(run.scenario) && parts_in(run.scenario, hypothesis.reach) >= supposition.from_size &&
+         (supposition.only_in == nullptr || supposition.only_in == &run);
 }
 
 Experiments::Experiments(const ScenarioFile& file, const Runs& runs, const ScenarioCompiler& compiler,

@@ -13,9 +13,9 @@ namespace scalecast {
 /// A hypothesis that is taken to hold.
 struct Supposition {
   const Hypothesis* hypothesis = nullptr;
-  int from_size = 0;        ///< For a fault of one part: the fewest machines or devices that include that part.
+  int from_size = 0;             ///< For a fault of one part: the fewest machines or devices that include that part.
   const Run* only_in = nullptr;  ///< For a passing fault, if it did not strike every run.
-  double log_severity = 0;  ///< The logarithm of its severity.
+  double log_severity = 0;       ///< The logarithm of its severity.
 
   auto operator<=>(const Supposition&) const = default;
 };

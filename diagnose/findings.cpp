@@ -104,19 +104,24 @@ std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, co
   helping.resize(std::min(helping.size(), most_fixes));
   for (Advice& idea : helping) {
     const Run changed = experiments.changed(run, idea.set);
-    idea.samples_per_second = experiments.outcome(changed, explanation, std::min(effort, experiments.affordable())).samples_per_second;
+    idea.samples_per_second =
+        experiments.outcome(changed, explanation, std::min(effort, experiments.affordable())).samples_per_second;
   }
   std::ranges::stable_sort(helping, std::greater(), &Advice::samples_per_second);
   return helping;
 }
 
-std::string against_one_device(Experiments& experiments, const Run& run, const Explanation& explanation, const Prediction& now) {
+std::string against_one_device(Experiments& experiments, const Run& run, const Explanation& explanation,
+                               const Prediction& now) {
   const Cluster& cluster = run.scenario.cluster;
-  if (cluster.device_count() + cluster.servers.count == 1 || !now.compares_with_one_device() || run.scenario.training.sharded_embeddings) return "";
+  if (cluster.device_count() + cluster.servers.count == 1 || !now.compares_with_one_device() ||
+      run.scenario.training.sharded_embeddings)
+    return "";
   const Run alone = experiments.changed(run, {parse_setting("training.strategy=single")});
   double speed = experiments.outcome(alone, explanation, Effort::rough).samples_per_second;
   for (const Run& made : experiments.runs().all) {
-    if (ScenarioIdentity(made.scenario) == ScenarioIdentity(alone.scenario)) speed = made.samples_per_second.value_or(speed);
+    if (ScenarioIdentity(made.scenario) == ScenarioIdentity(alone.scenario))
+      speed = made.samples_per_second.value_or(speed);
   }
   if (speed <= run.samples_per_second.value_or(now.samples_per_second) || !experiments.fits(alone)) return "";
   return fmt::format(" This cluster is slower than one device, which alone does {} samples/s.", show_number(speed));
@@ -141,10 +146,13 @@ Prediction sound_prediction(Experiments& experiments, const Run& run, const Expl
   return prediction;
 }
 
-Finding bottleneck_finding(Experiments& experiments, size_t index, const Explanation& explanation, Effort effort) {
+Finding bottleneck_finding(Experiments& experiments, size_t index, const Explanation& explanation, BottleneckKind kind,
+                           Effort effort) {
   const Run& run = experiments.runs().all[index];
   const Explanation sound = explanation.without_faults();
-  const Prediction prediction = sound_prediction(experiments, run, sound, effort);
+  Prediction prediction = sound_prediction(experiments, run, sound, effort);
+  // Where two limits are close, the words must be of the one that was ranked.
+  if (prediction.bottleneck.kind != kind) prediction = sound_prediction(experiments, run, sound, Effort::rough);
   Finding finding{.name = "bottleneck",
                   .title = "The set-up's own limit: " + prediction.bottleneck.resource,
                   .detail = prediction.bottleneck.detail + against_one_device(experiments, run, sound, prediction),
@@ -161,7 +169,8 @@ Finding bottleneck_finding(Experiments& experiments, size_t index, const Explana
   return finding;
 }
 
-Finding fault_finding(Experiments& experiments, size_t subject, const Explanation& explanation, const Supposition& fault, Effort effort) {
+Finding fault_finding(Experiments& experiments, size_t subject, const Explanation& explanation,
+                      const Supposition& fault, Effort effort) {
   const Hypothesis& hypothesis = *fault.hypothesis;
   const Runs& runs = experiments.runs();
   const Run& run = runs.all[run_with(runs, subject, fault)];

@@ -406,7 +406,8 @@ Table server_faults() {
        .prior = odds<150>,
        .usual_severity = 3,
        .spread = 1.2,
-       .inject = [](Trial& trial, const Fault& fault) { slow_link(trial.job.scenario.cluster.servers, fault.severity); },
+       .inject = [](Trial& trial,
+                    const Fault& fault) { slow_link(trial.job.scenario.cluster.servers, fault.severity); },
        .describe =
            [](const Trial& trial, double severity) {
              return link_in_words("A server's link carries", trial.job.scenario.cluster.servers, severity);
@@ -494,13 +495,14 @@ Table server_faults() {
        .prior = odds<600>,
        .usual_severity = 1.5,
        .spread = 0.7,
-       .inject = [](Trial& trial, const Fault& fault) {
-         const Costs& costs = trial.job.costs[0];
-         Servers& servers = trial.job.scenario.cluster.servers;
-         const Bandwidth each_way(costs.server_rate * costs.server_threads / 2);
-         servers.bandwidth = std::min(servers.bandwidth, each_way * fault.severity);
-         trial.slow_costs(1.0 / 8, {}, {&Costs::server_rate, &Costs::worker_rate, &Costs::update_rate});
-       },
+       .inject =
+           [](Trial& trial, const Fault& fault) {
+             const Costs& costs = trial.job.costs[0];
+             Servers& servers = trial.job.scenario.cluster.servers;
+             const Bandwidth each_way(costs.server_rate * costs.server_threads / 2);
+             servers.bandwidth = std::min(servers.bandwidth, each_way * fault.severity);
+             trial.slow_costs(1.0 / 8, {}, {&Costs::server_rate, &Costs::worker_rate, &Costs::update_rate});
+           },
        .sound = true},
   };
 }

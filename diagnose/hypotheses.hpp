@@ -29,7 +29,7 @@ struct Fault {
 /// One thing that goes wrong in practice.
 struct Hypothesis {
   /// A fault of one part is absent from the runs that are too small to include that part. A passing one may have
- /// struck only one of the runs.
+  /// struck only one of the runs.
   enum class Reach { every_run, one_machine, one_device, passing };
 
   std::string name, title;

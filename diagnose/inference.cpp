@@ -16,7 +16,7 @@
 namespace scalecast {
 namespace {
 
-constexpr double least_harm = 1.15;     // A fault that slows no run by this factor is not worth a diagnosis.
+constexpr double least_harm = 1.2;      // A fault that slows no run by this factor is not worth a diagnosis.
 constexpr double good_fit = 2;          // In standard deviations.
 constexpr double prior_outlier = 2.5;   // The same.
 constexpr double time_for_fits = 0.75;  // Of that for the whole diagnosis.
@@ -68,6 +68,11 @@ struct Candidate {
   double odds = 0;
 };
 
+struct Ground {
+  std::vector<Explanation> starts;
+  double odds = 1;
+};
+
 struct Fit {
   Explanation explanation;
   double log_evidence = 0;  ///< The likelihood, integrated over the unknowns.
@@ -97,11 +102,13 @@ std::vector<Candidate> candidates_for(const Runs& runs) {
       const double chance = size == 0 ? 1 : static_cast<double>(size - smaller) / *sizes.rbegin();
       if (odds * chance >= least_odds || size == *sizes.begin())
         found.push_back({{&hypothesis, size, nullptr, severity}, odds * chance});
-      smaller = size; }
+      smaller = size;
+    }
     if (hypothesis.reach != Hypothesis::Reach::passing || runs.all.size() == 1) continue;
     for (const Run& run : runs.all) {
       // A log tells whether it struck.
-      if (!run.signs.restarts) found.push_back({{&hypothesis, 0, &run, severity}, odds / static_cast<double>(runs.all.size())});
+      if (!run.signs.restarts)
+        found.push_back({{&hypothesis, 0, &run, severity}, odds / static_cast<double>(runs.all.size())});
     }
   }
   std::ranges::stable_sort(found, std::greater(), &Candidate::odds);
@@ -117,15 +124,11 @@ class Weigher {
     starts_ = {{}, anchored()};
     if (std::abs(starts_[1].kernel_time) < 0.1) starts_.pop_back();
     fit_sound_jobs();
-    const std::vector<Fit> grounds = likely_grounds();
+    const std::vector<Ground> sound_jobs = grounds();
     for (const Candidate& candidate : candidates_) {
       const Hypothesis& hypothesis = *candidate.supposition.hypothesis;
       if (hypothesis.sound || !has_time_for(hypothesis.name)) continue;
-      for (const Fit& ground : grounds) {
-        std::vector<Explanation> starts = starts_;
-        for (Explanation& start : starts) start.suppositions = ground.explanation.suppositions;
-        fits_.push_back(fit_with(candidate, starts, ground.odds));
-      }
+      for (const Ground& ground : sound_jobs) fits_.push_back(fit_with(candidate, ground.starts, ground.odds));
     }
     sort_fits();
     if (!fits_[0].is_good()) fit_pairs();
@@ -140,16 +143,19 @@ class Weigher {
     return false;
   }
 
-  /// The kinds of sound job that faults are added to: the usual one, and another if that fits as well in its own way.
-  std::vector<Fit> likely_grounds() {
-    const auto usual = std::ranges::find_if(fits_, [](const Fit& fit) { return fit.explanation.suppositions.empty(); });
-    const auto other =
-        std::ranges::find_if(fits_, [](const Fit& fit) { return !fit.explanation.suppositions.empty(); });
-    const bool differs = other != fits_.end() && largest_part(other->explanation) != largest_part(usual->explanation);
-    if (other != fits_.end() && other->log_evidence > usual->log_evidence + (differs ? -telling : 0.5)) return {*usual, *other};
-    Fit only = *usual;
-    only.odds = 1;
-    return {only};
+  /// The kinds of sound job that faults are added to: the usual one, and those that have another bottleneck.
+  std::vector<Ground> grounds() {
+    std::vector<Ground> all = {{starts_, 1}};
+    double total = 1;
+    for (const Candidate& candidate : candidates_) {
+      const Explanation variant{{candidate.supposition}};
+      if (!candidate.supposition.hypothesis->sound || largest_part(variant) == largest_part({})) continue;
+      all.push_back({starts_, candidate.odds});
+      for (Explanation& start : all.back().starts) start.suppositions = variant.suppositions;
+      total += candidate.odds;
+    }
+    for (Ground& ground : all) ground.odds /= total;
+    return all;
   }
 
   void sort_fits() { std::ranges::stable_sort(fits_, std::greater(), &Fit::log_weight); }
@@ -286,7 +292,8 @@ class Weigher {
         if (other.sound || other.kinds == first.kinds || !has_time_for("some pairs")) continue;
         const Fit fit = fit_with(second, {lead.explanation, milder}, lead.odds);
         std::set<Supposition> which;
-        for (const Supposition& one : fit.explanation.suppositions) which.insert({one.hypothesis, one.from_size, one.only_in});
+        for (const Supposition& one : fit.explanation.suppositions)
+          which.insert({one.hypothesis, one.from_size, one.only_in});
         Fit& known = pairs.try_emplace(which, fit).first->second;
         if (fit.log_evidence > known.log_evidence) known = fit;
       }

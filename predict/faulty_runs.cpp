@@ -12,13 +12,14 @@
 namespace scalecast {
 namespace {
 
-double limit(const char* name) { return built_in_constants()["observations"]["slowest_sound"].at(name).as_number(); }
+double constant(const std::string& name) { return built_in_constants()["observations"].at(name).as_number(); }
 
 /// What smaller runs on one kind of device have shown: the logarithm of the factor by which the smallest fell short.
 using Shortfalls = std::map<std::string, double>;
 
 /// Everything as slow as it has been in any sound job. The devices are known far better once a smaller run was seen.
 Corrections slowest_sound(const CompiledScenario& run, std::optional<double> shortfall) {
+  const auto limit = [](const std::string& name) { return constant("slowest_sound." + name); };
   const double unseen = limit("kernels") + limit("kernels_by_range") * range_of_compute(run);
   const double device = shortfall ? *shortfall + limit("kernels_once_seen") : unseen;
   return {.kernels = device,
@@ -33,6 +34,15 @@ Corrections slowest_sound(const CompiledScenario& run, std::optional<double> sho
 std::string work_key(const Scenario& run) {
   return fmt::format("{} {} {} {}", device_key(run, run.cluster.workers[0]), fmt::ptr(run.model.get()),
                      run.training.batch_size, run.training.framework);
+}
+
+std::string warning_for(const Observation& seen, double expected, bool set_aside) {
+  return fmt::format(
+      "The observation at {} ({} samples/s) is {} below the {} or so that its hardware should give. {}; `scalecast "
+      "diagnose` looks for the cause.",
+      seen.position.text(), show_number(seen.samples_per_second), set_aside ? "far" : "well", show_number(expected),
+      set_aside ? "It was not used, so this is the speed of a job without that fault"
+                : "It was used, so if a fault slowed it, this prediction has that fault too");
 }
 
 }  // namespace
@@ -63,17 +73,15 @@ Names set_aside_faulty(std::vector<Observation>& observations, const ScenarioCom
     const double usual = speed({}), shortfall = std::log(usual / seen.samples_per_second);
     // Nothing says what an unnamed GPU or a guessed model should do, until a smaller run has.
     const bool judged = known || (run.basis() > ComputeBasis::none && !run.scenario.model->guessed());
-    const bool near = shortfall < known.value_or(0) + limit("kernels_once_seen");
-    if (!judged || near || seen.samples_per_second >= speed(slowest_sound(run, known))) {
-      of_all.try_emplace(key, shortfall);
-      continue;
-    }
-    faulty[order[place]] = true;
-    const double expected = known ? speed({.kernels = *known, .host = *known}) : usual;
-    warnings.push_back(fmt::format(
-        "The observation at {} ({} samples/s) is far below the {} or so that its hardware should give. It was not "
-        "used, so this is the speed of a job without that fault; `scalecast diagnose` looks for the cause.",
-        seen.position.text(), show_number(seen.samples_per_second), show_number(expected)));
+    const double unexplained = shortfall - known.value_or(0);
+    const double doubtful =
+        constant("doubtful.least") + (known ? 0 : constant("doubtful.by_range") * range_of_compute(run));
+    const double expected =
+        judged && known && unexplained > doubtful ? speed({.kernels = *known, .host = *known}) : usual;
+    const bool far = judged && unexplained > doubtful && std::log(expected / seen.samples_per_second) > doubtful;
+    faulty[order[place]] = far && seen.samples_per_second < speed(slowest_sound(run, known));
+    if (!faulty[order[place]]) of_all.try_emplace(key, shortfall);
+    if (far) warnings.push_back(warning_for(seen, expected, faulty[order[place]]));
   }
   size_t next = 0;
   std::vector<Observation> kept;

@@ -6,7 +6,8 @@
 namespace scalecast {
 
 /// Removes the observations that are slower than any sound job on their hardware, and returns a warning for each. A
-/// fit would take their fault for the speed of the hardware, and carry it to every other machine.
+/// fit would take their fault for the speed of the hardware, and carry it to every other machine. Those that are only
+/// suspiciously slow stay, and get a warning too.
 Names set_aside_faulty(std::vector<Observation>& observations, const ScenarioCompiler& compiler, std::uint64_t seed);
 
 }  // namespace scalecast

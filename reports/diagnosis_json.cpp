@@ -63,7 +63,7 @@ std::string diagnosis_json_text(const Diagnosis& diagnosis) {
                     {"verdict", verdict_sentence(diagnosis)},
                     {"expected_samples_per_second", diagnosis.expected_samples_per_second},
                     {"expected_range", {diagnosis.expected_low, diagnosis.expected_high}},
-{"observed_samples_per_second", if_known(diagnosis.observed_samples_per_second)},
+                    {"observed_samples_per_second", if_known(diagnosis.observed_samples_per_second)},
                     {"wasted_usd_per_hour", if_known(diagnosis.wasted_usd_per_hour)},
                     {"wasted_devices", if_known(diagnosis.wasted_devices)},
                     {"suspects", suspects},

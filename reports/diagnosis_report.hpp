@@ -10,7 +10,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis);
 std::string diagnosis_json_text(const Diagnosis& diagnosis);
 std::string diagnosis_html(const Diagnosis& diagnosis, const Provenance& provenance);
 
-// Sentences that the three share. 
+// Sentences that the three share.
 
 /// "Slow: it should do about 87.4 samples/s (1.5 s a step), and does 7.28 (18 s)."
 std::string verdict_sentence(const Diagnosis& diagnosis);

@@ -62,13 +62,19 @@ std::string runs_text(const Diagnosis& diagnosis) {
   return "\n" + table(rows, "lrr");
 }
 
+std::string verdict_word(const Diagnosis& diagnosis) {
+  const bool sure = std::max(diagnosis.chance_healthy, 1 - diagnosis.chance_healthy) >= 0.8;
+  if (*diagnosis.healthy) return sure ? "Healthy" : "Probably healthy";
+  return diagnosis.spared ? "Slow by its set-up" : sure ? "Slow" : "Probably slow";
+}
+
 }  // namespace
 
 std::string verdict_sentence(const Diagnosis& diagnosis) {
   const double expected = diagnosis.expected_samples_per_second;
   const std::string should =
       fmt::format("should do about {} samples/s ({} a step)", show_number(expected), show(diagnosis.step_at(expected)));
-  const std::string verdict = !diagnosis.healthy ? "It" : *diagnosis.healthy ? "Healthy: it" : diagnosis.spared ? "Slow by its set-up: it" : "Slow: it";
+  const std::string verdict = diagnosis.healthy ? verdict_word(diagnosis) + ": it" : "It";
   const std::optional<double> observed = diagnosis.observed_samples_per_second;
   if (!observed) return fmt::format("{} {}.", verdict, should);
   return fmt::format("{} {}, and does {} ({}).", verdict, should, show_number(*observed),
@@ -76,17 +82,19 @@ std::string verdict_sentence(const Diagnosis& diagnosis) {
 }
 
 std::string waste_sentence(const Diagnosis& diagnosis) {
-  const std::string range = fmt::format("Without a fault it would most likely do {} to {}.", show_number(diagnosis.expected_low), show_number(diagnosis.expected_high));
-  if (diagnosis.healthy == true) return fmt::format("{} The chance of one is {}.", range, chance(1 - diagnosis.chance_healthy));
+  const std::string range = fmt::format("Without a fault it would most likely do {} to {}.",
+                                        show_number(diagnosis.expected_low), show_number(diagnosis.expected_high));
+  if (diagnosis.healthy == true)
+    return fmt::format("{} The chance of one is {}.", range, chance(1 - diagnosis.chance_healthy));
   if (diagnosis.wasted_devices.value_or(0) == 0) return range;
   const Cluster& cluster = diagnosis.scenario.cluster;
   if (diagnosis.wasted_usd_per_hour) {
-    return fmt::format("{} The difference costs {} of the {} an hour.", range,  show_usd(*diagnosis.wasted_usd_per_hour),
+    return fmt::format("{} The difference costs {} of the {} an hour.", range, show_usd(*diagnosis.wasted_usd_per_hour),
                        show_usd(*cluster.usd_per_hour()));
   }
-  return fmt::format(
-      "{} The difference costs {} of the {} {}-hours in an hour.", range, 
-      show_number(*diagnosis.wasted_devices), cluster.device_count(), cluster.workers[0].gpus > 0 ? "GPU" : "worker");
+  return fmt::format("{} The difference costs {} of the {} {}-hours in an hour.", range,
+                     show_number(*diagnosis.wasted_devices), cluster.device_count(),
+                     cluster.workers[0].gpus > 0 ? "GPU" : "worker");
 }
 
 std::string doubt_sentences(const Diagnosis& diagnosis) {
@@ -109,7 +117,6 @@ std::string gain_sentence(const Diagnosis& diagnosis, double samples_per_second)
 }
 
 std::string diagnosis_text(const Diagnosis& diagnosis) {
-  
   return bold(paragraph(verdict_sentence(diagnosis))) + paragraph(waste_sentence(diagnosis)) +
          paragraph(diagnosis.scenario.model->name() + " on " + describe(diagnosis.scenario)) + runs_text(diagnosis) +
          suspects_text(diagnosis) + decision_text(diagnosis) + warnings_text(diagnosis.warnings);
