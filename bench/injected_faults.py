@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -191,6 +192,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="JOB", help="the names of the jobs to run and diagnose")
     parser.add_argument("--seed", type=int, default=0, help="of the stragglers")
     arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the namespaces are removed.
     folder = arguments.folder.resolve()
     jobs = [job for job in torch_jobs() + tensorflow_jobs() if not arguments.only or job.name in arguments.only]
     for python, cluster, on_torch in (arguments.torch, torch_cluster, True), (arguments.tensorflow, tensorflow_cluster, False):

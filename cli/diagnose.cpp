@@ -30,10 +30,29 @@ EvidenceFile named_file(const std::string& argument) {
   return file;
 }
 
+bool is_measurement(const std::string& path) {
+  try {
+    std::error_code ignored;
+ return std::filesystem::is_regular_file(path, ignored) && import_file(path).kind == FileKind::measurement;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+ScenarioFile job_argument(const Arguments& arguments) {
+  try {
+    return scenario_argument(arguments);
+  } catch (const InputError&) {
+    const std::string path = arguments.text("scenario");
+    if (!is_measurement(path)) throw;
+    throw InputError({path}, "this is a measurement, and the scenario comes first; `scalecast init` writes one from your files");
+  }
+}
+
 }  // namespace
 
 int diagnose_command(const Arguments& arguments) {
-  const ScenarioFile file = scenario_argument(arguments);
+  const ScenarioFile file = job_argument(arguments);
   check_outputs(arguments, file, {"html"});
   const auto reading = [&](const std::string& name) {
     return arguments.has(name) ? std::optional(arguments.parsed(name, parse_percentage)) : std::nullopt;

@@ -179,15 +179,18 @@ class Diagnoser {
     if (of_set_up > 0) blame(bottleneck_of(explanation), nullptr, weighed, of_set_up / total);
   }
 
-  /// Once the verdict is that a fault slows the run, its bottleneck without one is no suspect.
+  /// Once the verdict is that a fault slows the run, its bottleneck without one is a suspect only if that is
+ /// a poor set-up, and then a lesser one.
   void gather_leads() {
-    constexpr double negligible = 0.002;
+    constexpr double negligible = 0.002, against_the_verdict = 0.5;
     for (const Weighed& weighed : inference_.explanations) {
       if (weighed.probability < negligible && &weighed != best_) continue;
       if (weighed.harmful) {
         share_blame(weighed);
       } else if (!best_->harmful || loss_in(subject_, best_->explanation) <= spared) {
         blame(bottleneck_of(weighed.explanation), nullptr, weighed, 1);
+      } else if (set_up_loss(subject_, weighed.explanation) > poor_set_up) {
+        blame(bottleneck_of(weighed.explanation), nullptr, weighed, against_the_verdict);
       }
     }
     std::ranges::stable_sort(leads_, std::greater(), &Lead::blame);

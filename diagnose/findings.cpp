@@ -70,7 +70,7 @@ void add_evidence(Finding& finding, Experiments& experiments, const Explanation&
       } else if (other > made * (1 + near)) {
         add_once(finding.evidence,
                  fmt::format("{}: this gives {}, and without it {}.", did, show_number(made), show_number(other)));
-      } else {
+      } else if (!alone || experiments.slowdown(index, explanation.without_faults(), explanation) < 1 + near) {
         add_once(finding.evidence, did + (alone ? ", as it should." : ", and this would not slow that."));
       }
     }
@@ -87,7 +87,9 @@ void add_evidence(Finding& finding, Experiments& experiments, const Explanation&
 
 std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, const Explanation& explanation,
                                     const Prediction& now, Effort effort) {
-  std::vector<Advice> helping;
+  // Faults that the job has besides stay with it, and bound what any change gains.
+  const double before = experiments.outcome(run, explanation, Effort::rough).samples_per_second;
+ std::vector<Advice> helping;
   for (Advice& idea : ideas_for(now)) {
     if (experiments.time_spent() > 1 && !helping.empty()) break;
     try {
@@ -98,7 +100,7 @@ std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, co
     } catch (const InputError&) {
       continue;  // The idea does not apply to this scenario.
     }
-    if (idea.samples_per_second > now.samples_per_second * 1.05) helping.push_back(std::move(idea));
+    if (idea.samples_per_second > before * 1.05) helping.push_back(std::move(idea));
   }
   std::ranges::stable_sort(helping, std::greater(), &Advice::samples_per_second);
   helping.resize(std::min(helping.size(), most_fixes));
@@ -155,13 +157,13 @@ Finding bottleneck_finding(Experiments& experiments, size_t index, const Explana
   if (prediction.bottleneck.kind != kind) prediction = sound_prediction(experiments, run, sound, Effort::rough);
   Finding finding{.name = "bottleneck",
                   .title = "The set-up's own limit: " + prediction.bottleneck.resource,
-                  .detail = prediction.bottleneck.detail + against_one_device(experiments, run, sound, prediction),
+                  .detail = prediction.bottleneck.detail + against_one_device(experiments, run, explanation, prediction),
                   .check = check_for(prediction.bottleneck.kind),
                   .fix = "No change that was simulated makes it faster.",
-                  .other_fixes = simulated_ideas(experiments, run, sound, prediction, effort)};
+                  .other_fixes = simulated_ideas(experiments, run, explanation, prediction, effort)};
   if (prediction.bottleneck.kind == compute && run.scenario.cluster.workers[0].gpus == 0)
     finding.check = "top should show the training process using all of its cores.";
-  add_evidence(finding, experiments, sound, sound);
+  add_evidence(finding, experiments, explanation, explanation);
   if (finding.other_fixes.empty()) return finding;
   finding.fix = finding.other_fixes[0].text;
   finding.samples_per_second_after = finding.other_fixes[0].samples_per_second;

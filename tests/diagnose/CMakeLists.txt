@@ -1,0 +1,2 @@
+scalecast_test(diagnose)
+add_dependencies(diagnose_test scalecast)
