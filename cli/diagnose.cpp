@@ -33,7 +33,7 @@ EvidenceFile named_file(const std::string& argument) {
 bool is_measurement(const std::string& path) {
   try {
     std::error_code ignored;
- return std::filesystem::is_regular_file(path, ignored) && import_file(path).kind == FileKind::measurement;
+    return std::filesystem::is_regular_file(path, ignored) && import_file(path).kind == FileKind::measurement;
   } catch (const InputError&) {
     return false;
   }
@@ -45,7 +45,8 @@ ScenarioFile job_argument(const Arguments& arguments) {
   } catch (const InputError&) {
     const std::string path = arguments.text("scenario");
     if (!is_measurement(path)) throw;
-    throw InputError({path}, "this is a measurement, and the scenario comes first; `scalecast init` writes one from your files");
+    throw InputError(
+        {path}, "this is a measurement, and the scenario comes first; `scalecast init` writes one from your files");
   }
 }
 

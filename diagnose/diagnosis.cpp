@@ -180,7 +180,7 @@ class Diagnoser {
   }
 
   /// Once the verdict is that a fault slows the run, its bottleneck without one is a suspect only if that is
- /// a poor set-up, and then a lesser one.
+  /// a poor set-up, and then a lesser one.
   void gather_leads() {
     constexpr double negligible = 0.002, against_the_verdict = 0.5;
     for (const Weighed& weighed : inference_.explanations) {

@@ -89,7 +89,7 @@ std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, co
                                     const Prediction& now, Effort effort) {
   // Faults that the job has besides stay with it, and bound what any change gains.
   const double before = experiments.outcome(run, explanation, Effort::rough).samples_per_second;
- std::vector<Advice> helping;
+  std::vector<Advice> helping;
   for (Advice& idea : ideas_for(now)) {
     if (experiments.time_spent() > 1 && !helping.empty()) break;
     try {
@@ -155,12 +155,13 @@ Finding bottleneck_finding(Experiments& experiments, size_t index, const Explana
   Prediction prediction = sound_prediction(experiments, run, sound, effort);
   // Where two limits are close, the words must be of the one that was ranked.
   if (prediction.bottleneck.kind != kind) prediction = sound_prediction(experiments, run, sound, Effort::rough);
-  Finding finding{.name = "bottleneck",
-                  .title = "The set-up's own limit: " + prediction.bottleneck.resource,
-                  .detail = prediction.bottleneck.detail + against_one_device(experiments, run, explanation, prediction),
-                  .check = check_for(prediction.bottleneck.kind),
-                  .fix = "No change that was simulated makes it faster.",
-                  .other_fixes = simulated_ideas(experiments, run, explanation, prediction, effort)};
+  Finding finding{
+      .name = "bottleneck",
+      .title = "The set-up's own limit: " + prediction.bottleneck.resource,
+      .detail = prediction.bottleneck.detail + against_one_device(experiments, run, explanation, prediction),
+      .check = check_for(prediction.bottleneck.kind),
+      .fix = "No change that was simulated makes it faster.",
+      .other_fixes = simulated_ideas(experiments, run, explanation, prediction, effort)};
   if (prediction.bottleneck.kind == compute && run.scenario.cluster.workers[0].gpus == 0)
     finding.check = "top should show the training process using all of its cores.";
   add_evidence(finding, experiments, explanation, explanation);
