@@ -357,7 +357,7 @@ diagnosis:
   noise: {one_device: 0.03, cluster: 0.07, asynchronous: 0.11, profiled: 0.12}
   # Of each part's own time. A network's is at least that of its kind of link.
   parts: {launch: 0.4, input: 0.2, interconnect: 0.45, worker_network: 0, server_network: 0, server_cpu: 0.5,
-          coordinator: 0.4, stragglers: 0.3, checkpoint: 0.1}
+          coordinator: 0.4, stragglers: 0.2, checkpoint: 0.1}
   assumed_link: 0.7
   fast_link: 0.35
   slow_link: 0.17

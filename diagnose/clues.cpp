@@ -153,7 +153,8 @@ class Comparer {
     const bool whole = signs_.ranks_traced >= run_.cluster.device_count();
     // What is lost to a rank that was not traced, or to a different one in each step, shows as communication.
     const double unseen = whole ? 0 : outcome_.kernels * (1 - 1 / trial_.one_device_factor);
-    const double waiting = unseen + outcome_.share(stragglers) + outcome_.share(pipeline);
+    const double others = 1 - 1.0 / run_.cluster.device_count();
+    const double waiting = unseen + outcome_.share(stragglers) * others + outcome_.share(pipeline);
     const double on_cpu = group_.gpus == 0 ? outcome_.share(launch) + outcome_.share(stragglers) : 0;
     add(*signs_.computing, outcome_.kernels - unseen, std::max(outcome_.kernels, outcome_.share(compute)) + on_cpu, 0.1,
         "In the trace, the device computes for " + percent(*signs_.computing) + " of a step.");

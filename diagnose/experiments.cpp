@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "advise/settings.hpp"
 #include "core/yaml.hpp"
 
 namespace scalecast {
@@ -153,7 +154,7 @@ double Experiments::harm(const Explanation& better, const Explanation& worse) {
 }
 
 Run Experiments::changed(const Run& run, const Settings& changes) const {
-  Run other{.set = joined(run.set, changes)};
+  Run other{.set = run.set + changes};
   other.scenario = file_.resolve(other.set);
   return other;
 }

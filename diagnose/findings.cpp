@@ -8,6 +8,7 @@
 #include "advise/diagnosis.hpp"
 #include "advise/what_if.hpp"
 #include "scenario/identity.hpp"
+#include "scenario/named_machines.hpp"
 
 namespace scalecast {
 namespace {
@@ -94,7 +95,8 @@ std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, co
     if (experiments.time_spent() > 1 && !helping.empty()) break;
     try {
       const Run changed = experiments.changed(run, idea.set);
-      if (!experiments.fits(changed)) continue;
+      if (!experiments.fits(changed) || (outgrown_machine(changed.scenario) && !outgrown_machine(run.scenario)))
+        continue;
       idea.samples_per_second = experiments.outcome(changed, explanation, Effort::rough).samples_per_second;
       idea.text += side_effects(run.scenario, changed.scenario);
     } catch (const InputError&) {

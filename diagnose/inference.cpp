@@ -17,7 +17,7 @@ namespace scalecast {
 namespace {
 
 constexpr double least_harm = 1.2;      // A fault that slows no run by this factor is not worth a diagnosis.
-constexpr double good_fit = 2;          // In standard deviations.
+constexpr double good_fit = 1.2;        // In standard deviations.
 constexpr double prior_outlier = 2.5;   // The same.
 constexpr double time_for_fits = 0.75;  // Of that for the whole diagnosis.
 constexpr double telling = 2;           // A gain in the logarithm of the evidence.
@@ -81,7 +81,7 @@ struct Fit {
   double worst_speed = 0, worst_sign = 0, worst_unknown = 0;  ///< In standard deviations.
 
   double log_weight() const { return log_evidence + std::log(odds); }
-  bool is_good() const { return std::max({worst_speed, worst_sign / 1.5, worst_unknown}) < good_fit; }
+  bool is_good() const { return std::max({worst_speed, worst_sign / 2, worst_unknown / 1.5}) < good_fit; }
 };
 
 /// Each hypothesis that applies, and for a fault of one part, each size of run from which it may be there.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "advise/settings.hpp"
 #include "core/yaml.hpp"
 #include "predict/physical_limit.hpp"
 #include "scenario/identity.hpp"
@@ -14,8 +15,6 @@ namespace {
 
 constexpr double same_speed = 0.15;                 // Two accounts of one run differ by less, in logarithms.
 constexpr Bandwidth fastest_usual_tcp = gbps(100);  // Faster links are bought for RDMA.
-
-Setting counting(const std::string& key, Count value) { return {key, Node::scalar(std::to_string(value))}; }
 
 /// By dotted key.
 void add_leaves(const Node& block, const std::string& prefix, Settings& leaves) {
@@ -61,9 +60,9 @@ Settings machines_of(const JobEvidence& job, const Scenario& scenario) {
   if (cluster.workers.size() > 1) throw InputError("its size is not the scenario's, whose workers are unlike");
   const Count each = std::min(devices, group.gpus > 0 ? stated : group.devices());
   if (devices % each != 0) throw InputError(fmt::format("its {} devices do not fill machines of {}", devices, each));
-  Settings set = {counting("cluster.workers.count", devices / each)};
+  Settings set = {setting_of("cluster.workers.count", devices / each)};
   if (each != group.devices())
-    set.push_back(counting(group.gpus > 0 ? "cluster.workers.gpus" : "cluster.workers.processes", each));
+    set.push_back(setting_of(group.gpus > 0 ? "cluster.workers.gpus" : "cluster.workers.processes", each));
   if (scenario.training.strategy == Strategy::single) set.push_back({"training.strategy", {}});
   return set;
 }
@@ -85,10 +84,10 @@ Settings batch_of(const JobEvidence& job, const Scenario& scenario) {
     }
   }
   Settings set;
-  if (batch != training.batch_size) set.push_back(counting("training.batch_size", batch));
-  if (accumulation != training.accumulation) set.push_back(counting("training.accumulation", accumulation));
+  if (batch != training.batch_size) set.push_back(setting_of("training.batch_size", batch));
+  if (accumulation != training.accumulation) set.push_back(setting_of("training.accumulation", accumulation));
   if (job.sequence_length && *job.sequence_length != training.sequence_length)
-    set.push_back(counting("training.sequence_length", *job.sequence_length));
+    set.push_back(setting_of("training.sequence_length", *job.sequence_length));
   return set;
 }
 
@@ -165,7 +164,7 @@ class Gatherer {
   void fill_gap(const Setting& leaf, const std::string& path) {
     const Node& stated = file_.document().at(leaf.key);
     try {
-      const ScenarioIdentity with_it(file_.resolve(joined(filled_, {leaf})));
+      const ScenarioIdentity with_it(file_.resolve(filled_ + Settings{leaf}));
       if (stated.is_null()) return filled_.push_back(leaf);
       if (with_it == ScenarioIdentity(file_.resolve(filled_))) return;
     } catch (const InputError&) {
@@ -176,7 +175,7 @@ class Gatherer {
   }
 
   Account account_of(const Settings& own) {
-    Settings set = joined(filled_, own);
+    Settings set = filled_ + own;
     Scenario scenario = file_.resolve(set);
     const bool unstated = std::ranges::count(scenario.assumptions, "cluster.network.transport", &Assumption::key) > 0;
     const WorkerGroup& group = scenario.cluster.workers[0];
@@ -227,8 +226,8 @@ class Gatherer {
     Settings set = file.set;
     try {
       if (set.empty()) set = machines_of(job, own_.run.scenario);
-      set = joined(joined(set, batch_of(job, file_.resolve(joined(filled_, set)))), file.set);
-      file_.resolve(joined(filled_, set));
+      set = set + batch_of(job, file_.resolve(filled_ + set)) + file.set;
+      file_.resolve(filled_ + set);
     } catch (const InputError& error) {
       throw InputError({file.path}, fmt::format("cannot tell which run this is of: {}. Say so, as in {}", error.what(),
                                                 shell_word(file.path + "@cluster.workers.count=2")));
@@ -279,7 +278,8 @@ class Gatherer {
     Run& run = account.run;
     run.signs = signs_of(account.files);
     run.signs.tcp_rate = account.tcp_rate;
-    if (run.samples_per_second) *run.samples_per_second *= 1 - run.signs.restarts.value_or(0);
+    if (run.samples_per_second)
+      *run.samples_per_second *= (1 - run.signs.restarts.value_or(0)) * (1 - run.signs.untimed);
     return std::move(run);
   }
 
@@ -295,11 +295,6 @@ class Gatherer {
 
 Runs gather_runs(const ScenarioFile& file, const std::vector<EvidenceFile>& files, const Readings& readings) {
   return Gatherer(file, files).gather(readings);
-}
-
-Settings joined(Settings base, const Settings& more) {
-  base.insert(base.end(), more.begin(), more.end());
-  return base;
 }
 
 }  // namespace scalecast

@@ -37,7 +37,4 @@ struct Runs {
 /// The scenario's overrides apply to every run, and each run's own settings after them.
 Runs gather_runs(const ScenarioFile& file, const std::vector<EvidenceFile>& files, const Readings& readings);
 
-/// `base`, and then `more`.
-Settings joined(Settings base, const Settings& more);
-
 }  // namespace scalecast

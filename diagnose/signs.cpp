@@ -49,17 +49,28 @@ void read_checkpoints(const Evidence& log, Signs& signs) {
   const std::vector<StepInterval>& intervals = log.speed.intervals;
   if (intervals.size() < 3) return;
   const Count first = intervals.front().last_step - intervals.front().steps, last = intervals.back().last_step;
+  const Count stride = (last - first) / std::ssize(intervals);
   Seconds stalled;
-  Count last_listed = last;
+  const CheckpointEvent* before = nullptr;
   for (const CheckpointEvent& checkpoint : log.checkpoints) {
     // One before the first step or after the last has not held up the steps that were timed.
     if (checkpoint.step && (*checkpoint.step < first || *checkpoint.step >= last)) continue;
+    // Several lines may tell of one pause.
+    const bool repeats = before != nullptr && before->step && checkpoint.step &&
+                         std::abs(*checkpoint.step - *before->step) <= stride &&
+                         before->duration == checkpoint.duration;
+    if (repeats) continue;
     stalled += checkpoint.duration.value_or(Seconds());
-    if (log.checkpoints.size() == Evidence::most_events) last_listed = checkpoint.step.value_or(last);
+    before = &checkpoint;
   }
-  const double listed = static_cast<double>(std::max<Count>(1, last_listed - first)) /
-                        static_cast<double>(std::max<Count>(1, last - first));
-  signs.checkpoints = std::min(0.99, share(stalled, length_of(intervals) * listed));
+  if (log.checkpoints.size() == Evidence::most_events && before != nullptr && before->step > first)
+    stalled *= static_cast<double>(last - first) / static_cast<double>(*before->step - first);
+  const Seconds length = length_of(intervals);
+  const Seconds paused = length * (1 - *log.speed.step_time / log.speed.mean_step_time.value_or(*log.speed.step_time));
+  // Some trainers stop their step's timer while they save.
+  const Seconds untimed = stalled > paused * 3 ? stalled : Seconds();
+  signs.checkpoints = std::min(0.99, share(untimed.value > 0 ? stalled : std::min(stalled, paused), length + untimed));
+  signs.untimed = share(untimed, length + untimed);
 }
 
 void read_restarts(const Evidence& log, Signs& signs) {

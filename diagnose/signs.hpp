@@ -17,6 +17,7 @@ struct Signs {
   std::optional<double> checkpoints;  ///< 0 for a log of steps that mentions none.
   std::optional<double> restarts;     ///< Down, or doing steps again. Set by any log of steps.
   int restart_count = 0;
+  double untimed = 0;  ///< In checkpoints that the times of the steps leave out.
 
   std::optional<bool> over_tcp, peer_to_peer;
   std::optional<Bandwidth> network_rate, bus_rate;  ///< From nccl-tests, across machines and inside one.

@@ -57,6 +57,23 @@ TEST(Logs, PausesAreStragglersUnlessACheckpointComesBefore) {
   EXPECT_NEAR(result["suspects"][0]["samples_per_second_after"].get<double>(), 4 * 32 / 0.31, 20);
 }
 
+TEST(Logs, ACheckpointCountsOnceWhetherOrNotItsStepIsTimed) {
+  const Patient job(timed_job);
+  const auto saving = [](const char* lines) {
+    return [=](int step) { return step % 10 == 0 ? fmt::format(fmt::runtime(lines), step, step + 1) : ""; };
+  };
+  const std::string told_twice = loop_log(
+      4, 61, [](int step) { return step % 10 == 1 ? 3.31 : 0.31; },
+      saving("\nSaving checkpoint at step {}\nSaving checkpoint at step {}"));
+  const std::string not_timed =
+      loop_log(4, 61, always(0.31), saving("\nSaving checkpoint at step {}\nSaved checkpoint in 3.0 s"));
+  for (const std::string& log : {told_twice, not_timed}) {
+    const Json result = job.diagnosed({job.file("run.log", log)});
+    EXPECT_EQ(first_cause(result), "checkpoints");
+    EXPECT_NEAR(result["observed_samples_per_second"].get<double>(), 4 * 32 / 0.61, 15);
+  }
+}
+
 TEST(Logs, StepsThatAreDoneTwiceAreARestartLoop) {
   const Patient job(timed_job);
   std::string log;
@@ -115,7 +132,8 @@ static std::string rank_trace(int rank, int compute_ms) {
 }
 
 TEST(Traces, TellASlowRankFromASlowNetwork) {
-  const Patient job(timed_job);
+  const Patient job("model: {layers: [{parameters: 5M, forward: 100ms}]}" +
+                    timed_job.substr(timed_job.find("\ntraining")));
   const auto with_compute = [&](const std::vector<int>& milliseconds) {
     Names paths;
     for (int rank = 0; rank < 4; ++rank)
