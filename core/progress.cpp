@@ -12,7 +12,8 @@ Seconds steady_now() {
   return Seconds(std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count());
 }
 
-Progress::Progress(std::string activity) : activity_(std::move(activity)), next_report_(steady_now() + Seconds(1)) {}
+Progress::Progress(std::string activity, Seconds silence)
+    : activity_(std::move(activity)), next_report_(steady_now() + silence) {}
 
 Progress::~Progress() {
   if (line_open_) std::fputs("\r\033[K", stderr);

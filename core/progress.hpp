@@ -10,10 +10,10 @@ namespace scalecast {
 Seconds steady_now();
 
 /// Reports long work on stderr: one line that rewrites itself on a terminal, a line every ten seconds elsewhere.
-/// Work that ends within a second prints nothing.
+/// Work that ends within `silence` prints nothing.
 class Progress {
  public:
-  explicit Progress(std::string activity);
+  explicit Progress(std::string activity, Seconds silence = Seconds(1));
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
