@@ -343,8 +343,8 @@ observations:
   contradiction: 0.08  # A larger misfit is warned of, and one of twice as much counts as an outlier.
   surprise: 3.5  # So is a cost that has moved by so many spreads.
   # An observation is put down to a fault if it is slower than with all these factors at once, as logarithms.
-  slowest_sound: {kernels: 0.6, kernels_by_range: 2, kernels_once_seen: 0.25, host: 2.3, network: 0.6, software: 1.2,
-                  interconnect: 1, waiting: 0.7}
+  slowest_sound: {kernels: 0.6, kernels_by_range: 2, kernels_once_seen: 0.25, host: 1.6, host_seconds: 0.1,
+                  network: 0.6, software: 1.2, interconnect: 1, waiting: 0.7, guessed_size: 0.8}
   doubtful: {least: 0.3, by_range: 1.2}  # One that falls short by more than this is used, with a warning.
 
 # How far a sound job may differ from its simulation, for `diagnose`: standard deviations of logarithms.
@@ -352,6 +352,7 @@ diagnosis:
   kernels: 1.2  # Times the device's range below.
   least_estimated_kernels: 0.2
   least_measured_kernels: 0.07
+  unnamed_gpu: 2  # In place of that range.
   guessed_size: 0.8  # Of a model whose size has one digit, as 1M has.
   rounded_size: 0.2  # Two digits.
   noise: {one_device: 0.03, cluster: 0.07, asynchronous: 0.11, profiled: 0.12}

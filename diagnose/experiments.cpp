@@ -62,7 +62,8 @@ int parts_in(const Scenario& run, Hypothesis::Reach reach) {
 
 bool reaches(const Supposition& supposition, const Run& run) {
   const Hypothesis& hypothesis = *supposition.hypothesis;
-  return hypothesis.applies(run.scenario) && parts_in(run.scenario, hypothesis.reach) >= supposition.from_size &&
+  if (run.own_input && hypothesis.kinds[0] == BottleneckKind::input) return false;
+ return hypothesis.applies(run.scenario) && parts_in(run.scenario, hypothesis.reach) >= supposition.from_size &&
          (supposition.only_in == nullptr || supposition.only_in == &run);
 }
 
@@ -154,7 +155,7 @@ double Experiments::harm(const Explanation& better, const Explanation& worse) {
 }
 
 Run Experiments::changed(const Run& run, const Settings& changes) const {
-  Run other{.set = run.set + changes};
+  Run other{.set = run.set + changes, .own_input = run.own_input};
   other.scenario = file_.resolve(other.set);
   return other;
 }

@@ -120,7 +120,7 @@ Table network_faults() {
        .title = "The links are below their rating",
        .kinds = {worker_network, server_network},
        .applies = uses_network,
-       .prior = [](const Scenario& run) { return has_server_machines(run) ? 0.04 : 0.15; },
+       .prior = [](const Scenario& run) { return has_server_machines(run) ? 0.1 : 0.15; },
        .usual_severity = 5,
        .spread = 1.5,
        .inject =
@@ -345,7 +345,8 @@ Table device_faults() {
        .title = "All devices are slow",
        .kinds = {compute},
        .applies = always,
-       .prior = odds<90>,
+       // Layers that were timed cannot be in another precision than is stated.
+       .prior = [](const Scenario& run) { return run.model->timed() ? 0.05 : 0.09; },
        .usual_severity = 0.9,
        .spread = 0.8,
        .inject =

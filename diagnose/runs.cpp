@@ -274,8 +274,10 @@ class Gatherer {
     }
   }
 
-  static Run finish(Account account) {
+  Run finish(Account account) const {
     Run& run = account.run;
+    const Training &fed = run.scenario.training, &usual = own_.run.scenario.training;
+    run.own_input = fed.input_rate != usual.input_rate || fed.input_rate_per_cpu != usual.input_rate_per_cpu;
     run.signs = signs_of(account.files);
     run.signs.tcp_rate = account.tcp_rate;
     if (run.samples_per_second)

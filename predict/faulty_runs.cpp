@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/progress.hpp"
+#include "predict/observations.hpp"
 #include "predict/uncertainty.hpp"
 
 namespace scalecast {
@@ -22,11 +23,14 @@ Corrections slowest_sound(const CompiledScenario& run, std::optional<double> sho
   const auto limit = [](const std::string& name) { return constant("slowest_sound." + name); };
   const double unseen = limit("kernels") + limit("kernels_by_range") * range_of_compute(run);
   const double device = shortfall ? *shortfall + limit("kernels_once_seen") : unseen;
-  return {.kernels = device,
-          .host = shortfall ? std::max(device, 0.0) : std::max(device, limit("host")),
-          .network = limit("network"),
-          .software = limit("software"),
-          .interconnect = limit("interconnect"),
+  // However small the model, a script may spend this long in each step, and would on any machine.
+  const GroupTimes usual = run.times({})[0];
+  const double scripted = limit("host_seconds") / std::max(1e-6, usual.compute.host_busy.value + usual.costs.step_overhead);
+  const double host = std::log(std::exp(limit("host")) + scripted);
+  const double size = run.scenario.model->guessed() ? limit("guessed_size") : 0;
+ return {.kernels = device,
+          .host = std::max(device, shortfall ? 0 : host),
+          .network = size + limit("network"), .software = size + limit("software"), .interconnect = size + limit("interconnect"),
           .waiting = limit("waiting")};
 }
 
@@ -56,7 +60,7 @@ Names set_aside_faulty(std::vector<Observation>& observations, const ScenarioCom
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, size_of);
 
-  Progress progress("Checking the observations");
+  Progress progress("Checking the observations", silence_for(observations.size()));
   Shortfalls of_smaller, of_all;
   std::vector<bool> faulty(observations.size());
   Names warnings;

@@ -167,7 +167,7 @@ class Misfits {
   std::map<std::pair<size_t, Vector>, double> known_;
   std::map<size_t, Simulated> anchors_;
   double simulations_ = 0;
-  Progress progress_{"Fitting the observations"};
+  Progress progress_{"Fitting the observations", silence_for(runs_.size())};
 };
 
 /// The search is local, and a slow run has several explanations. This puts all of a run's misfit on its kernels, or on

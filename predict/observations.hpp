@@ -18,6 +18,9 @@ struct ObservationFit {
   Seconds usual_step;                 ///< Of the first run, without any correction.
 };
 
+/// How long a pass over so many observations may show no progress. Many take several passes, each of them long.
+inline Seconds silence_for(size_t observations) { return Seconds(observations > 4 ? 0.3 : 1); }
+
 /// The most probable corrections: each is pulled toward no change, as firmly as its default is known.
 ObservationFit fit_observations(const std::vector<Observation>& observations, const ScenarioCompiler& compiler,
                                 std::uint64_t seed);

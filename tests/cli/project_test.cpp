@@ -27,7 +27,8 @@ TEST(Commands, UsageErrorsExitWithTwoAndHelpShowsAnExample) {
   const Finished missing = run_scalecast({"simulate", "absent.yaml", "--json"});
   EXPECT_EQ(missing.status, 2);
   EXPECT_EQ(missing.out, "");
-  for (const char* command : {"simulate", "choose", "calibrate", "run", "node", "init", "inspect", "list", "doctor"}) {
+  for (const char* command :
+       {"simulate", "choose", "diagnose", "calibrate", "run", "node", "init", "inspect", "list", "doctor"}) {
     EXPECT_THAT(run_scalecast({command, "--help"}).out, HasSubstr(std::string("Example:\n  scalecast ") + command));
   }
 }

@@ -77,6 +77,15 @@ TEST(Faults, ATotalThatStopsGrowingIsSharedStorage) {
   EXPECT_EQ(first_cause(job.diagnosed()), "shared_storage");
 }
 
+TEST(Faults, ARunOnSyntheticDataIsSparedTheInputsFaults) {
+  Patient job(vision_job);
+  job.observe({"training.input.samples_per_second_per_host=1e9"});
+  job.observe({}, {"training.input.samples_per_second_per_host=300"});
+  const Json result = job.diagnosed();
+  EXPECT_EQ(result["suspects"][0]["kind"], "input");
+  EXPECT_GT(result["suspects"][0]["probability"].get<double>(), 0.9);
+}
+
 TEST(Faults, ADenseGradientIsFoundByItsSize) {
   Patient job(R"(
 model: {layers: [{type: embedding, rows: 1M, width: 32, lookups: 8, gradient: sparse}, {parameters: 100k, forward: 20ms}]}
@@ -92,7 +101,9 @@ cluster: {workers: {count: 4}, servers: {count: 1}, network: {bandwidth: 2Gbps}}
 TEST(Faults, TwoMayHoldAtOnce) {
   Patient job(vision_job);
   const Names both = {"training.input.samples_per_second_per_host=400", "cluster.network.bandwidth=1Gbps"};
-  for (const Names& size : {one_gpu, one_machine, Names{"cluster.workers.count=2"}, Names()}) job.observe(size, both);
+  for (const Names& size :
+       {one_gpu, one_machine, Names{"cluster.workers.count=2"}, Names(), Names{"cluster.workers.count=16"}})
+    job.observe(size, both);
   const Json result = job.diagnosed();
   const Names kinds = each_suspects("kind", result);
   EXPECT_THAT((Names{kinds.at(0), kinds.at(1)}), UnorderedElementsAre("input", "worker_network"));
