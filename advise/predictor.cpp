@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "advise/diagnosis.hpp"
 #include "advise/making_room.hpp"
 #include "advise/rentals.hpp"
 #include "advise/settings.hpp"
 #include "advise/what_if.hpp"
+#include "core/yaml.hpp"
 #include "model/flops.hpp"
 #include "predict/beyond_data.hpp"
 #include "predict/faulty_runs.hpp"
@@ -58,8 +60,7 @@ std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const O
   const auto add_price = [&](const Machines& machines, const std::string& key) {
     if (machines.price && !machines.price_date.empty()) {
       add({key,
-           show_usd(*machines.price) + " an hour" + (machines.spot ? ", a rough spot price" : "") + ", as of " +
-               machines.price_date,
+           show_usd(*machines.price) + " an hour" + (machines.spot ? ", a rough spot price" : "") + dated(machines.price_date),
            Origin::catalog});
     }
   };
@@ -67,6 +68,47 @@ std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const O
   if (cluster.servers.count > 0) add_price(cluster.servers, "cluster.servers.price");
   std::ranges::stable_sort(all, {}, &Assumption::origin);
   return all;
+}
+
+/// In samples a second. Every worker must send its dense gradients, and with servers the rows that it looks up too.
+/// Servers must take them all, and send as much back.
+double traffic_bound(const Scenario& scenario, const Costs& costs) {
+  constexpr double sampling_margin = 1.05;  // A run's measured window may catch a little more than its share.
+  const Cluster& cluster = scenario.cluster;
+  const WorkerGroup& workers = cluster.workers[0];
+  const Servers& servers = cluster.servers;
+  if (cluster.workers.size() > 1 || (workers.count == 1 && !servers.dedicated())) return HUGE_VAL;
+  const double samples_in_a_push = static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation *
+                                   workers.devices() / workers.processes;
+  double values = 0;  // For each sample.
+  for (const Variable& variable : scenario.model->variables()) {
+    const auto elements = static_cast<double>(variable.trainable ? variable.elements() : 0);
+    if (variable.sparse_lookups == 0) values += elements / samples_in_a_push;
+    if (servers.count > 0) values += elements * static_cast<double>(variable.sparse_lookups) / static_cast<double>(variable.rows());
+  }
+  Bandwidth carried = workers.bandwidth * workers.count;
+  const int cores = servers.dedicated() ? servers.cpus : std::max(servers.cpus, workers.cpus);
+  const Bandwidth served(costs.server_rate * std::min<double>(costs.server_threads, cores) / 2 * servers.count);
+  if (servers.dedicated()) {
+    carried = std::min({carried, servers.bandwidth * servers.count, served});
+  } else if (servers.count > 0) {
+    // What a machine asks of its own server stays in it, and it sends both pushes and the answers to pulls.
+    carried = std::min(carried * workers.count / (2.0 * (workers.count - 1)), served);
+  }
+  return sampling_margin * carried.value / (values * element_bytes(scenario.training.wire_precision));
+}
+
+/// Advice that asks for all that another does and more, and gains nothing by it.
+void drop_needless_additions(std::vector<Advice>& advice) {
+  const auto same = [](const Setting& a, const Setting& b) { return a.key == b.key && to_flow_yaml(a.value) == to_flow_yaml(b.value); };
+  const std::vector<Advice> all = advice;
+  std::erase_if(advice, [&](const Advice& larger) {
+    const auto in_larger = [&](const Setting& a) { return std::ranges::any_of(larger.set, [&](const Setting& b) { return same(a, b); }); };
+    return std::ranges::any_of(all, [&](const Advice& smaller) {
+      return smaller.set.size() < larger.set.size() && std::ranges::all_of(smaller.set, in_larger) &&
+             smaller.makes_it_fit >= larger.makes_it_fit && smaller.samples_per_second * 1.01 > larger.samples_per_second;
+    });
+  });
 }
 
 void add_language_figures(Prediction& prediction) {
@@ -130,29 +172,7 @@ double Predictor::speed_bound(const Scenario& scenario) const {
   const Parallelism& parallel = scenario.training.parallel;
   if (parallel.splits_model() || scenario.training.zero > 0 || scenario.training.shard_group > 0)
     return speed / parallel.tensor / parallel.context;
-  // Links and servers' cores bound it too: every worker must send its dense gradients, and dedicated servers must take
-  // them all and send as much back.
-  double dense = 0;
-  for (const Variable& variable : scenario.model->variables()) {
-    if (variable.trainable && variable.sparse_lookups == 0) dense += static_cast<double>(variable.elements());
-  }
-  const Cluster& cluster = scenario.cluster;
-  const bool dedicated = cluster.servers.count > 0 && cluster.servers.location == ServerLocation::dedicated;
-  if (cluster.workers.size() > 1 || dense == 0 ||
-      (!dedicated && (cluster.servers.count > 0 || cluster.worker_count() == 1)))
-    return speed;
-  const Cluster& measured = compiled.scenario.cluster;
-  Bandwidth carried = measured.workers[0].bandwidth * cluster.worker_count();
-  if (dedicated) {
-    const Costs& costs = times[0].costs;
-    const Bandwidth served(costs.server_rate * std::min<double>(costs.server_threads, cluster.servers.cpus) / 2);
-    carried = std::min(carried, std::min(measured.servers.bandwidth, served) * cluster.servers.count);
-  }
-  const double samples = static_cast<double>(scenario.training.batch_size) * scenario.training.accumulation *
-                         cluster.workers[0].devices() / cluster.workers[0].processes;
-  constexpr double sampling_margin = 1.05;  // A run's measured window may catch a little more than its share.
-  return std::min(
-      speed, sampling_margin * samples * carried.value / (dense * element_bytes(scenario.training.wire_precision)));
+  return std::min(speed, traffic_bound(compiled.scenario, times[0].costs));
 }
 
 std::vector<Scenario> Predictor::on_one_device(const Scenario& scenario) {
@@ -238,9 +258,11 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
 }
 
 std::optional<Scenario> Predictor::realise(Advice& idea, const Scenario& before, const Settings& changes) const {
+  const Node stated = file_.with(changes);
+  std::erase_if(idea.set, [&](const Setting& setting) { return setting.value.is_null() && stated.at(setting.key).is_null(); });
   const Scenario wanted = file_.resolve(changes + idea.set);
   if (!outgrown_machine(wanted) || outgrown_machine(before)) return wanted;
-  const std::optional<Settings> rental = nearest_rental(before, wanted, file_.catalog(), file_.with(changes));
+  const std::optional<Settings> rental = nearest_rental(before, wanted, file_.catalog(), stated);
   if (!rental) return {};
   // The machines bring their own hardware.
   std::erase_if(idea.set, [&](const Setting& setting) {
@@ -293,6 +315,7 @@ Prediction Predictor::predict(const Settings& changes) const {
     const bool gains = idea.samples_per_second > prediction.samples_per_second * 1.02;
     (gains || idea.makes_it_fit ? prediction.advice : prediction.no_gain).push_back(std::move(idea));
   }
+  drop_needless_additions(prediction.advice);
   std::ranges::stable_sort(prediction.advice, std::greater(), [](const Advice& advice) {
     return std::pair(advice.makes_it_fit, advice.samples_per_second);
   });
