@@ -5,7 +5,6 @@ its log, as they do under an Estimator.
 import json
 import logging
 import os
-import random
 import sys
 import threading
 import time
@@ -84,10 +83,7 @@ def run(job: Json) -> None:
 
     def train(index: int) -> None:
         session, step = sessions[index]
-        chance = random.Random(job["seed"] * 100 + index)
         while True:
-            if chance.random() < job.get("late_chance", 0):
-                time.sleep(job["late"])
             session.run(step)
 
     for index in range(len(sessions)):

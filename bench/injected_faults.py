@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Injects faults into real PyTorch and TensorFlow jobs over shaped links, and diagnoses each from its logs alone.
 
-Running the jobs needs root, and a Python with each framework. Without --torch and --tensorflow, the logs that are in the
+Running the jobs needs root, and a Python with each framework. Without --torch and --tensorflow, the logs in the
 folder are diagnosed again. The scenarios state the jobs as they should be, and nothing of their faults.
 """
 
@@ -195,7 +195,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the namespaces are removed.
     folder = arguments.folder.resolve()
     jobs = [job for job in torch_jobs() + tensorflow_jobs() if not arguments.only or job.name in arguments.only]
-    for python, cluster, on_torch in (arguments.torch, torch_cluster, True), (arguments.tensorflow, tensorflow_cluster, False):
+    frameworks = [(arguments.torch, torch_cluster, True), (arguments.tensorflow, tensorflow_cluster, False)]
+    for python, cluster, on_torch in frameworks:
         own = [job for job in jobs if job.on_torch == on_torch]
         if python and own:
             with cluster(python) as launch:

@@ -52,7 +52,8 @@ double size_doubt(const Graph& model, bool said_to_be_guessed) {
 
 Doubts doubts_of(Experiments& experiments, bool guessed_model) {
   const CompiledScenario& first = experiments.as_stated(0);
-  const double range = std::max(first.basis() == ComputeBasis::none ? doubt("unnamed_gpu") : range_of_compute(first), guessed_model ? doubt("guessed_size") : 0);
+  const double range = std::max(first.basis() == ComputeBasis::none ? doubt("unnamed_gpu") : range_of_compute(first),
+                                guessed_model ? doubt("guessed_size") : 0);
   const double least =
       doubt(first.basis() <= ComputeBasis::catalog ? "least_estimated_kernels" : "least_measured_kernels");
   return {std::max(least, range * doubt("kernels")), size_doubt(*first.scenario.model, guessed_model)};
@@ -81,7 +82,8 @@ class Diagnoser {
     best_ = &*std::ranges::find(inference_.explanations, !sound, &Weighed::harmful);
     choose_subject();
     // An unnamed GPU has no speed to be held to, except in another run.
-    const auto speeds = std::ranges::count_if(runs_.all, [](const Run& run) { return run.samples_per_second.has_value(); });
+    const auto speeds =
+        std::ranges::count_if(runs_.all, [](const Run& run) { return run.samples_per_second.has_value(); });
     const int needed = experiments_.as_stated(0).basis() == ComputeBasis::none ? 2 : 1;
     if (result_.chance_healthy < 0.15 || speeds >= needed) result_.healthy = sound;
     gather_leads();

@@ -63,7 +63,7 @@ int parts_in(const Scenario& run, Hypothesis::Reach reach) {
 bool reaches(const Supposition& supposition, const Run& run) {
   const Hypothesis& hypothesis = *supposition.hypothesis;
   if (run.own_input && hypothesis.kinds[0] == BottleneckKind::input) return false;
- return hypothesis.applies(run.scenario) && parts_in(run.scenario, hypothesis.reach) >= supposition.from_size &&
+  return hypothesis.applies(run.scenario) && parts_in(run.scenario, hypothesis.reach) >= supposition.from_size &&
          (supposition.only_in == nullptr || supposition.only_in == &run);
 }
 

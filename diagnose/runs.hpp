@@ -25,8 +25,8 @@ struct Run {
   Scenario scenario;
   std::optional<double> samples_per_second;  ///< Over the whole run, with its pauses and restarts.
   bool profiled = false;                     ///< The speed is that of a trace, with the profiler's overhead in it.
-  bool own_input = false;  ///< It was fed otherwise than the scenario's job, as with synthetic data.
- Signs signs;
+  bool own_input = false;                    ///< It was fed otherwise than the scenario's job, as with synthetic data.
+  Signs signs;
 };
 
 struct Runs {

@@ -25,12 +25,15 @@ Corrections slowest_sound(const CompiledScenario& run, std::optional<double> sho
   const double device = shortfall ? *shortfall + limit("kernels_once_seen") : unseen;
   // However small the model, a script may spend this long in each step, and would on any machine.
   const GroupTimes usual = run.times({})[0];
-  const double scripted = limit("host_seconds") / std::max(1e-6, usual.compute.host_busy.value + usual.costs.step_overhead);
+  const double scripted =
+      limit("host_seconds") / std::max(1e-6, usual.compute.host_busy.value + usual.costs.step_overhead);
   const double host = std::log(std::exp(limit("host")) + scripted);
   const double size = run.scenario.model->guessed() ? limit("guessed_size") : 0;
- return {.kernels = device,
+  return {.kernels = device,
           .host = std::max(device, shortfall ? 0 : host),
-          .network = size + limit("network"), .software = size + limit("software"), .interconnect = size + limit("interconnect"),
+          .network = size + limit("network"),
+          .software = size + limit("software"),
+          .interconnect = size + limit("interconnect"),
           .waiting = limit("waiting")};
 }
 
