@@ -239,8 +239,8 @@ class Diagnoser {
   void lead_with_bottleneck() {
     const auto limit = std::ranges::find(leads_, nullptr, &Lead::hypothesis);
     std::rotate(leads_.begin(), limit, limit + 1);
-    std::ranges::stable_partition(result_.suspects,
-                                  [&](const Suspect& suspect) { return suspect.kind == leads_[0].kind; });
+    std::stable_partition(result_.suspects.begin(), result_.suspects.end(),
+                          [&](const Suspect& suspect) { return suspect.kind == leads_[0].kind; });
   }
 
   /// The first finding's rival is the first that may hold in its place, of another kind if any is near enough.

@@ -161,6 +161,11 @@ Table network_faults() {
            "Compare the rates that ibstat or ethtool show on all machines, or run all_reduce_perf on pairs of them: "
            "the slow pairs share one machine.",
        .fixes = {{"any", "Replace that machine, or leave it out (sbatch --exclude), and report its cable or card."}}},
+  };
+}
+
+Table interconnect_faults() {
+  return {
       {.name = "no_peer_to_peer",
        .title = "No peer-to-peer between the GPUs",
        .kinds = {interconnect},
@@ -446,6 +451,11 @@ Table server_faults() {
                   "tf.fixed_size_partitioner), and keep an embedding's gradient sparse. One machine with several GPUs "
                   "needs no servers."},
                  {"any", "Split the large variables over the servers, and keep an embedding's gradient sparse."}}},
+  };
+}
+
+Table exchange_faults() {
+  return {
       {.name = "coordinator",
        .title = "The coordinator hands out steps too slowly",
        .kinds = {coordinator},
@@ -490,6 +500,11 @@ Table server_faults() {
                   "table makes its gradient dense."},
                  {"horovod", "Set sparse_as_dense=False, and put no regularizer on the table."},
                  {"any", "Look rows up in the variable itself, and put no regularizer on the table."}}},
+  };
+}
+
+Table sound_variants() {
+  return {
       // The most that a server carries is fitted to speeds, which do not say whether its cores or its link set that.
       {.name = "servers_with_spare_cores",
        .applies = has_server_machines,
@@ -611,7 +626,8 @@ std::string Hypothesis::fix_for(const std::string& framework) const {
 const std::vector<Hypothesis>& hypotheses() {
   static const Table all = [] {
     Table table;
-    for (const Table& part : {network_faults(), input_faults(), device_faults(), server_faults(), interruptions()})
+    for (const Table& part : {network_faults(), interconnect_faults(), input_faults(), device_faults(), server_faults(),
+                              exchange_faults(), interruptions(), sound_variants()})
       table.insert(table.end(), part.begin(), part.end());
     return table;
   }();
