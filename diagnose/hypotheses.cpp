@@ -276,8 +276,7 @@ Table input_faults() {
   };
 }
 
-Table device_faults() {
-  const std::string clocks = "While it trains, run nvidia-smi -q -d CLOCK,PERFORMANCE,POWER";
+Table host_faults() {
   return {
       {.name = "launches",
        .title = "The host launches kernels too slowly",
@@ -327,6 +326,12 @@ Table device_faults() {
              "Run the step in tf.function, without feed_dict or callbacks for each batch, and set "
              "steps_per_execution."},
             {"any", "Take logging, metrics and copies to the host out of the step."}}},
+  };
+}
+
+Table device_faults() {
+  const std::string clocks = "While it trains, run nvidia-smi -q -d CLOCK,PERFORMANCE,POWER";
+  return {
       {.name = "one_slow_device",
        .title = "One device is slow",
        .kinds = {compute},
@@ -626,8 +631,8 @@ std::string Hypothesis::fix_for(const std::string& framework) const {
 const std::vector<Hypothesis>& hypotheses() {
   static const Table all = [] {
     Table table;
-    for (const Table& part : {network_faults(), interconnect_faults(), input_faults(), device_faults(), server_faults(),
-                              exchange_faults(), interruptions(), sound_variants()})
+    for (const Table& part : {network_faults(), interconnect_faults(), input_faults(), host_faults(), device_faults(),
+                              server_faults(), exchange_faults(), interruptions(), sound_variants()})
       table.insert(table.end(), part.begin(), part.end());
     return table;
   }();
