@@ -7,6 +7,8 @@ sleeps for its time.
 import fcntl
 import json
 import logging
+import multiprocessing
+import os
 import random
 import sys
 import time
@@ -14,11 +16,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch._dynamo  # An optimizer would import it in every attempt, which takes seconds.
 import torch.distributed as dist
 from real_runs import Json
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
+
+LONGEST_RUN = 90
 
 log = logging.getLogger("train")
 
@@ -97,8 +102,20 @@ def train(job: Json, rank: int, first_step: int, last_step: int) -> None:
             log.info("Saving checkpoint at step %d", step)
             torch.save(model.state_dict(), folder / "checkpoint")
             time.sleep(job.get("slow_disk", 0))
+    del batches
     dist.barrier()
-    dist.destroy_process_group()
+    time.sleep(0.2)  # The others may still be reading what this rank sent.
+    os._exit(0)  # Destroying a gloo group can wait for ever on its own threads.
+
+
+def attempt(job: Json, rank: int, first_step: int, last_step: int) -> None:
+    """In a process of its own, which is forked so that PyTorch is imported only once."""
+    process = multiprocessing.get_context("fork").Process(target=train, args=(job, rank, first_step, last_step))
+    process.start()
+    process.join(LONGEST_RUN)
+    if process.exitcode != 0:
+        process.kill()
+        raise SystemExit(f"rank {rank} failed, or took over {LONGEST_RUN} s")
 
 
 def run(job: Json, rank: int) -> None:
@@ -106,11 +123,11 @@ def run(job: Json, rank: int) -> None:
     logging.basicConfig(handlers=[handler], format="%(asctime)s %(message)s", level=logging.INFO, force=True)
     first_step = 0
     for crash in job.get("crashes", []):
-        train(job, rank, first_step, crash)
+        attempt(job, rank, first_step, crash)
         log.info("RuntimeError: Connection closed by peer")
         time.sleep(job["downtime"])
         first_step = crash - crash % job["save_every"]
-    train(job, rank, first_step, job["steps"])
+    attempt(job, rank, first_step, job["steps"])
 
 
 if __name__ == "__main__":
