@@ -351,7 +351,7 @@ observations:
 diagnosis:
   kernels: 1.2  # Times the device's range below.
   least_estimated_kernels: 0.2
-  least_measured_kernels: 0.07
+  least_measured_kernels: 0.1
   unnamed_gpu: 2  # In place of that range.
   guessed_size: 0.8  # Of a model whose size has one digit, as 1M has.
   rounded_size: 0.2  # Two digits.
