@@ -213,6 +213,10 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
           show(times.compute.host_busy + Seconds(times.costs.step_overhead)), show(times.compute.device_busy),
           percent(p.device_utilisation));
     case input: {
+      if (!input_rate(training, group)) {
+        return fmt::format("The training process loads each sample itself, in {}, and the device waits meanwhile.",
+                           show(training.input_wait));
+      }
       const double given = *input_rate(training, group);
       return fmt::format(
           "It gives {} samples/s on each machine, and the devices could take {}: at the same rate for each core, that "

@@ -82,6 +82,7 @@ void drop_replayed_effects(Training& training, Notes& notes) {
     notes.emplace_back("The input rate and stragglers apply only under --device replay.");
   }
   training.input_rate = training.input_rate_per_cpu = training.jitter = std::nullopt;
+  training.input_wait = {};
   training.stragglers = {};
 }
 

@@ -82,6 +82,7 @@ DeviceTimes device_times(const Scenario& scenario, const WorkerGroup& group, con
           .input_overhead = Seconds(costs.step_overhead),
           .hook_overhead = Seconds(costs.sync_overhead),
           .input_rate = input_rate(scenario.training, group).value_or(0) / group.processes,
+          .input_wait = scenario.training.input_wait,
           .computing = times.compute.launch_bound()
                            ? Cause{BottleneckKind::launch, "the host thread that launches kernels"}
                            : Cause{BottleneckKind::compute, device},

@@ -151,6 +151,7 @@ class Resolver {
     t.threads = whole_or(training_["threads"], 0);
     t.input_rate = optional_value(training_.at("input.samples_per_second_per_host"), parse_plain);
     t.input_rate_per_cpu = optional_value(training_.at("input.samples_per_second_per_cpu"), parse_plain);
+    t.input_wait = optional_value(training_.at("input.wait_per_sample"), parse_seconds).value_or(Seconds());
     t.jitter = optional_value(training_["jitter"], parse_plain);
     const Node& stragglers = training_["stragglers"];
     if (stragglers["probability"].is_null() != stragglers["delay"].is_null())
@@ -164,7 +165,8 @@ class Resolver {
                                      {"framework", t.framework}}) {
       if (training_[key].is_null()) assume(std::string("training.") + key, value);
     }
-    if (!t.input_rate && !t.input_rate_per_cpu) assume("training.input", "keeps up with the devices");
+    if (!t.input_rate && !t.input_rate_per_cpu && t.input_wait.value == 0)
+      assume("training.input", "keeps up with the devices");
   }
 
   void read_strategy(std::vector<Node>& groups) {

@@ -123,6 +123,7 @@ struct Training {
   int threads = 0;                   ///< For each CPU worker; 0 for its share of the cores.
   std::optional<double> input_rate;  ///< Samples a second from one machine's input pipeline.
   std::optional<double> input_rate_per_cpu;
+  Seconds input_wait;            ///< For each sample, in the process that then computes with it.
   std::optional<double> jitter;  ///< Relative standard deviation of a step's compute.
   Stragglers stragglers;
   Checkpoint checkpoint;

@@ -9,28 +9,31 @@
 namespace scalecast {
 
 double task_seconds(const Task& task, const DeviceTimes& device) {
-  return std::visit(
-             Overloaded{
-                 [&](const Input& input) { return device.input_overhead + device.hook_overhead * input.hooks; },
-                 [&](const Compute& compute) {
-                   const auto of = [&](const std::vector<Seconds>& before) {
-                     return before[compute.operators.end] - before[compute.operators.first];
-                   };
-                   if (compute.pass == Pass::forward) return of(device.forward_before);
-                   if (compute.gradients == Compute::Gradients::all) return of(device.backward_before);
-                   const Seconds of_weights = of(device.weight_gradient_before);
-                   return compute.makes_weight_gradients() ? of_weights : of(device.backward_before) - of_weights;
-                 },
-                 [&](const Accumulate& whole) {
-                   return (device.forward_before.back() + device.backward_before.back() + device.input_overhead) *
-                          whole.micro_batches;
-                 },
-                 [&](const Update& update) {
-                   return (update.on_host ? device.host_update : device.update) * update.share;
-                 },
-                 [&](const HostCopy& copy) { return copy.size / device.host_copy_rate; },
-                 [](const auto& /*communication*/) { return Seconds(); }},
-             task.work)
+  return std::visit(Overloaded{[&](const Input& input) {
+                                 return device.input_wait * input.samples + device.input_overhead +
+                                        device.hook_overhead * input.hooks;
+                               },
+                               [&](const Compute& compute) {
+                                 const auto of = [&](const std::vector<Seconds>& before) {
+                                   return before[compute.operators.end] - before[compute.operators.first];
+                                 };
+                                 if (compute.pass == Pass::forward) return of(device.forward_before);
+                                 if (compute.gradients == Compute::Gradients::all) return of(device.backward_before);
+                                 const Seconds of_weights = of(device.weight_gradient_before);
+                                 return compute.makes_weight_gradients() ? of_weights
+                                                                         : of(device.backward_before) - of_weights;
+                               },
+                               [&](const Accumulate& whole) {
+                                 return (device.forward_before.back() + device.backward_before.back() +
+                                         device.input_overhead) *
+                                        whole.micro_batches;
+                               },
+                               [&](const Update& update) {
+                                 return (update.on_host ? device.host_update : device.update) * update.share;
+                               },
+                               [&](const HostCopy& copy) { return copy.size / device.host_copy_rate; },
+                               [](const auto& /*communication*/) { return Seconds(); }},
+                    task.work)
       .value;
 }
 

@@ -146,6 +146,8 @@ void Executor::take_batch(RankState& rank, TaskId task, PathId from) {
     from = fabric.paths().extend(from, input_cause_, rank.last_batch);
   }
   const double taken = std::max(fabric.now(), fabric.paths().time_of(from));
+  const double loading = device.input_wait.value * input.as<Input>()->samples;
+  if (loading > 0) from = fabric.paths().extend(from, input_cause_, taken + loading);
   fabric.reach(fabric.paths().extend(from, host_cause_, taken + task_seconds(input, device)), completion(rank, task));
 }
 

@@ -26,6 +26,7 @@ struct DeviceTimes {
   Seconds input_overhead;                       ///< On the host, for each micro-batch.
   Seconds hook_overhead;                        ///< On the host, for each gradient that a collective exchanges.
   double input_rate = 0;                        ///< Samples a second from the machine's loader; 0 if that is no limit.
+  Seconds input_wait;                           ///< For each sample, where nothing fetches it ahead.
   Cause computing;                              ///< The device, or the thread that launches its kernels.
 
   double jitter = 0;        ///< The standard deviation of a device's compute, as a share of it.

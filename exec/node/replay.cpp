@@ -45,6 +45,7 @@ class Replay final : public Backend {
 
   /// The input pipeline makes the next batch while this one is used.
   void input(const Input& input) override {
+    if (const Seconds wait = job_.scenario.training.input_wait; wait.value > 0) spend(wait * input.samples);
     const Seconds now = steady_now();
     if (batch_ready_ > now) spend(batch_ready_ - now);
     batch_ready_ = std::max(batch_ready_, now) + Seconds(input.samples * local_.ranks.count / input_rate_);
