@@ -1,0 +1,34 @@
+"""Times the passes at other batch sizes, which shows how much of their time is fixed."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+
+BUDGET_SECONDS, MOST_ROUNDS = 6.0, 15
+LONGEST_PASS_SECONDS = 4.0
+
+
+def passes_by_batch(
+    batch: int, seconds: float, most_growth: float, prepare: Callable[[int], Callable[[], object]]
+) -> dict[int, float]:
+    """The time of `prepare(size)()` over that at `batch`, where it takes about `seconds`.
+
+    No size is more than `most_growth` times the batch. Sizes take turns, so that a busy moment slows them alike.
+    """
+    sizes = {batch // 4, batch // 2, batch, 2 * batch, 4 * batch} - {0}
+    longest = min(most_growth, LONGEST_PASS_SECONDS / max(seconds, 1e-9))
+    runs = {size: prepare(size) for size in sorted(sizes) if size <= batch * max(1, longest)}
+    if len(runs) < 2 or seconds > LONGEST_PASS_SECONDS:
+        return {}
+    for run in runs.values():
+        run()
+    times: dict[int, list[float]] = {size: [] for size in runs}
+    deadline = time.perf_counter() + BUDGET_SECONDS
+    while len(times[batch]) < 3 or (len(times[batch]) < MOST_ROUNDS and time.perf_counter() < deadline):
+        for size, run in runs.items():
+            start = time.perf_counter()
+            run()
+            times[size].append(time.perf_counter() - start)
+    return {size: statistics.median(a / b for a, b in zip(own, times[batch])) for size, own in times.items()}

@@ -1,0 +1,102 @@
+"""Keeps a script that is only being measured from replacing what its real runs have saved."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .patches import Patches
+
+# By module: the functions that write a checkpoint.
+SAVERS = {
+    "torch": ["save"],
+    "torch.distributed.checkpoint": ["save"],
+    "safetensors.torch": ["save_file"],
+    "transformers.trainer": ["Trainer._save_checkpoint", "Trainer.save_model"],
+    "lightning.pytorch": ["Trainer.save_checkpoint"],
+    "pytorch_lightning": ["Trainer.save_checkpoint"],
+    "keras": ["Model.save", "Model.save_weights", "Model.export", "models.save_model", "saving.save_model"],
+    "tf_keras": ["Model.save", "Model.save_weights", "models.save_model"],
+    "tensorflow": ["train.Checkpoint.save", "train.Checkpoint.write", "train.CheckpointManager.save"],
+}
+
+
+def _path_of(target: Any) -> str | None:
+    return os.path.abspath(os.fsdecode(target)) if isinstance(target, (str, bytes, os.PathLike)) else None
+
+
+class CheckpointGuard:
+    """Once training has begun nothing is saved, and files older than the script are not replaced or removed.
+
+    Until then the script may be preparing its data, so only a save over an older file is skipped.
+    """
+
+    def __init__(self, patches: Patches, training: Callable[[], bool], before_saving: Callable[[], None]) -> None:
+        self.skipped = 0
+        self._started = time.time()
+        self._training, self._before_saving = training, before_saving
+        self._unwritten: set[str] = set()
+        for module, names in SAVERS.items():
+            patches.when_imported(module, lambda loaded, names=names: self._watch(patches, loaded, names))  # type: ignore[misc]
+        for owner in (builtins, io):
+            patches.wrap(owner, "open", self._open)
+        for name in ("rename", "replace"):
+            patches.wrap(os, name, self._rename)
+        for owner, name in ((os, "remove"), (os, "unlink"), (shutil, "rmtree")):
+            patches.wrap(owner, name, self._remove)
+
+    def _watch(self, patches: Patches, module: Any, names: list[str]) -> None:
+        for dotted in names:
+            *owners, name = dotted.split(".")
+            owner = module
+            for part in owners:
+                owner = getattr(owner, part, None)
+            patches.wrap(owner, name, self._save)
+
+    def _is_older(self, path: str | None) -> bool:
+        """Whether it is a file from before the script started, or a folder that holds one."""
+        try:
+            status = os.stat(path or "")
+        except (OSError, ValueError):
+            return False
+        if stat.S_ISDIR(status.st_mode):
+            return any(self._is_older(os.path.join(at, name)) for at, _, names in os.walk(path or "") for name in names)
+        return stat.S_ISREG(status.st_mode) and status.st_mtime < self._started
+
+    def _save(self, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        given = [*args, *kwargs.values()]
+        if any(isinstance(target, io.BytesIO) for target in given):  # That is how objects travel between processes.
+            return save(*args, **kwargs)
+        paths = [path for path in map(_path_of, given) if path]
+        if not self._training() and not any(map(self._is_older, paths)):
+            return save(*args, **kwargs)
+        self._before_saving()
+        self._unwritten.update(paths)
+        self.skipped += 1
+        return None
+
+    def _open(self, open_file: Callable[..., Any], file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if "w" in mode and self._training() and self._is_older(_path_of(file)):
+            self.skipped += 1
+            file = os.devnull
+        return open_file(file, mode, *args, **kwargs)
+
+    def _rename(self, rename: Callable[..., Any], src: Any, dst: Any, **kwargs: Any) -> None:
+        source, target = _path_of(src), _path_of(dst)
+        never_written = source in self._unwritten and not os.path.lexists(src)
+        if never_written or (self._training() and (self._is_older(source) or self._is_older(target))):
+            self._unwritten.add(target or "")
+            return
+        rename(src, dst, **kwargs)
+
+    def _remove(self, remove: Callable[..., Any], path: Any, *args: Any, **kwargs: Any) -> None:
+        whole = None if kwargs.get("dir_fd") is not None else _path_of(path)
+        never_written = whole in self._unwritten and not os.path.lexists(path)
+        if not never_written and not (self._training() and self._is_older(whole)):
+            remove(path, *args, **kwargs)

@@ -1,0 +1,65 @@
+"""Changes to other modules' functions, which can be undone."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.util
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+
+class Patches(contextlib.ExitStack):
+    """Closing it undoes every change."""
+
+    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        """Calls of `owner.name(...)` become `wrapper(original, ...)`. A name that this version lacks is left alone."""
+        original = getattr(owner, name, None)
+        if original is None:
+            return
+
+        @functools.wraps(original)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        if name in vars(owner):
+            self.callback(setattr, owner, name, original)
+        else:
+            self.callback(delattr, owner, name)
+        setattr(owner, name, wrapped)
+
+    def when_imported(self, name: str, action: Callable[[ModuleType], None]) -> None:
+        """Calls `action` now if the module is loaded, and otherwise as soon as it is. It never loads it."""
+        if name in sys.modules:
+            action(sys.modules[name])
+            return
+        watcher = _ImportWatcher(name, action)
+        sys.meta_path.insert(0, watcher)
+        self.callback(sys.meta_path.remove, watcher)
+
+
+class _ImportWatcher:
+    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+        self._name, self._action, self._searching = name, action, False
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != self._name or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._searching = False
+        if spec is None or spec.loader is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_and_act(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name:  # One loader may serve many modules.
+                self._action(module)
+
+        spec.loader.exec_module = execute_and_act
+        return spec

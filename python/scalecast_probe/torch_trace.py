@@ -1,0 +1,276 @@
+"""Follows one micro-batch call by call: what reads what, what is kept for backward, and how long each call takes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+from .clocks import HostClock
+from .recording import Operator, sample_shape
+from .torch_model import Model, bytes_of, dtype_name, tensors_in
+from .torch_operations import Call, Seen, parts_of
+
+# What these keep depends on the device's kernel, so it is left to the simulator.
+KEPT_BY_DEVICE = ("attention", "lstm", "dropout")
+
+
+@dataclass
+class Traced:
+    call: Call | None  # None for an input.
+    output: Seen
+    path: str = ""
+    inputs: list[int] = field(default_factory=list)
+    variables: list[int] = field(default_factory=list)
+    laps: dict[str, list[tuple[Any, Any]]] = field(default_factory=lambda: {"forward": [], "backward": []})
+    saved_outputs: list[int] = field(default_factory=list)
+    saved_bytes: int = 0
+
+
+@functools.cache
+def _saved_names(node_type: type) -> list[str]:
+    return [name[4:] for name in dir(node_type) if name.startswith("_raw_saved_")]
+
+
+def _storage(tensor: torch.Tensor) -> StorageWeakRef | None:
+    try:
+        return StorageWeakRef(tensor.untyped_storage())
+    except (RuntimeError, NotImplementedError):  # It is sparse, or wraps other tensors.
+        return None
+
+
+def _function_name(function: Any) -> str:
+    name = getattr(function, "__name__", "call")
+    if name.startswith(("__i", "__r")) and name[3:-2] in ("add", "sub", "mul", "matmul"):
+        return name[3:-2]
+    return name.strip("_")
+
+
+class Trace(TorchFunctionMode):
+    """Views, and calls on weights alone, are no operators. Their time goes to the next call that is one."""
+
+    def __init__(self, model: Model, clock: HostClock, recomputes: bool) -> None:
+        super().__init__()
+        self.calls: list[Traced] = []
+        self.gradient_order: list[int] = []
+        self.activation_bytes = 0
+        self.recomputes = recomputes
+        self.module_calls: list[Any] = []  # For the probe: the outermost ones, to be made again.
+        self.kind: Any = None  # For the probe: that of the step.
+        self._model, self._clock = model, clock
+        self._makers = WeakIdKeyDictionary()  # For a tensor, its call.
+        self._made_of = WeakIdKeyDictionary()  # For a tensor that no data went into, its variables.
+        self._storage_makers: dict[StorageWeakRef | None, int] = {}
+        self._resident = {_storage(tensor) for tensor in [*model.tensors, *model.buffers]} | {None}
+        self._kept: set[StorageWeakRef | None] = set()
+        self._nodes: set[Any] = set()
+        self._paths = [""]
+        self._loose_laps: list[tuple[Any, Any]] = []
+        self._running: Traced | None = None
+        self._start: Any = None
+        self._forward, self._backward = contextlib.ExitStack(), contextlib.ExitStack()
+        for buffer in model.buffers:
+            self._made_of[buffer] = []
+
+    def begin_forward(self) -> None:
+        self._forward.close()
+        thread = threading.get_ident()
+
+        def enter(module: Any, _: Any) -> None:
+            if threading.get_ident() == thread:
+                self._paths.append(self._model.paths.get(id(module), self._paths[-1]))
+
+        def leave(*_: Any) -> None:
+            if threading.get_ident() == thread and len(self._paths) > 1:
+                self._paths.pop()
+
+        self._forward.enter_context(register_module_forward_pre_hook(enter))
+        self._forward.enter_context(register_module_forward_hook(leave))
+        self._forward.enter_context(self)
+        self._start = self._clock.mark_ahead()
+
+    def enter_module(self, module: Any) -> None:
+        """For an outermost module, whose call may have begun before the trace did."""
+        self._paths = ["", self._model.paths.get(id(module), "")]
+
+    def end_forward(self, losses: Any) -> None:
+        self._forward.close()
+        for loss in tensors_in(losses) if self.calls else ():
+            self._claim_nodes(self.calls[-1], loss.grad_fn)
+
+    def end_backward(self) -> None:
+        self._switch_to(None)
+
+    def close(self) -> None:
+        self._forward.close()
+        self._backward.close()
+        self._nodes.clear()
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        first = args[0] if args and isinstance(args[0], torch.Tensor) else None
+        version = first._version if first is not None and not first.is_inference() else None
+        result = function(*args, **kwargs)
+        changed = version is not None and first is not None and first._version != version
+        outputs = list(tensors_in(first if changed and result is None else result))
+        if outputs and (changed or outputs[0] is not first):
+            self._loose_laps.append((self._start, self._clock.mark()))
+            self._add_call(function, args, kwargs, outputs, changed)
+            self._start = self._clock.mark_ahead()
+        return result
+
+    def _variables_of(self, tensor: torch.Tensor) -> list[int] | None:
+        """None for data."""
+        if isinstance(tensor, torch.nn.Parameter):
+            self._model.add(tensor)
+        index = self._model.index(tensor)
+        if index is not None:
+            return [index]
+        return self._made_of.get(tensor, [] if tensor.dim() == 0 and tensor not in self._makers else None)
+
+    def _seen(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            variables = self._variables_of(value)
+            shape = (value.numel(),) if value.is_nested else tuple(value.shape)
+            return Seen(shape, value.element_size(), dtype_name(value), variables[0] if variables else None)
+        if isinstance(value, (list, tuple)):
+            return [self._seen(item) for item in value]
+        return value if isinstance(value, (bool, int, float, str)) else None
+
+    def _maker_of(self, tensor: torch.Tensor) -> int:
+        if tensor not in self._makers:
+            storage = _storage(tensor)
+            if storage is None or storage not in self._storage_makers:
+                self._storage_makers[storage] = len(self.calls)
+                self.calls.append(Traced(None, self._seen(tensor)))
+            self._makers[tensor] = self._storage_makers[storage]
+        return self._makers[tensor]
+
+    def _add_call(self, function: Any, args: Any, kwargs: Any, outputs: list[torch.Tensor], in_place: bool) -> None:
+        given = list(tensors_in([args, kwargs]))
+        variables = [index for tensor in given for index in self._variables_of(tensor) or []]
+        data = [tensor for tensor in given if self._variables_of(tensor) is None]
+        if not data:
+            for output in outputs if given else ():
+                self._made_of[output] = variables
+            return
+        inputs = list(dict.fromkeys(map(self._maker_of, data)))
+        storage = _storage(outputs[0])
+        viewed = [tensor for tensor in data if storage is not None and _storage(tensor) == storage]
+        if viewed and not in_place:
+            for output in outputs:
+                self._makers[output] = self._makers[viewed[0]]
+            return
+        name, output = _function_name(function), self._seen(outputs[0])
+        call = Call(name, self._seen(args), {k: self._seen(v) for k, v in kwargs.items()}, output, self._seen(given))
+        if name.startswith("embedding") and not data[0].is_floating_point():
+            call.distinct_ids = data[0].unique().numel()
+        traced = Traced(call, output, self._paths[-1], inputs, list(dict.fromkeys(variables)))
+        traced.laps["forward"], self._loose_laps = self._loose_laps, []
+        for output in outputs:
+            self._made_of.pop(output, None)
+            self._makers[output] = len(self.calls)
+        self._storage_makers.setdefault(storage, len(self.calls))
+        self.calls.append(traced)
+        for output in outputs:
+            self._claim_nodes(traced, output.grad_fn)
+
+    def _claim_nodes(self, traced: Traced, last: Any) -> None:
+        """The nodes of the backward graph that lead to this call's output, and that no earlier call made."""
+        waiting = [last]
+        while waiting:
+            node = waiting.pop()
+            if node is None or node in self._nodes:
+                continue
+            self._nodes.add(node)
+            waiting.extend(earlier for earlier, _ in node.next_functions)
+            variable = self._model.index(node.variable) if hasattr(node, "variable") else None
+            if variable is not None and variable not in traced.variables:  # Code that we cannot see into used it.
+                traced.variables.append(variable)
+            self._backward.enter_context(node.register_prehook(functools.partial(self._on_node, traced, variable)))
+            self.recomputes |= type(node).__name__ == "CheckpointFunctionBackward"
+            if not self.recomputes:  # Looking at a saved tensor would compute it again.
+                self._count_saved(traced, node)
+
+    def _count_saved(self, traced: Traced, node: Any) -> None:
+        for name in _saved_names(type(node)):
+            with contextlib.suppress(RuntimeError, AttributeError):  # It is freed already, or was never set.
+                for tensor in tensors_in(getattr(node, "saved_tensors" if name == "_saved_tensors" else name)):
+                    self._count_tensor(traced, tensor)
+
+    def _count_tensor(self, traced: Traced, tensor: torch.Tensor) -> None:
+        storage = _storage(tensor)
+        if storage in self._resident:
+            return
+        size = 0 if storage in self._kept else tensor.untyped_storage().nbytes()
+        self._kept.add(storage)
+        self.activation_bytes += size
+        weights = (self._model.tensors[index] for index in traced.variables)
+        if storage in self._storage_makers:
+            traced.saved_outputs.append(self._storage_makers[storage])
+        elif not any(w.numel() == tensor.numel() and w.dim() > 1 and bytes_of(w) > size for w in weights):
+            traced.saved_bytes += size  # The simulator counts autocast's copies of the weights by itself.
+
+    def _on_node(self, traced: Traced, variable: int | None, gradients: Any) -> None:
+        self._switch_to(traced)
+        if variable is not None and gradients[0] is not None:
+            self.gradient_order.append(variable)
+            self._model.variables[variable].sparse = gradients[0].is_sparse
+
+    def _switch_to(self, traced: Traced | None) -> None:
+        if traced is self._running:
+            return
+        if self._running is not None:
+            self._running.laps["backward"].append((self._start, self._clock.mark()))
+        self._running = traced
+        if traced is not None:
+            self._start = self._clock.mark_ahead()
+
+    def seconds(self, name: str) -> list[float]:
+        """Of each call, in the pass of this name."""
+        return [sum(self._clock.between(*lap) for lap in traced.laps[name]) for traced in self.calls]
+
+    def operators(self, batch: int, value_bytes: int, forward: list[float], backward: list[float]) -> list[Operator]:
+        made: list[Operator] = []
+        last_parts: list[int] = []
+        counted: set[int] = set()
+        for number, traced in enumerate(self.calls):
+            shape = sample_shape(traced.output.shape, batch)
+            size = traced.output.elements * traced.output.element_bytes / batch
+            if traced.call is None:
+                made.append(Operator("input", "input", {}, [], [], shape, size))
+                last_parts.append(len(made) - 1)
+                continue
+            parts = parts_of(traced.call, batch)
+            placed = [[w.variable for w in part.weights if w and w.variable is not None] for part in parts]
+            placed[0] += [index for index in traced.variables if not any(index in own for own in placed)]
+            inputs, whole = [last_parts[index] for index in traced.inputs], sum(part.share for part in parts) or 1
+            for part, variables in zip(parts, placed):
+                name = f"{traced.path}/{traced.call.function}"
+                operator = Operator(name, part.kind, part.sizes, inputs, variables, shape, size)
+                operator.block = self._model.block_of(traced.path)
+                operator.forward_seconds = forward[number] * part.share / whole
+                operator.backward_seconds = None if self.recomputes else backward[number] * part.share / whole
+                inputs = [len(made)]
+                made.append(operator)
+            last_parts.append(len(made) - 1)
+            if not self.recomputes and not any(part.kind in KEPT_BY_DEVICE for part in parts):
+                # The simulator sizes an output by the job's precision. One of another width is counted here.
+                alike = [index for index in traced.saved_outputs if self.calls[index].output.element_bytes == value_bytes]
+                unlike = set(traced.saved_outputs) - set(alike) - counted
+                counted |= unlike
+                other = traced.saved_bytes / batch + sum(made[last_parts[index]].output_bytes for index in unlike)
+                made[-1].saved = {"outputs": sorted({last_parts[index] for index in alike}), "other_bytes": other}
+        begun: set[str] = set()
+        for operator in made:
+            operator.starts_block = operator.block in self._model.repeated and operator.block not in begun
+            begun.add(operator.block)
+        return made
