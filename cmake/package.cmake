@@ -9,6 +9,11 @@ add_custom_command(
   DEPENDS scalecast)
 add_custom_target(manual ALL DEPENDS ${generated}/scalecast.1 ${generated}/scalecast.bash)
 
+add_custom_target(programs DEPENDS scalecast scalecast-runtime)
+if(TARGET scalecast_cuda)
+  add_dependencies(programs scalecast_cuda)
+endif()
+
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 # find_helper in core/files.cpp looks for the helpers from the program's folder, so these two are fixed.
 install(TARGETS scalecast DESTINATION bin)
@@ -16,7 +21,7 @@ install(TARGETS scalecast-runtime DESTINATION libexec/scalecast)
 install(FILES ${generated}/scalecast.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${generated}/scalecast.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME scalecast)
-install(DIRECTORY scenarios DESTINATION ${CMAKE_INSTALL_DATADIR}/scalecast)
+install(DIRECTORY scenarios examples DESTINATION ${CMAKE_INSTALL_DATADIR}/scalecast)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)

@@ -169,6 +169,35 @@ ComputeProfile read_compute(const Node& node) {
   return compute;
 }
 
+ScriptProfile read_script(const Node& node) {
+  const auto flag = [](const Node& parent, const char* key) { return field(parent, key).as_bool(); };
+  const double micro_batches = positive(node, "accumulation", 1, 1e5);
+  positive(node, "step_seconds", 1e-9, 1e6);
+  const Node &split = field(node, "split_seconds"), &launching = node["launching_seconds"];
+  ScriptProfile script{.parameters = static_cast<Count>(amount(node, "parameters")),
+                       .sequence_length = whole(node, "sequence_length"),
+                       .forward_pass = duration(split, "forward") / micro_batches,
+                       .backward_pass = duration(split, "backward") / micro_batches,
+                       .update = duration(split, "update"),
+                       .host = duration(split, "host") / micro_batches,
+                       .jitter = amount(node, "jitter", 0.5),
+                       .recomputes = flag(node, "recomputes"),
+                       .compiled = flag(node, "compiled")};
+  if (!launching.entries().empty()) {
+    script.launching_passes = duration(launching, "passes") / micro_batches;
+    script.launching_update = duration(launching, "update");
+  }
+  for (const Node& entry : field(node, "operators").items()) {
+    script.forward.push_back(duration(entry, "forward_seconds"));
+    if (!entry["backward_seconds"].is_null()) script.backward.push_back(duration(entry, "backward_seconds"));
+  }
+  if (script.backward.size() != script.forward.size()) script.backward.clear();
+  for (const Node& entry : field(node, "variables").items()) script.sparse_gradients.push_back(flag(entry, "sparse"));
+  for (const Node& point : node["passes_by_batch"].items())
+    script.passes_by_batch[static_cast<Count>(positive(point, "batch", 1, 1e9))] = positive(point, "ratio", 1e-6, 1e6);
+  return script;
+}
+
 TransferProfile read_transfers(const Node& node) {
   return {field(node, "loopback").as_bool(),
           duration(node, "latency_seconds"),
@@ -222,6 +251,10 @@ Profile parse_profile(const std::string& text, const std::string& file) {
   }
   Profile profile{field(root, "hardware").text(), field(root, "model").text()};
   if (!root["compute"].is_null()) profile.compute = read_compute(root["compute"]);
+  if (!root["script"].is_null()) {
+    positive(field(root, "compute"), "batch", 1, 1e8);
+    profile.script = read_script(root["script"]);
+  }
   for (const Node& item : root["server_update"].items()) {
     profile.server_update[field(item, "optimizer").text()] = Bandwidth(amount(item, "bytes_per_second"));
   }

@@ -55,6 +55,23 @@ struct ComputeProfile {
   std::optional<GpuMeasurements> gpu;
 };
 
+/// The step of the user's own script, on the device and with the settings of the profile's `compute`.
+struct ScriptProfile {
+  Count parameters = 0;  ///< Of the model that the script trained.
+  Count sequence_length = 0;
+  /// Each operator's time on the device, in a traced micro-batch. `backward` is empty if it could not be told apart.
+  std::vector<Seconds> forward, backward;
+  std::vector<bool> sparse_gradients;  ///< By variable.
+  // The next four are of steps without any tracing. Only the update is not for one micro-batch.
+  Seconds forward_pass, backward_pass, update;
+  Seconds host;  ///< What is neither of those nor a wait for input.
+  /// GPUs only: the host's time in both passes, and in the update. The device may run on meanwhile.
+  Seconds launching_passes, launching_update;
+  double jitter = 0;
+  std::map<Count, double> passes_by_batch;  ///< The time of both passes, over that at the script's own batch size.
+  bool recomputes = false, compiled = false;
+};
+
 /// Transfers between two processes of the native runtime.
 struct TransferProfile {
   /// Then the rates show what the software costs, and say nothing about any network.
@@ -86,6 +103,7 @@ struct Profile {
   std::string hardware;  ///< The machine, in words.
   std::string model;     ///< Graph::name().
   std::optional<ComputeProfile> compute;
+  std::optional<ScriptProfile> script;  ///< Only with `compute`. `scalecast measure` writes it, and `to_json` does not.
   /// Bytes of weights that one server thread updates in a second, by optimizer name.
   std::map<std::string, Bandwidth> server_update;
   std::optional<TransferProfile> transfers;

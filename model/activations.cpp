@@ -68,7 +68,7 @@ class SavedTensors {
     for (size_t index = 0; implementation_.autocast && index < memory.size(); ++index) {
       const Operator& current = operators_[index];
       if ((is<op::Dense>(current) || is<op::Convolution>(current) || is<op::Estimated>(current)) &&
-          !current.variables.empty())
+          !current.variables.empty() && model_.variables()[current.variables[0]].stored_bytes != value_bytes_)
         memory[index].cast_weights = real(model_.variables()[current.variables[0]].elements()) * value_bytes_;
     }
     return memory;
@@ -136,6 +136,7 @@ class SavedTensors {
   Needs needs_of(int index) const {
     const Operator& current = operators_[index];
     if (!model_.learns(index) && !is<op::Timed>(current)) return {};
+    if (current.saved) return {current.saved->outputs, current.saved->other_bytes};
     const bool trains = std::ranges::any_of(current.variables, [&](int v) { return model_.variables()[v].trainable; });
     const double values = real(element_count(current.output));
     const Needs inputs{current.inputs}, output{{index}};

@@ -27,6 +27,12 @@ struct Variable {
   Count rows() const { return shape.empty() ? 1 : shape[0]; }
 };
 
+/// What a framework was seen to keep for an operator's backward pass.
+struct SeenSaved {
+  std::vector<int> outputs;  ///< By the operators that make them.
+  double other_bytes = 0;    ///< For one sample.
+};
+
 struct Operator {
   std::string name;
   Operation operation;
@@ -37,6 +43,7 @@ struct Operator {
   bool starts_head = false;    ///< The last block ends before it.
   bool of_adapter = false;
   std::vector<Exchange> exchanges;
+  std::optional<SeenSaved> saved;  ///< Unset: what its kind of operation usually keeps.
 };
 
 /// A model: operators in an order in which they can run, and variables in the order of their creation.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "scenario/script_times.hpp"
+
 namespace scalecast {
 namespace {
 
@@ -97,6 +99,13 @@ void apply_measured_costs(const Profile& profile, const Scenario& scenario, cons
     if (profile.compute->host_copy) take(&Costs::host_link_rate, profile.compute->host_copy->value, servers);
     if (profile.compute->launch && training.framework == "native")
       take(&Costs::launch, profile.compute->launch->value, true);
+  }
+  if (script_applies(profile, scenario, group)) {
+    take(&Costs::step_overhead, std::max(profile.script->host.value, 1e-9), true);
+    // One process shows less than machines differ by, so GPUs' usual figure is the least.
+    const double least = built_in_constants()["defaults"]["jitter"].as_number();
+    if (!training.jitter)
+      take(&Costs::jitter, std::max(profile.script->jitter, least), scenario.cluster.device_count() > 1);
   }
   if (group.gpus > 1) {
     if (const auto rate = measured_bus_bandwidth(profile, training, false)) {

@@ -10,6 +10,7 @@
 #include "hardware/gpu_model.hpp"
 #include "model/activations.hpp"
 #include "scenario/profiled_kernels.hpp"
+#include "scenario/script_times.hpp"
 
 namespace scalecast {
 namespace {
@@ -325,6 +326,8 @@ std::vector<double> kernel_costs(const Costs& costs) {
 
 KernelTimes kernel_times(const Scenario& scenario, const WorkerGroup& group, const Profile* profile,
                          const Costs& costs) {
+  if (profile != nullptr && script_applies(*profile, scenario, group))
+    return script_times(*profile, scenario, group, costs);
   return TimeSource(scenario, group, profile, costs).times();
 }
 

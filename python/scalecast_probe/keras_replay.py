@@ -18,7 +18,7 @@ LOADER_SECONDS, MOST_BATCHES = 2.0, 200
 
 
 def _finishing(function: Callable[..., Any], compiled: bool, *given: Any) -> Callable[[], None]:
-    graph = tf.function(function, jit_compile=compiled, autograph=False)
+    graph = tf.function(function, jit_compile=compiled, autograph=False).get_concrete_function(*given)
 
     def run() -> None:
         graph(*given)

@@ -120,16 +120,16 @@ class Trace:
         """The tape goes backward, so it is at the last operation of this name and shape that it has not yet met."""
         shape = getattr(rest[4][0], "shape", None)
         for traced in reversed(self.calls if not self.paused else []):
-            if traced.backward_place is None and traced.name == name and shape in (None, traced.output):
+            if traced.backward_place is None and traced.name == tf.compat.as_str(name) and shape in (None, traced.output):
                 traced.backward_place, self._running = self._gradients_made, traced
                 self._gradients_made += 1
                 break
         return backprop._gradient_function(name, *rest)
 
-    def _on_operation(self, name: str, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+    def _on_operation(self, name: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
         if self._in_callback or self.paused or not outputs or not tf.executing_eagerly():
             return
-        self._in_callback = True
+        name, self._in_callback = tf.compat.as_str(name), True
         try:
             if self._in_backward and self._running:
                 self._running.backward += self._seconds(name, inputs, attributes, len(outputs))

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Checks this machine's devices, calibrates models, and sets real steps beside their predictions and beside PyTorch's.
+# On a GPU it also takes PyTorch's script through `scalecast measure`.
 # Usage: ./check [cpu|cuda [SCENARIO]]. The device is cuda where there is an NVIDIA driver. Results go to results/.
 # A GPU is rented by the minute, so no failure stops the rest, and all ends within CHECK_SECONDS (600).
 # shellcheck disable=SC2317 # each_case calls functions by name.
@@ -72,15 +73,22 @@ compare_case() {
   done
 }
 
+# The script ends by itself after 60 steps, so 20 are asked for.
+measure_case() {
+  step "$1-$2.measure" 90 "$bundle/scalecast" measure -o "$results/$1-$2-measured.yaml" --steps 20 --json -- \
+    python3 "$bundle/torch_models.py" "$1" "$3" "$2" "$4" cuda
+}
+
 summarise_case() {
   awk -v name="$1 $2" -v ours="$(speed "$1-$2.run" measured)" -v theirs="$(speed "$1-$2.pytorch")" \
-    -v for_ours="$(speed "$1-$2.predicted-native")" -v for_theirs="$(speed "$1-$2.predicted-pytorch")" '
+    -v for_ours="$(speed "$1-$2.predicted-native")" -v for_theirs="$(speed "$1-$2.predicted-pytorch")" \
+    -v measured="$(speed "$1-$2.measure")" '
     function shown(value) { return value > 0 ? sprintf("%.1f", value) : "-" }
     function error(predicted, real) { return predicted > 0 && real > 0 ? sprintf("%+.1f%%", 100 * (predicted / real - 1)) : "-" }
     BEGIN {
       ratio = ours > 0 && theirs > 0 ? sprintf("%.2f", theirs / ours) : "-"
-      printf "%-16s %10s %10s %12s %14s %14s\n", name, shown(ours), shown(theirs), ratio,
-        error(for_ours, ours), error(for_theirs, theirs)
+      printf "%-16s %10s %10s %12s %14s %14s %14s\n", name, shown(ours), shown(theirs), ratio,
+        error(for_ours, ours), error(for_theirs, theirs), error(measured, theirs)
     }'
 }
 
@@ -97,8 +105,10 @@ else
   nvidia-smi -q >"$results/nvidia-smi.txt" 2>&1
   each_case calibrate_case
   each_case compare_case
+  each_case measure_case
   {
-    printf '\n%-16s %10s %10s %12s %14s %14s\n' 'Samples/s' Ours PyTorch 'Step ratio' 'Error, ours' 'Error, PyTorch'
+    printf '\n%-16s %10s %10s %12s %14s %14s %14s\n' 'Samples/s' Ours PyTorch 'Step ratio' 'Error, ours' \
+      'Error, PyTorch' 'Error, measure'
     each_case summarise_case
   } | tee "$results/summary.txt"
 fi

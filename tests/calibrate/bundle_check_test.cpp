@@ -16,6 +16,8 @@ case "$*" in
   calibrate*) for last; do :; done; echo profile >"$last" ;;
   run*gpt2-fp32*) echo "error: out of memory" >&2; exit 1 ;;
   run*) echo '{"measured": {"samples_per_second": 100.0}, "predicted": {"samples_per_second": 7}}' ;;
+  measure*bert-base\ 64*) echo "the script failed" >&2; exit 1 ;;
+  measure*--\ python3\ *torch_models.py*) echo '{"samples_per_second": 112.2}' ;;
   simulate*) echo '{"samples_per_second": 104.5, "samples_per_second_range": [1, 2]}' ;;
 esac
 )");
@@ -29,12 +31,13 @@ TEST(BundleCheck, GoesOnAfterFailuresAndSetsTheSpeedsSideBySide) {
   const Finished done = run_check(bundle, "");
   EXPECT_EQ(done.status, 1);
   EXPECT_EQ(read_text(bundle.path("results/failures.txt")),
-            "doctor: status 1; \ngpt2-fp32.run: status 1; error: out of memory\n");
+            "doctor: status 1; \ngpt2-fp32.run: status 1; error: out of memory\n"
+            "bert-base-fp32.measure: status 1; the script failed\n");
   for (const std::string model : {"resnet50", "bert-base", "gpt2"}) {
     for (const char* precision : {"fp32", "bf16"})
       EXPECT_EQ(read_text(bundle.path(fmt::format("results/{}-{}.json", model, precision))), "profile\n");
   }
-  EXPECT_THAT(done.out, ::testing::ContainsRegex("resnet50 bf16 +100.0 +110.0 +1.10 +\\+4.5% +-5.0%"));
+  EXPECT_THAT(done.out, ::testing::ContainsRegex("resnet50 bf16 +100.0 +110.0 +1.10 +\\+4.5% +-5.0% +\\+2.0%"));
   EXPECT_THAT(done.out, ::testing::ContainsRegex("gpt2 fp32 +- +110.0 +- +- +-5.0%"));
 }
 

@@ -1,0 +1,146 @@
+// The probe measures from inside the script's Python. The two sides talk through files in one folder;
+// python/scalecast_probe/startup.py has the other.
+
+#include "cli/measure.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+
+#include "advise/predictor.hpp"
+#include "cli/script_process.hpp"
+#include "core/files.hpp"
+#include "core/json.hpp"
+#include "formats/measured_scenario.hpp"
+#include "reports/measurement_report.hpp"
+
+namespace scalecast {
+namespace embedded {
+/// Each of the probe's files after a form feed and a line with its name.
+std::string_view probe();
+}  // namespace embedded
+
+namespace {
+
+namespace fs = std::filesystem;
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() : path_(fs::absolute(fs::temp_directory_path() / "scalecast-XXXXXX")) {
+    if (::mkdtemp(path_.data()) == nullptr)
+      throw RunError(fmt::format("{}: cannot make a folder: {}", path_, std::strerror(errno)));
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  const std::string& path() const { return path_; }
+  std::string file(const std::string& name) const { return path_ + "/" + name; }
+  bool has(const std::string& name) const { return fs::exists(file(name)); }
+
+ private:
+  std::string path_;
+};
+
+void unpack_probe(const TemporaryFolder& folder, const Arguments& arguments) {
+  const auto stated = [&](const char* name) {
+    return arguments.has(name) ? std::to_string(arguments.count(name, 0, 1, 100'000'000)) : "null";
+  };
+  write_file(folder.file("options"), fmt::format(R"({{"parent": {}, "steps": {}, "batch_size": {}}})", ::getpid(),
+                                                 stated("steps"), stated("batch-size")));
+  write_file(folder.file("sitecustomize.py"), "import scalecast_probe.startup\n\nscalecast_probe.startup.begin()\n");
+  fs::create_directory(folder.file("scalecast_probe"));
+  for (const std::string& part : split(embedded::probe().substr(1), '\f')) {
+    const size_t name_end = part.find('\n');
+    write_file(folder.file("scalecast_probe/" + part.substr(0, name_end)), part.substr(name_end + 1));
+  }
+}
+
+/// The words after "--" as they were typed. The parser would read one in brackets as a list.
+std::vector<std::string> command_of(const Arguments& arguments) {
+  const auto dashes = std::ranges::find(arguments.words, "--");
+  return dashes == arguments.words.end() ? arguments.all("command") : Names(dashes + 1, arguments.words.end());
+}
+
+std::string record(const Arguments& arguments, int& interruption) {
+  const TemporaryFolder folder;
+  unpack_probe(folder, arguments);
+  const std::optional<std::string> failure = run_script(
+      command_of(arguments), folder.path(), [&] { return folder.has("done"); }, interruption);
+  // Once the probe has stopped the script, only its own trials of other batch sizes can have failed.
+  if (failure && !(folder.has("stopped") && folder.has("recording")))
+    throw RunError("the script failed with " + *failure + ", so nothing was written");
+  if (folder.has("error")) throw RunError("nothing was written: " + read_text(folder.file("error")));
+  if (folder.has("recording")) return read_text(folder.file("recording"));
+  throw RunError(folder.has("loaded")
+                     ? "the script ended without a training step in PyTorch, or in Keras on TensorFlow"
+                     : "the command started no Python that reads PYTHONPATH. `python -I`, `-E` and `-S` do not, and a "
+                       "container has its own: run scalecast inside it");
+}
+
+std::string record_or_end(const Arguments& arguments) {
+  int interruption = 0;
+  try {
+    return record(arguments, interruption);
+  } catch (const RunError&) {
+    if (interruption != 0) std::raise(interruption);
+    throw;
+  }
+}
+
+/// Throws unless `simulate` would take the scenario, and touches none of the user's files.
+void try_out(const std::string& profile, const Node& document) {
+  const TemporaryFolder folder;
+  write_file(folder.file("profile.json"), profile);
+  const ScenarioFile file = ScenarioFile::parse(measured_scenario(document, "profile.json"), folder.file("job.yaml"));
+  Predictor(file, read_profile(folder.file("profile.json")), {}).assess(file.resolve());
+}
+
+int measure_command(const Arguments& arguments) {
+  const std::string output = arguments.text("output");
+  const std::string profile_path = fs::path(output).replace_extension(".profile.json");
+  const std::vector<std::string> command = command_of(arguments);
+  if (command.empty() != arguments.has("from-profile"))
+    throw InputError(
+        "give either a command, as in `scalecast measure -o job.yaml -- python train.py`, or --from-profile");
+  check_output_path(output, command.empty() ? arguments.all("from-profile") : command);
+  check_output_path(profile_path, command);
+
+  const std::string source = arguments.text("from-profile", "the measurement");
+  const std::string profile = command.empty() ? read_text(source) : record_or_end(arguments);
+  if (!parse_profile(profile, source).script) throw InputError({source}, "this profile is not of a script");
+  const Node document = parse_json(profile, source);
+  try_out(profile, document);
+  write_file(profile_path, profile);
+  write_file(output, measured_scenario(document, fs::path(profile_path).filename()));
+  fmt::print("{}", arguments.has("json") ? measurement_json(profile, output, profile_path)
+                                         : measurement_text(document, output, profile_path));
+  return 0;
+}
+
+}  // namespace
+
+Command measure() {
+  return {"measure",
+          "Time your own training script, and write a scenario of it",
+          "scalecast measure -o job.yaml -- python train.py",
+          {{.flags = "command", .value = "WORD", .help = "What starts the training, after --", .repeatable = true},
+           {.flags = "-o,--output",
+            .value = "FILE",
+            .help = "The scenario to write; its profile goes beside it",
+            .required = true},
+           {"--steps", "N", "Time so many (default: until they are steady)"},
+           {"--batch-size", "N", "Samples in a micro-batch, if they are miscounted"},
+           {"--from-profile", "FILE", "Run nothing, and write the scenario of an earlier measurement"},
+           {"--json", "", "Print one JSON document"}},
+          measure_command};
+}
+
+}  // namespace scalecast

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cli/command.hpp"
+
+namespace scalecast {
+
+Command measure();
+
+}  // namespace scalecast

@@ -1,0 +1,25 @@
+"""Predicts how fast, and at what cost, a cluster will train your model. docs/python.md is the manual.
+
+Every function runs the `scalecast` program in a process of its own, so it is safe beside threads and CUDA, and Ctrl-C
+ends it at once.
+"""
+
+from ._commands import Scenario, choose, diagnose, simulate
+from ._measure import Measurement, measure
+from ._program import InputError, RunError
+from ._results import Choice, Diagnosis, Prediction, Result
+
+__all__ = [
+    "Choice",
+    "Diagnosis",
+    "InputError",
+    "Measurement",
+    "Prediction",
+    "Result",
+    "RunError",
+    "Scenario",
+    "choose",
+    "diagnose",
+    "measure",
+    "simulate",
+]

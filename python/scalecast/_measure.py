@@ -1,0 +1,90 @@
+"""`measure`."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ._commands import File
+from ._program import InputError, run
+from ._results import Json, Result
+
+
+class Measurement(Result):
+    """A measured job. It stands for its scenario's path, so `simulate`, `choose` and `diagnose` take it as it is.
+
+    Its table has a row for each block of the model.
+    """
+
+    samples_per_second: float
+    step_seconds: float
+    split_seconds: dict[str, float]
+    memory_bytes: dict[str, float]
+    batch_size: int
+    parameters: int
+    blocks: list[Json]
+    variables: list[Json]
+    notes: list[str]
+
+    def __init__(self, document: Json, folder: tempfile.TemporaryDirectory[str]) -> None:
+        super().__init__(document)
+        self._folder = folder
+
+    def __fspath__(self) -> str:
+        return self._document["scenario"]
+
+    def save(self, path: File) -> None:
+        """Writes the scenario, and its profile beside it. Unless they are saved, they go away with this object."""
+        run(["measure", f"--from-profile={self._document['profile']}", f"--output={os.fspath(path)}"])
+
+    def _rows(self) -> list[Json]:
+        return self.blocks
+
+    def __repr__(self) -> str:
+        split = ", ".join(f"{name} {1000 * seconds:.3g}" for name, seconds in self.split_seconds.items() if seconds)
+        speed = f"{self.samples_per_second:.4g} samples/s, {1000 * self.step_seconds:.3g} ms a step ({split})"
+        return "\n! ".join([f"<Measurement of {self.model}: {speed}>", *self.notes])
+
+
+def _record(train_step: Callable[[], object], steps: int | None, batch_size: int | None) -> str:
+    from scalecast_probe.in_process import record
+    from scalecast_probe.recording import CannotMeasure
+
+    try:
+        return json.dumps(record(train_step, steps, batch_size))
+    except CannotMeasure as reason:
+        raise InputError(str(reason)) from None
+
+
+def measure(
+    training: Callable[[], object] | Sequence[File], *, batch_size: int | None = None, steps: int | None = None
+) -> Measurement:
+    """Times your own training in PyTorch, or in Keras on TensorFlow.
+
+    `training` is a function that does one whole step, or a command such as `["python", "train.py"]`. A function is
+    called again and again in this process, so its model does learn; an error of its own passes through. `steps` is the
+    number to time, by default until they are steady. `batch_size` is needed only if the samples are miscounted.
+    """
+    for name, count in (("batch_size", batch_size), ("steps", steps)):
+        if count is not None and not (hasattr(count, "__index__") and count > 0):
+            raise InputError(f"{name} must be a positive whole number, not {count!r}")
+    batch_size, steps = batch_size and int(batch_size), steps and int(steps)
+    folder = tempfile.TemporaryDirectory(prefix="scalecast-")
+    arguments = ["measure", "--json", f"--output={folder.name}/job.yaml"]
+    try:
+        if callable(training):
+            recorded = Path(folder.name, "job.profile.json")
+            recorded.write_text(_record(training, steps, batch_size))
+            arguments.append(f"--from-profile={recorded}")
+        elif isinstance(training, (list, tuple)):
+            arguments += [f"--{name}={count}" for name, count in (("batch-size", batch_size), ("steps", steps)) if count]
+            arguments += ["--", *map(os.fspath, training)]
+        else:
+            raise InputError('measure takes a function that does one step, or a list such as ["python", "train.py"]')
+        return Measurement(json.loads(run(arguments)), folder)
+    except BaseException:
+        folder.cleanup()
+        raise

@@ -1,0 +1,108 @@
+"""What the commands answer. docs/results.md describes every field."""
+
+from __future__ import annotations
+
+import copy
+import html
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas
+
+Json = dict[str, Any]
+
+
+class Result:
+    """A command's `--json` document, whose fields are also its attributes."""
+
+    def __init__(self, document: Json, report: Callable[[], str] | None = None) -> None:
+        self._document, self._report = document, report
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._document:
+            raise AttributeError(f"a {type(self).__name__} has no {name!r}")
+        return copy.deepcopy(self._document[name])
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._document]
+
+    def to_dict(self) -> Json:
+        """The `--json` document."""
+        return copy.deepcopy(self._document)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A table whose columns are the fields, with dots for nested ones. It needs pandas."""
+        import pandas
+
+        return pandas.json_normalize(self._rows())
+
+    def to_html(self) -> str:
+        """The report that `--html` writes: one page that needs no network."""
+        return self._report() if self._report else f"<pre>{html.escape(repr(self))}</pre>"
+
+    def _rows(self) -> list[Json]:
+        return [self.to_dict()]
+
+    def _repr_html_(self) -> str:
+        if not self._report:
+            return self.to_html()
+        # In a frame, the report's styles and scripts leave the notebook alone.
+        size = "width: 100%; height: 900px; border: 0; background: white"
+        return f'<iframe sandbox="allow-scripts" style="{size}" srcdoc="{html.escape(self.to_html())}"></iframe>'
+
+
+class Prediction(Result):
+    """Of one configuration. Its table has one row."""
+
+    samples_per_second: float
+    samples_per_second_range: list[float]
+    tokens_per_second: float | None
+    step_seconds: float
+    mfu: float | None
+    usd_per_hour: float | None
+    bottleneck: Json
+    memory: Json
+    advice: list[Json]
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        low, high = self.samples_per_second_range
+        speed = f"{self.samples_per_second:.4g} samples/s ({low:.4g} to {high:.4g})"
+        return f"<Prediction: {speed}, limited by {self.bottleneck['kind']}{'' if self.memory['fits'] else ', too large'}>"
+
+
+class Choice(Result):
+    """Of a search. Its table has a row for each candidate, best first."""
+
+    verdict: str
+
+    @property
+    def best(self) -> Prediction | None:
+        """None if nothing meets the goal."""
+        return self._document["best"] and Prediction(self._document["best"])
+
+    @property
+    def candidates(self) -> list[Prediction]:
+        return [Prediction(candidate) for candidate in self._document["candidates"]]
+
+    def _rows(self) -> list[Json]:
+        return self._document["candidates"]
+
+    def __repr__(self) -> str:
+        return f"<Choice: {self.verdict}>"
+
+
+class Diagnosis(Result):
+    """Of a job that has run. Its table has a row for each suspect, likeliest first."""
+
+    healthy: bool
+    expected_samples_per_second: float
+    suspects: list[Json]
+
+    def _rows(self) -> list[Json]:
+        return self.suspects
+
+    def __repr__(self) -> str:
+        kinds = ", ".join(suspect["kind"] for suspect in self.suspects[:3])
+        return f"<Diagnosis: {'healthy' if self.healthy else 'too slow'}; {kinds}>"

@@ -1,0 +1,249 @@
+// A script's passes were timed whole, and a traced step gave each operator its share of them. For other settings, each
+// operator's time is multiplied by the kernel model's estimate for those over its estimate for the measured ones.
+
+#include "scenario/script_times.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "model/activations.hpp"
+#include "scenario/profiled_kernels.hpp"
+
+namespace scalecast {
+namespace {
+
+using Entry = KernelTimes::Entry;
+
+Entry total(const std::vector<Entry>& entries) {
+  Entry sum;
+  for (const Entry& entry : entries) sum = {sum.device + entry.device, sum.launches + entry.launches};
+  return sum;
+}
+
+Seconds both_passes(const KernelTimes& times) { return total(times.forward).device + total(times.backward).device; }
+
+double ratio(Seconds of, Seconds to) { return to.value > 0 ? of / to : 1; }
+
+/// Calls `change` with each entry of `times`, and with the same entry of each of the `others`.
+template <class Change, class... Others>
+void for_each_pass(KernelTimes& times, Change change, const Others&... others) {
+  for (const auto pass : {&KernelTimes::forward, &KernelTimes::backward}) {
+    for (size_t index = 0; index < (times.*pass).size(); ++index)
+      change((times.*pass)[index], (others.*pass)[index]...);
+  }
+}
+
+/// Straight between the timed sizes. Outside them, never less than in proportion to the batch.
+double passes_at(const std::map<Count, double>& curve, Count batch) {
+  const auto after = curve.lower_bound(std::max(batch, curve.begin()->first + 1));
+  const auto in_proportion = [&](const auto& point) {
+    return point.second * static_cast<double>(batch) / static_cast<double>(point.first);
+  };
+  if (after == curve.end()) return in_proportion(*curve.rbegin());
+  const auto before = std::prev(after);
+  const double along = static_cast<double>(batch - before->first) / static_cast<double>(after->first - before->first);
+  const double straight = std::lerp(before->second, after->second, along);
+  return along >= 0 ? straight : std::clamp(straight, in_proportion(*before), before->second);
+}
+
+/// The model with the gradients that the script had, which `training.sparse_gradients` may have changed.
+std::shared_ptr<const Graph> as_trained(const std::shared_ptr<const Graph>& model, const ScriptProfile& script) {
+  const auto is_sparse = [](const Variable& variable) { return variable.sparse_lookups > 0; };
+  if (std::ranges::equal(model->variables(), script.sparse_gradients, {}, is_sparse)) return model;
+  std::vector<Operator> operators = model->operators();
+  for (Operator& current : operators) {
+    auto* embedding = std::get_if<op::Embedding>(&current.operation);
+    if (embedding != nullptr && !current.variables.empty())
+      embedding->sparse = script.sparse_gradients[current.variables[0]];
+  }
+  return std::make_shared<Graph>(model->name(), std::move(operators), model->variables());
+}
+
+class ScriptTimes {
+ public:
+  ScriptTimes(const Profile& profile, const Scenario& scenario, const WorkerGroup& group, const Costs& costs)
+      : compute_(*profile.compute),
+        script_(*profile.script),
+        costs_(costs),
+        job_(scenario),
+        measured_(scenario),
+        job_device_(group) {
+    measured_device_.cpus = std::max(1, compute_.threads);
+    measured_device_.gpus = compute_.device == "cpu" ? 0 : 1;
+    if (measured_device_.gpus > 0) measured_device_.gpu = profiled_gpu(compute_, group.gpu);
+    if (group.gpus > 0 && !group.gpu) job_device_ = measured_device_;  // An unnamed device is the measured one.
+    Training& training = measured_.training;
+    training.batch_size = compute_.batch;
+    training.precision = compute_.precision;
+    training.tf32 = compute_.tf32;
+    training.optimizer = compute_.optimizer;
+    training.fused_kernels = script_.compiled;
+    training.recompute = Recompute::none;
+    training.sharded_embeddings = false;
+    training.threads = 0;
+    measured_.rank_model = as_trained(scenario.rank_model, script_);
+  }
+
+  KernelTimes times() const {
+    const KernelTimes usual = estimate(measured_, measured_device_);
+    KernelTimes times = as_measured(usual);
+    const bool launch_bound = waits_for_launches(times);
+    const double launch_factor = launches_factor(usual, launch_bound);
+
+    Scenario changed = measured_;
+    changed.training.batch_size = job_.training.batch_size;
+    const KernelTimes resized = estimate(changed, measured_device_);
+    const Seconds own_batch = both_passes(times);
+    carry(times, usual, resized);
+    if (script_.passes_by_batch.size() > 1 && !launch_bound) {
+      const Seconds timed = own_batch * passes_at(script_.passes_by_batch, job_.training.batch_size);
+      for_each_pass(times, [factor = ratio(timed, both_passes(times))](Entry& entry) { entry.device *= factor; });
+    }
+
+    changed.training = job_.training;
+    changed.training.recompute = Recompute::none;
+    KernelTimes wanted = estimate(changed, job_device_);
+    carry(times, resized, wanted);
+    if (measured_.rank_model != job_.rank_model) {
+      changed.rank_model = job_.rank_model;
+      const KernelTimes before = std::exchange(wanted, estimate(changed, job_device_));
+      change_gradients(times, before, wanted);
+    }
+
+    const bool same = std::abs(ratio(both_passes(wanted), both_passes(usual)) - 1) < 1e-9 &&
+                      (job_.training.recompute == Recompute::full) == script_.recomputes;
+    for_each_pass(times, [&](Entry& entry) { entry.launches *= launch_factor; });
+    times.update.launches *= update_launches_factor(usual);
+    add_recomputation(times);
+    if (job_.training.parallel.schedule == Schedule::zero_bubble)
+      times.weight_gradient_share = estimate(job_, job_device_).weight_gradient_share;
+    times.basis = same ? ComputeBasis::profile : ComputeBasis::carried;
+    times.source = fmt::format("your script, timed on {}{}", printable(compute_.name),
+                               same ? "" : ", scaled to this configuration");
+    return times;
+  }
+
+ private:
+  KernelTimes estimate(const Scenario& scenario, const WorkerGroup& device) const {
+    return kernel_times(scenario, device, nullptr, costs_);
+  }
+
+  /// The trace's times where it has them. The model's stand in for a pass that it could not see into.
+  static void take_traced(std::vector<Entry>& entries, const std::vector<Seconds>& traced) {
+    for (size_t index = 0; index < traced.size(); ++index) {
+      if (entries[index].device.value > 0) entries[index].device = std::max(traced[index], Seconds(1e-9));
+    }
+  }
+
+  /// Without recomputation. On a GPU a pass may take longer than its kernels, and they keep their own times then.
+  KernelTimes as_measured(const KernelTimes& usual) const {
+    KernelTimes times = usual;
+    take_traced(times.forward, script_.forward);
+    take_traced(times.backward, script_.backward);
+    const double unseen = ratio(total(times.forward).device, total(usual.forward).device);
+    for (Entry& entry : times.backward) entry.device *= script_.backward.empty() ? unseen : 1;
+    const bool launch_bound = waits_for_launches(times);
+    const auto fit = [&](std::vector<Entry>& entries, Seconds pass) {
+      const double factor = ratio(pass, total(entries).device);
+      for (Entry& entry : entries) entry.device *= launch_bound ? std::min(1.0, factor) : factor;
+    };
+    fit(times.forward, script_.forward_pass);
+    fit(times.backward, std::max(script_.backward_pass - recomputing(times), script_.backward_pass / 4));
+    times.update.device = script_.update;
+    // An update that the host launches call by call says nothing of its kernels.
+    if (measured_device_.gpus > 0 && script_.launching_update > script_.update * clearly_busy)
+      times.update.device = std::min(script_.update, usual.update.device);
+    return times;
+  }
+
+  Seconds recomputing(const KernelTimes& times) const {
+    const std::vector<bool> again =
+        recomputed_operators(*job_.rank_model, {.recompute = script_.recomputes ? Recompute::full : Recompute::none});
+    Seconds sum;
+    for (size_t index = 0; index < again.size(); ++index) sum += again[index] ? times.forward[index].device : Seconds();
+    return sum;
+  }
+
+  bool waits_for_launches(const KernelTimes& times) const {
+    const Seconds passes = script_.forward_pass + script_.backward_pass;
+    return measured_device_.gpus > 0 && script_.launching_passes > passes * clearly_busy &&
+           both_passes(times) + recomputing(times) < passes * clearly_busy;
+  }
+
+  /// The script's launches, counted in usual ones. Beside a busy GPU the host also waits, so its time is only a bound.
+  double launches_factor(const KernelTimes& usual, bool launch_bound) const {
+    const double forward = total(usual.forward).launches * (script_.recomputes ? 2 : 1);
+    const Seconds expected(costs_.launch * (forward + total(usual.backward).launches));
+    if (launch_bound) return ratio(script_.forward_pass + script_.backward_pass, expected);
+    const Seconds most =
+        script_.launching_passes.value > 0 ? script_.launching_passes : script_.forward_pass + script_.backward_pass;
+    return std::min(1.0, ratio(most, expected));
+  }
+
+  double update_launches_factor(const KernelTimes& usual) const {
+    const Seconds expected(costs_.launch * usual.update.launches);
+    if (script_.launching_update > script_.update * clearly_busy) return ratio(script_.update, expected);
+    return std::min(1.0, ratio(script_.update, expected));
+  }
+
+  static void carry(KernelTimes& times, const KernelTimes& from, const KernelTimes& to) {
+    const auto scale = [](Entry& entry, const Entry& before, const Entry& after) {
+      entry = {entry.device * ratio(after.device, before.device), after.launches};
+    };
+    for_each_pass(times, scale, from, to);
+    scale(times.update, from.update, to.update);
+  }
+
+  /// A sparse gradient's time is mostly overhead, which a pass over the whole table does not multiply.
+  static void change_gradients(KernelTimes& times, const KernelTimes& from, const KernelTimes& to) {
+    const auto change = [](Entry& entry, const Entry& before, const Entry& after) {
+      entry = {after.device > before.device ? entry.device + after.device - before.device
+                                            : entry.device * ratio(after.device, before.device),
+               after.launches};
+    };
+    for_each_pass(times, change, from, to);
+    change(times.update, from.update, to.update);
+  }
+
+  void add_recomputation(KernelTimes& times) const {
+    const Graph& model = *job_.rank_model;
+    const std::vector<bool> again = recomputed_operators(model, implementation_of(model, job_.training));
+    for (size_t index = 0; index < again.size(); ++index) {
+      if (again[index]) times.backward[index] = total({times.backward[index], times.forward[index]});
+    }
+  }
+
+  static constexpr double clearly_busy = 0.9;  ///< Of a phase's time.
+
+  const ComputeProfile& compute_;
+  const ScriptProfile& script_;
+  const Costs& costs_;
+  const Scenario& job_;
+  Scenario measured_;
+  WorkerGroup job_device_, measured_device_;
+};
+
+}  // namespace
+
+bool script_applies(const Profile& profile, const Scenario& scenario, const WorkerGroup& group) {
+  if (!profile.script) return false;
+  const Graph& model = *scenario.rank_model;
+  // The reader of a measured model ends it with one operator of its own.
+  const bool same_model = model.name() == printable(profile.model) &&
+                          model.all_parameters() == profile.script->parameters &&
+                          model.operators().size() == profile.script->forward.size() + 1 &&
+                          model.variables().size() == profile.script->sparse_gradients.size();
+  if (!same_model) return false;
+  if (profile.compute->device == "cpu") return !group.gpu;
+  return group.gpus > 0 && (!group.gpu || profiled_gpu(*profile.compute, group.gpu));
+}
+
+KernelTimes script_times(const Profile& profile, const Scenario& scenario, const WorkerGroup& group,
+                         const Costs& costs) {
+  return ScriptTimes(profile, scenario, group, costs).times();
+}
+
+}  // namespace scalecast

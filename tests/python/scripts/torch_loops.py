@@ -1,0 +1,143 @@
+"""Ways to write a PyTorch loop. Usage: torch_loops.py NAME."""
+
+import pathlib
+import shutil
+import sys
+import time
+
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(20, 30), nn.ReLU(), nn.Linear(30, 5))
+
+
+def train(model, loss, steps=100_000, after=lambda step: None, kind=torch.optim.SGD):
+    optimizer = kind(model.parameters(), lr=0.01)
+    for step in range(steps):
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+        after(step)
+
+
+class Sleep(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        time.sleep(0.05)
+        return x * 2
+
+    @staticmethod
+    def backward(context, gradient):
+        time.sleep(0.1)
+        return gradient * 2
+
+
+class Sleeper(nn.Module):
+    def forward(self, x):
+        return Sleep.apply(x)
+
+
+def sleeps():
+    model = nn.Sequential(nn.Linear(20, 30), Sleeper(), nn.Linear(30, 5))
+    train(model, lambda: model(torch.randn(8, 20)).sum())
+
+
+def saves():
+    model = mlp()
+
+    def save(step):
+        torch.save(model.state_dict(), "draft.pt")
+        pathlib.Path("draft.pt").replace("best.pt")
+        pathlib.Path("metrics.txt").write_text(str(step))
+        shutil.rmtree("old", ignore_errors=True)
+
+    train(model, lambda: model(torch.randn(8, 20)).sum(), after=save)
+
+
+def fails():
+    model = mlp()
+    train(model, lambda: model(torch.randn(8, 20)).sum(), after=lambda step: 1 / (step - 4))
+
+
+def ends_early():
+    model = mlp()
+    train(model, lambda: model(torch.randn(8, 20)).sum(), steps=5)
+
+
+def autocasts():
+    model = mlp()
+
+    def loss():
+        with torch.autocast("cpu", torch.bfloat16):
+            return model(torch.randn(8, 20)).float().sum()
+
+    train(model, loss, kind=torch.optim.RMSprop)
+
+
+class Odd(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.gru = nn.Embedding(50, 16), nn.GRU(16, 16, batch_first=True)
+        self.encoder = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
+        self.filter, self.unused = nn.Parameter(torch.randn(9, 2)), nn.Linear(3, 3)
+
+    def forward(self, ids):
+        x = self.encoder(self.gru(self.words(ids))[0])
+        x = torch.fft.irfft(torch.fft.rfft(x) * torch.view_as_complex(self.filter))
+        return torch.einsum("bsw,vw->bsv", x.sort(1).values.cumsum(1), self.words.weight)
+
+
+def odd_operators():
+    model = Odd()
+    train(model, lambda: model(torch.randint(50, (6, 11))).logsumexp(-1).mean())
+
+
+class Recomputing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.ModuleList(nn.Sequential(nn.Linear(20, 40), nn.GELU(), nn.Linear(40, 20)) for _ in range(3))
+
+    def forward(self, x):
+        for block in self.blocks:
+            x = checkpoint(block, x, use_reentrant=False)
+        return x
+
+
+def recomputes():
+    model = Recomputing()
+    train(model, lambda: model(torch.randn(8, 20)).sum())
+
+
+def adversarial():
+    generator, critic = mlp(), nn.Linear(5, 1)
+    for_generator, for_critic = torch.optim.Adam(generator.parameters()), torch.optim.Adam(critic.parameters())
+    while True:
+        made = generator(torch.randn(8, 20))
+        for optimizer, samples in ((for_critic, made.detach()), (for_generator, made)):
+            optimizer.zero_grad()
+            critic(samples).sum().backward()
+            optimizer.step()
+
+
+def lightning_trainer():
+    import lightning
+
+    class Task(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = mlp()
+
+        def training_step(self, batch):
+            return self.net(batch).sum()
+
+        def configure_optimizers(self):
+            return torch.optim.AdamW(self.parameters())
+
+    trainer = lightning.Trainer(max_epochs=1000, accumulate_grad_batches=2, logger=False, accelerator="cpu")
+    trainer.fit(Task(), torch.utils.data.DataLoader(torch.randn(64, 20), 8))
+
+
+globals()[sys.argv[1]]()

@@ -1,0 +1,131 @@
+"""`import scalecast`, as pip installs it."""
+
+import json
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy
+import pytest
+from running import EXAMPLES, ROOT, answer, number_in
+
+import scalecast
+
+JOB = {"model": "resnet50", "training": {"batch_size": 64}, "cluster": {"workers": {"gpu": "V100"}}}
+FILES = Path(scalecast.__file__).parent / "_files"
+
+
+def test_a_result_is_the_commands_document():
+    path = ROOT / "scenarios" / "resnet50.yaml"
+    result = scalecast.simulate(path, set={"cluster.workers.count": numpy.int64(8)})
+    assert result.to_dict() == answer(ROOT, "simulate", path, "--set", "cluster.workers.count=8")
+    assert result.to_pandas()["bottleneck.kind"].tolist() == [result.bottleneck["kind"]]
+    assert result.samples_per_second == result.to_dict()["samples_per_second"]
+
+
+def test_a_dict_names_files_from_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("é layers.yaml").write_text("layers: [{name: a, parameters: 1000, forward: 10ms, backward: 30ms}]")
+    job = {"model": {"file": Path("é layers.yaml")}, "training": {"batch_size": 8, "framework": "ideal"}}
+    assert scalecast.simulate(job).samples_per_second == pytest.approx(200)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings", "cause"),
+    [
+        ("absent.yaml", None, "absent.yaml: cannot read"),
+        ({**JOB, "trainig": {}}, None, r'^scenario:\d+:\d+: .*did you mean "training"'),
+        (JOB, {"cluster.workers.gpu": "V1000"}, "V100"),
+        (JOB, {"training.batch_size": object()}, "only numbers"),
+        (7, None, "not a int"),
+    ],
+)
+def test_bad_input_raises_its_cause(scenario, settings, cause):
+    with pytest.raises(scalecast.InputError, match=cause):
+        scalecast.simulate(scenario, set=settings)
+
+
+def test_a_search_is_a_table_whether_or_not_it_meets_the_goal():
+    job = {**JOB, "search": {"cluster.workers.count": range(1, 4)}, "goal": {"samples": "1M", "minimize": "time"}}
+    choice = scalecast.choose(job, exhaustive=True)
+    speeds = choice.to_pandas()["samples_per_second"]
+    assert len(speeds) == 3 and choice.best.samples_per_second == speeds.max()
+    assert scalecast.choose(job, set={"goal.deadline": "1s"}).best is None
+
+
+def test_diagnose_tells_a_slow_job_from_a_sound_one():
+    expected = scalecast.simulate(JOB).samples_per_second
+    sound, slow = (scalecast.diagnose({**JOB, "observed": [{"samples_per_second": expected / by}]}) for by in (1, 8))
+    assert sound.healthy and not slow.healthy
+    assert slow.to_pandas()["kind"].tolist() == [suspect["kind"] for suspect in slow.suspects]
+
+
+def test_a_report_is_never_of_another_scenario_than_its_result(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    path = tmp_path / "job.yaml"
+    path.write_text(json.dumps(JOB))
+    first, second = scalecast.simulate(path), scalecast.simulate(path)
+    assert "V100" in first.to_html()
+    path.write_text(json.dumps(JOB).replace("V100", "T4"))
+    with pytest.raises(scalecast.RunError, match="changed"):
+        second.to_html()
+
+
+def test_threads_get_the_answers_that_one_gets():
+    def speed(count):
+        return scalecast.simulate(JOB, set={"cluster.workers.count": count}, advice=False).samples_per_second
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(speed, range(1, 9))) == list(map(speed, range(1, 9)))
+
+
+def test_ctrl_c_ends_what_was_started(tmp_path):
+    script = "import os, pathlib, time; pathlib.Path('script').write_text(str(os.getpid())); time.sleep(100)"
+    caller = f"""
+import signal, sys, scalecast
+signal.signal(signal.SIGINT, signal.default_int_handler)
+scalecast.measure([sys.executable, "-c", {script!r}])"""
+    with subprocess.Popen([sys.executable, "-c", caller], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        started = number_in(tmp_path / "script")
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
+    assert not Path(f"/proc/{started}").exists()
+
+
+def test_importing_it_loads_no_other_library():
+    code = "import sys, scalecast; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "scalecast" in loaded and not {"torch", "tensorflow", "keras", "pandas", "numpy"} & set(loaded)
+
+
+def test_a_function_that_does_not_train_is_refused():
+    with pytest.raises(scalecast.InputError, match="no gradient"):
+        scalecast.measure(lambda: None)
+
+
+@pytest.mark.parametrize("program", [FILES.parents[1] / "bin" / "scalecast", FILES / "glibc" / "scalecast"])
+def test_the_command_runs_with_its_helper_on_either_c_library(tmp_path, program):
+    job = {"model": {"parameters": "1M"}, "training": {"batch_size": 8}, "cluster": JOB["cluster"]}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    command = [program, "run", "job.yaml", "--device", "replay", "--steps", "3", "--json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["measured"]["samples_per_second"] > 0
+
+
+def test_it_carries_every_library_but_the_c_library():
+    for program in (FILES / "bin" / "scalecast", FILES / "libexec" / "scalecast" / "scalecast-runtime"):
+        found = [line.split() for line in subprocess.check_output(["ldd", program], text=True).splitlines()]
+        outside = {words[0] for words in found if "=>" in words and not words[2].startswith(str(FILES))}
+        assert outside <= {path.name for path in (FILES / "glibc").iterdir()}
+
+
+def test_the_example_notebook_runs_and_shows_reports(tmp_path):
+    notebook = nbformat.read(EXAMPLES / "what_to_rent.ipynb", 4)
+    nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    pages = [output.get("data", {}).get("text/html", "") for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("<iframe" in page for page in pages) == 3 and sum("<table" in page for page in pages) == 2

@@ -1,0 +1,136 @@
+"""PyTorch scripts, measured unchanged. Sizes are held to arithmetic, and only sleeps are held to a time."""
+
+import os
+
+import pytest
+from pytest import approx
+from running import EXAMPLES, SCRIPTS, answer, has, measured, operators, printed_by, python_with, scalecast, simulated
+
+PYTHON = python_with("torch")
+LOOPS = SCRIPTS / "torch_loops.py"
+MLP_PARAMETERS = 21 * 30 + 31 * 5
+
+
+def by_name(entries):
+    return {entry["name"]: entry for entry in entries}
+
+
+def test_a_unet_has_its_sizes_and_carries_to_other_clusters(tmp_path):
+    job = measured(tmp_path, PYTHON, EXAMPLES / "unet.py")
+    pairs = [(3, 16), (16, 32), (32, 64), (64, 128), (128, 64), (64, 32), (32, 16)]
+    parameters = sum(9 * wide * (given + wide) + 4 * wide for given, wide in pairs)
+    parameters += sum(8 * wide * wide + wide for wide in (16, 32, 64)) + 17 * 4
+    assert (job["parameters"], job["batch_size"], job["optimizer"], job["precision"]) == (parameters, 4, "adam", "fp32")
+    assert [job["memory_bytes"][part] / parameters for part in ("weights", "gradients", "optimizer")] == [4, 4, 8]
+    assert by_name(job["blocks"])["down.1"]["output_bytes"] == 4 * 32 * 24 * 24
+    order = [v["name"] for v in sorted(job["variables"], key=lambda variable: variable["gradient_order"])]
+    assert order[0].startswith("head") and order[-1] == "down.0.0.weight"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["job.profile.json", "job.yaml"]
+
+    here = simulated(tmp_path)
+    assert here["samples_per_second"] == approx(job["samples_per_second"], rel=0.02)
+    assert here["memory"]["activations_bytes"] == approx(job["memory_bytes"]["activations"], rel=0.15)
+    two = simulated(tmp_path, "cluster.workers.count=2")
+    assert two["payload_bytes_per_step"] == approx(4 * parameters, rel=0.01)
+    assert answer(tmp_path, "choose", "job.yaml", "--set=goal.samples=1M")["best"]
+
+
+def test_lora_under_trainer_trains_only_its_adapters(tmp_path):
+    if not has(PYTHON, "peft"):
+        pytest.skip("it needs peft")
+    job = measured(tmp_path, PYTHON, EXAMPLES / "lora_trainer.py")
+    adapters = 4 * 2 * 2 * 8 * 128
+    assert job["parameters"] == 2000 * 128 + 4 * (4 * 128**2 + 3 * 128 * 352 + 2 * 128) + 128 + adapters
+    assert sum(variable["bytes"] for variable in job["variables"] if variable["trainable"]) == 4 * adapters
+    assert (job["batch_size"], job["sequence_length"], job["accumulation"], job["optimizer"]) == (4, 64, 2, "adamw")
+    assert [variable["shape"] for variable in job["variables"] if variable["tied"]] == [[2000, 128]]
+    assert simulated(tmp_path, "cluster.workers.count=2")["payload_bytes_per_step"] == approx(4 * adapters, rel=0.01)
+    for layout in ("training.strategy=fsdp", "training.parallel.pipeline=4"):
+        assert simulated(tmp_path, "cluster.workers={gpu: A100, gpus: 4}", layout)["tokens_per_second"] > 0
+
+
+def test_a_recommender_sends_only_the_rows_that_it_looks_up(tmp_path):
+    job = measured(tmp_path, PYTHON, EXAMPLES / "recommender.py")
+    assert [(v["name"], v["bytes"]) for v in job["variables"] if v["sparse"]] == [("items.weight", 200_000 * 32 * 4)]
+    sparse, dense = (
+        simulated(tmp_path, "cluster.workers.count=2", f"training.sparse_gradients={flag}")["payload_bytes_per_step"]
+        for flag in ("null", "false")
+    )
+    assert dense == approx(4 * job["parameters"], rel=0.01) and sparse < dense / 5
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_slow_loader_is_the_bottleneck(tmp_path, workers):
+    job = measured(tmp_path, PYTHON, EXAMPLES / "slow_loader.py", "--workers", workers, steps=10)
+    assert job["prefetches"] == (workers > 0)
+    assert simulated(tmp_path)["bottleneck"]["kind"] == "input"
+    assert answer(tmp_path, "diagnose", "job.yaml")["suspects"][0]["kind"] == "input"
+
+
+def test_time_goes_to_the_block_and_the_pass_that_spend_it(tmp_path):
+    sleeper = by_name(measured(tmp_path, PYTHON, LOOPS, "sleeps")["blocks"])["1"]
+    assert 0.04 < sleeper["forward_seconds"] < sleeper["backward_seconds"] and sleeper["backward_seconds"] > 0.08
+
+
+def test_checkpoints_of_earlier_runs_are_left_as_they_were(tmp_path):
+    (tmp_path / "old").mkdir()
+    earlier = [tmp_path / name for name in ("best.pt", "metrics.txt", "old/weights.pt")]
+    for path in earlier:
+        path.write_text("a week of training")
+        os.utime(path, (0, 0))
+    assert any("saves were skipped" in note for note in measured(tmp_path, PYTHON, LOOPS, "saves")["notes"])
+    assert {path.read_text() for path in earlier} == {"a week of training"}
+
+
+def test_a_script_that_fails_while_training_writes_nothing(tmp_path):
+    done = scalecast(tmp_path, "measure", "-o", "job.yaml", "--", PYTHON, LOOPS, "fails")
+    assert done.returncode == 1 and "ZeroDivisionError" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_a_script_that_ends_early_is_measured_with_a_warning(tmp_path):
+    done = scalecast(tmp_path, "measure", "-o", "job.yaml", "--", PYTHON, LOOPS, "ends_early")
+    assert done.returncode == 0 and "may not have been warm" in " ".join(done.stdout.split())
+
+
+def test_autocast_and_an_unknown_optimizer(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "autocasts")
+    assert (job["precision"], job["master_weights"], job["optimizer"]) == ("bf16", True, "momentum")
+    assert any("RMSprop" in note for note in job["notes"])
+
+
+def test_any_operator_will_do(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "odd_operators")
+    assert (job["batch_size"], job["sequence_length"]) == (6, 11)
+    assert {"lstm", "attention", "other"} <= {operator["kind"] for operator in operators(tmp_path)}
+    assert simulated(tmp_path)["memory"]["weights_bytes"] == 4 * job["parameters"]
+
+
+def test_recomputation_is_seen(tmp_path):
+    assert measured(tmp_path, PYTHON, LOOPS, "recomputes")["recomputes"]
+    assert "recompute: full" in (tmp_path / "job.yaml").read_text()
+
+
+def test_two_models_with_an_optimizer_each_make_one_step(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "adversarial")
+    assert (job["parameters"], job["batch_size"], job["accumulation"]) == (MLP_PARAMETERS + 6, 8, 1)
+
+
+def test_lightning(tmp_path):
+    if not has(PYTHON, "lightning"):
+        pytest.skip("it needs lightning")
+    job = measured(tmp_path, PYTHON, LOOPS, "lightning_trainer", steps=8)
+    assert (job["model"], job["parameters"], job["batch_size"], job["accumulation"]) == ("Task", MLP_PARAMETERS, 8, 2)
+    assert not list(tmp_path.rglob("*.ckpt"))
+
+
+def test_under_torchrun_every_process_counts(tmp_path):
+    launcher = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    job = measured(tmp_path, *launcher, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", EXAMPLES / "unet.py")
+    assert (job["model"], job["processes"]) == ("UNet", 2) and job["split_seconds"]["exchange"] > 0
+    assert simulated(tmp_path)["global_batch"] == 8
+
+
+def test_a_function_is_measured_in_its_own_process_and_left_as_it_was(tmp_path):
+    job = printed_by(PYTHON, SCRIPTS / "torch_function.py", tmp_path / "job.yaml")
+    assert (job["parameters"], job["restored"], job["extra_batches"]) == (MLP_PARAMETERS + 60, True, 0)
+    assert job["simulated"] == simulated(tmp_path)["samples_per_second"] == approx(job["samples_per_second"], rel=0.02)
