@@ -1,6 +1,7 @@
 #include "cli/command.hpp"
 #include "cli/handlers.hpp"
 #include "cli/manual.hpp"
+#include "cli/measure.hpp"
 #include "reports/cluster_export.hpp"
 
 namespace scalecast {
@@ -171,6 +172,7 @@ const std::vector<Command>& commands() {
   static const std::vector<Command> all = {
       init(),
       inspect(),
+      measure(),
       simulate(),
       choose(),
       list(),

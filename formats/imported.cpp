@@ -10,6 +10,7 @@
 
 #include "core/json.hpp"
 #include "core/yaml.hpp"
+#include "formats/measured_model.hpp"
 #include "formats/readers.hpp"
 #include "scenario/layers.hpp"
 
@@ -123,8 +124,8 @@ std::vector<Node> parse_documents(const std::string& text, const std::string& fi
 
 Reading read_documents(const std::string& text, const Source& source) {
   for (const Node& document : parse_documents(text, source.path)) {
-    for (const auto reader : {read_keras, read_ml_engine, read_vertex, read_kubeflow, read_tf_config, read_iperf,
-                              read_hugging_face, read_layers, read_skypilot}) {
+    for (const auto reader : {read_measured_model, read_keras, read_ml_engine, read_vertex, read_kubeflow,
+                              read_tf_config, read_iperf, read_hugging_face, read_layers, read_skypilot}) {
       if (Reading reading = reader(document, source)) return reading;
     }
     if (!document["model"].is_null() && !document["training"].is_null()) {
