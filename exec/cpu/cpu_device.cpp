@@ -113,9 +113,8 @@ class CpuDevice : public Device {
       dnnl::primitive_attr options = attributes();
       options.set_post_ops(after);
       const Layout result = layout(p.m, p.n, {p.result, p.result_stride}, p.fp32_result ? Type::f32 : Type::bf16);
-      const dnnl::matmul::desc shapes(layout(p.m, p.k, p.left, Type::bf16), layout(p.k, p.n, p.right, Type::bf16),
-                                      result);
-      primitive = Primitive(dnnl::matmul::primitive_desc(shapes, options, engine()));
+      primitive = Primitive(forward_plan<dnnl::matmul>(options, layout(p.m, p.k, p.left, Type::bf16),
+                                                       layout(p.k, p.n, p.right, Type::bf16), result));
     }
     primitive.run(*this, {{DNNL_ARG_SRC, p.left.data}, {DNNL_ARG_WEIGHTS, p.right.data}, {DNNL_ARG_DST, p.result}});
   }

@@ -12,6 +12,14 @@ using Dimensions = dnnl::memory::dims;
 constexpr auto training = dnnl::prop_kind::forward_training;
 constexpr size_t workspace_slot = 4;
 
+#if DNNL_VERSION_MAJOR >= 3
+using PoolingForward = dnnl::pooling_forward;
+using PoolingBackward = dnnl::pooling_backward;
+#else
+using PoolingForward = dnnl::pooling_v2_forward;
+using PoolingBackward = dnnl::pooling_v2_backward;
+#endif
+
 /// The images before and after a sliding window, and the window in oneDNN's terms.
 struct Sliding {
   template <class Shape>
@@ -31,13 +39,14 @@ class Convolution : public Routine {
  public:
   Convolution(Device& device, const op::Convolution& shape, Count batch, Precision precision)
       : device_(device), has_bias_(shape.bias), window_(shape, shape.inputs, shape.outputs, batch, precision) {
-    Dimensions sizes{shape.outputs / shape.groups, shape.inputs / shape.groups, window_.size[0], window_.size[1]};
-    if (shape.groups > 1) sizes.insert(sizes.begin(), shape.groups);
-    stored_ = Layout(sizes, Type::f32, shape.groups > 1 ? Tag::gohwi : Tag::ohwi);
-    preferred_ = Layout(sizes, type_of(precision), Tag::any);
+    sizes_ = {shape.outputs / shape.groups, shape.inputs / shape.groups, window_.size[0], window_.size[1]};
+    if (shape.groups > 1) sizes_.insert(sizes_.begin(), shape.groups);
+    stored_ = Layout(sizes_, Type::f32, shape.groups > 1 ? Tag::gohwi : Tag::ohwi);
+    preferred_ = Layout(sizes_, type_of(precision), Tag::any);
     if (has_bias_) bias_ = Layout({shape.outputs}, Type::f32, Tag::x);
     const Sliding& w = window_;
-    plan_ = {{training, direct, w.x, preferred_, bias_, w.y, w.stride, w.before, w.after}, attributes(), engine()};
+    plan_ = forward_plan<dnnl::convolution_forward>(attributes(), training, direct, w.x, preferred_, bias_, w.y,
+                                                    w.stride, w.before, w.after);
     forward_ = {Primitive(plan_), Primitive(stored_, plan_.weights_desc()), plan_.weights_desc().get_size()};
   }
 
@@ -70,8 +79,8 @@ class Convolution : public Routine {
   void backward_data(const Tensors& t) {
     if (!data_.work) {
       const Sliding& w = window_;
-      const dnnl::convolution_backward_data::primitive_desc plan(
-          {direct, w.x, preferred_, w.y, w.stride, w.before, w.after}, attributes(), engine(), plan_);
+      const auto plan = backward_plan<dnnl::convolution_backward_data>(plan_, direct, w.x, preferred_, w.y, w.stride,
+                                                                       w.before, w.after);
       data_ = {Primitive(plan), Primitive(stored_, plan.weights_desc()), plan.weights_desc().get_size()};
     }
     data_.work.run(device_, {{DNNL_ARG_DIFF_DST, t.output_gradient},
@@ -82,9 +91,9 @@ class Convolution : public Routine {
   void backward_weights(const Tensors& t) {
     if (!weights_.work) {
       const Sliding& w = window_;
-      const Layout gradient(stored_.dims(), Type::f32, Tag::any);
-      const dnnl::convolution_backward_weights::primitive_desc plan(
-          {direct, w.x, gradient, bias_, w.y, w.stride, w.before, w.after}, attributes(), engine(), plan_);
+      const Layout gradient(sizes_, Type::f32, Tag::any);
+      const auto plan = backward_plan<dnnl::convolution_backward_weights>(plan_, direct, w.x, gradient, bias_, w.y,
+                                                                          w.stride, w.before, w.after);
       weights_ = {Primitive(plan), Primitive(plan.diff_weights_desc(), stored_), plan.diff_weights_desc().get_size()};
     }
     void* gradient = device_.scratch(0, weights_.weight_bytes);
@@ -98,6 +107,7 @@ class Convolution : public Routine {
   Device& device_;
   bool has_bias_;
   Sliding window_;
+  Dimensions sizes_;  ///< Of the weights.
   Layout stored_, preferred_, bias_;
   dnnl::convolution_forward::primitive_desc plan_;
   Stage forward_, data_, weights_;
@@ -108,11 +118,12 @@ class Pooling : public Routine {
   Pooling(Device& device, const op::Pooling& shape, Count batch, Precision precision) : device_(device) {
     const Sliding w(shape, shape.channels, shape.channels, batch, precision);
     const auto kind = shape.average ? dnnl::algorithm::pooling_avg_include_padding : dnnl::algorithm::pooling_max;
-    const dnnl::pooling_forward::primitive_desc plan({training, kind, w.x, w.y, w.stride, w.size, w.before, w.after},
-                                                     attributes(), engine());
+    const Dimensions no_gaps{0, 0};
+    const auto plan = forward_plan<PoolingForward>(attributes(), training, kind, w.x, w.y, w.stride, w.size, no_gaps,
+                                                   w.before, w.after);
     forward_ = Primitive(plan);
-    backward_ = Primitive(dnnl::pooling_backward::primitive_desc({kind, w.x, w.y, w.stride, w.size, w.before, w.after},
-                                                                 attributes(), engine(), plan));
+    backward_ =
+        Primitive(backward_plan<PoolingBackward>(plan, kind, w.x, w.y, w.stride, w.size, no_gaps, w.before, w.after));
     if (!shape.average) winners_ = device.allocate(plan.workspace_desc().get_size());
   }
 
@@ -139,11 +150,19 @@ class BatchNorm : public Routine {
       : device_(device), channels_(shape.channels), moments_(device.allocate(4 * channels_ * sizeof(float))) {
     const Layout x({batch, channels_, shape.rows, 1}, type_of(precision), Tag::nhwc);
     const auto flags = dnnl::normalization_flags::use_scale | dnnl::normalization_flags::use_shift;
-    const dnnl::batch_normalization_forward::primitive_desc plan({training, x, loop::norm_epsilon, flags}, attributes(),
-                                                                 engine());
-    forward_ = Primitive(plan);
-    backward_ = Primitive(dnnl::batch_normalization_backward::primitive_desc(
-        {dnnl::prop_kind::backward, x, x, loop::norm_epsilon, flags}, attributes(), engine(), plan));
+    // Version 3 takes the layout of every tensor, where version 2 takes one for the input and the output.
+    const auto make = [&](const auto&... output) {
+      const auto plan = forward_plan<dnnl::batch_normalization_forward>(attributes(), training, x, output...,
+                                                                        loop::norm_epsilon, flags);
+      forward_ = Primitive(plan);
+      backward_ = Primitive(backward_plan<dnnl::batch_normalization_backward>(plan, dnnl::prop_kind::backward, x,
+                                                                              output..., x, loop::norm_epsilon, flags));
+    };
+#if DNNL_VERSION_MAJOR >= 3
+    make(x);
+#else
+    make();
+#endif
     tensor_bytes_ = x.get_size();
   }
 

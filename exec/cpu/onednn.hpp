@@ -18,6 +18,25 @@ const dnnl::engine& engine();
 /// With these, a primitive takes its working memory from us, so that any thread may run it.
 dnnl::primitive_attr attributes();
 
+/// The plan of a forward primitive, from the sizes that its kind takes. Version 2 wraps those in a descriptor.
+template <class Kind, class... Sizes>
+typename Kind::primitive_desc forward_plan(const dnnl::primitive_attr& options, const Sizes&... sizes) {
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine(), sizes..., options};
+#else
+  return {typename Kind::desc(sizes...), options, engine()};
+#endif
+}
+
+template <class Kind, class Forward, class... Sizes>
+typename Kind::primitive_desc backward_plan(const Forward& forward, const Sizes&... sizes) {
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine(), sizes..., forward, attributes()};
+#else
+  return {typename Kind::desc(sizes...), attributes(), engine(), forward};
+#endif
+}
+
 /// A primitive that runs on plain pointers.
 class Primitive {
  public:
