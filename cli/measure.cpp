@@ -15,6 +15,7 @@
 #include "cli/script_process.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
+#include "formats/measured_model.hpp"
 #include "formats/measured_scenario.hpp"
 #include "reports/measurement_report.hpp"
 
@@ -115,13 +116,15 @@ int measure_command(const Arguments& arguments) {
 
   const std::string source = arguments.text("from-profile", "the measurement");
   const std::string profile = command.empty() ? read_text(source) : record_or_end(arguments);
-  if (!parse_profile(profile, source).script) throw InputError({source}, "this profile is not of a script");
   const Node document = parse_json(profile, source);
+  if (!parse_profile(profile, source).script || !formats::read_measured_model(document, {source}))
+    throw InputError({source}, "this profile is not of a script");
   try_out(profile, document);
+  const std::string report = arguments.has("json") ? measurement_json(profile, output, profile_path)
+                                                   : measurement_text(document, output, profile_path);
   write_file(profile_path, profile);
   write_file(output, measured_scenario(document, fs::path(profile_path).filename()));
-  fmt::print("{}", arguments.has("json") ? measurement_json(profile, output, profile_path)
-                                         : measurement_text(document, output, profile_path));
+  fmt::print("{}", report);
   return 0;
 }
 

@@ -1,4 +1,7 @@
-option(SCALECAST_WERROR "Treat compiler warnings as errors" ON)
+# A compiler that is newer than the one in CI may warn of more, which should not stop a user's build.
+string(REGEX MATCH "^(GNU12|Clang14)" checked_compiler ${CMAKE_CXX_COMPILER_ID}${CMAKE_CXX_COMPILER_VERSION})
+string(COMPARE NOTEQUAL "${checked_compiler}" "" strict)
+option(SCALECAST_WERROR "Treat compiler warnings as errors" ${strict})
 
 find_program(CCACHE ccache)
 if(CCACHE)

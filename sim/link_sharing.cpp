@@ -11,8 +11,8 @@
 // It needs the macros of the headers above.
 #include <simgrid/version.h>
 
-#if SIMGRID_VERSION >= 33400
-#error "scalecast is written for SimGrid 3.32, as in Debian 12; later versions renamed the calls in this file"
+#if SIMGRID_VERSION < 33200
+#error "scalecast needs SimGrid 3.32 or later"
 #endif
 
 namespace scalecast {
@@ -28,6 +28,22 @@ constexpr double fastest = 1e24;
 class ChosenRoutes : public routing::NetZoneImpl {
  public:
   explicit ChosenRoutes(const std::string& name) : NetZoneImpl(name) {}
+
+  /// Older versions take the first zone for the root. Newer ones make a root of their own.
+  static ChosenRoutes* first_zone(const s4u::Engine& engine) {
+    s4u::NetZone* world = engine.get_netzone_root();
+    auto* zone = new ChosenRoutes("cluster");
+    if (world != nullptr) zone->set_parent(world->get_impl());
+    return zone;
+  }
+
+#if SIMGRID_VERSION >= 40000
+  s4u::Host* new_host(const std::string& name) { return get_iface()->add_host(name, 1)->seal(); }
+  s4u::Link* new_link(const std::string& name, double rate) { return get_iface()->add_link(name, rate)->seal(); }
+#else
+  s4u::Host* new_host(const std::string& name) { return get_iface()->create_host(name, 1)->seal(); }
+  s4u::Link* new_link(const std::string& name, double rate) { return get_iface()->create_link(name, rate)->seal(); }
+#endif
 
   std::vector<simgrid::kernel::resource::StandardLinkImpl*> next_route;
 
@@ -69,10 +85,10 @@ struct Platform {
   }
 
   s4u::Engine* engine = start_engine();
-  ChosenRoutes* root = new ChosenRoutes("cluster");
+  ChosenRoutes* root = ChosenRoutes::first_zone(*engine);
   ChosenRoutes* link_owner = new ChosenRoutes("links");  ///< Outside the root, which takes no links once it has run.
-  s4u::Host* source = root->get_iface()->create_host("source", 1)->seal();
-  s4u::Host* sink = root->get_iface()->create_host("sink", 1)->seal();
+  s4u::Host* source = root->new_host("source");
+  s4u::Host* sink = root->new_host("sink");
   simgrid::kernel::resource::Model* network = nullptr;
   std::vector<s4u::Link*> links;
 };
@@ -107,7 +123,7 @@ int LinkSharing::add_link(double bytes_per_second) {
   if (links_ < std::ssize(links)) {
     links[links_]->set_bandwidth(usable);
   } else {
-    links.push_back(platform().link_owner->get_iface()->create_link(std::to_string(links_), usable)->seal());
+    links.push_back(platform().link_owner->new_link(std::to_string(links_), usable));
   }
   return links_++;
 }
