@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 def scalecast(*arguments: object, prefix: Sequence[str] = ()) -> Json:
     """The command's --json document."""
-    command = [*prefix, PROGRAM, *map(str, arguments), "--json"]
+    command = [*prefix, PROGRAM, str(arguments[0]), "--json", *map(str, arguments[1:])]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")

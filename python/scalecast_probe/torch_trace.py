@@ -163,6 +163,10 @@ class Trace(TorchFunctionMode):
                 self._made_of[output] = variables
             return
         inputs = list(dict.fromkeys(map(self._maker_of, data)))
+        for tensor in data:  # A custom function's node is made only after the calls inside it.
+            maker = self.calls[self._makers[tensor]]
+            if maker.call and isinstance(tensor.grad_fn, torch.autograd.function.BackwardCFunction):
+                self._claim_nodes(maker, tensor.grad_fn)
         storage = _storage(outputs[0])
         viewed = [tensor for tensor in data if storage is not None and _storage(tensor) == storage]
         if viewed and not in_place:

@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""From one `scalecast measure` of one process, predicts real DDP and real TensorFlow parameter servers over shaped links.
+
+It needs root, and a core for each of its two workers. It takes about a minute and a half for each framework. The target is 10%.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from measured_steps import EXAMPLES, compared, in_scratch_folder, own_step
+from real_runs import background, markdown_table, scalecast
+from shaped_hosts import hosts
+
+HERE = Path(__file__).resolve().parent
+WORKERS, PORT = 2, 2222
+
+
+def predicted_step(mbps: int, *settings: str) -> float:
+    """Between two updates of the weights."""
+    changes = [f"--set={setting}" for setting in (f"cluster.network.bandwidth={mbps}Mbps", *settings)]
+    return 1 / scalecast("simulate", "job.yaml", "--no-advice", *changes)["steps_per_second"]
+
+
+def data_parallel(python: str, seconds: float) -> Iterator[list[object]]:
+    """The same script, started as torchrun would start it on each host."""
+    script = [python, str(EXAMPLES / "unet.py")]
+    scalecast("measure", "-o", "job.yaml", "--", *script)
+    with hosts(WORKERS) as machines:
+        for port, mbps in enumerate((1000, 300, 100), PORT):
+            predicted = predicted_step(mbps, f"cluster.workers.count={WORKERS}")
+            shared = f"MASTER_ADDR={machines[0].address()} MASTER_PORT={port} WORLD_SIZE={WORKERS}"
+            shared += " TORCHELASTIC_RUN_ID=bench GLOO_SOCKET_IFNAME=shaped"
+            ranks = [[*at.prefix(), "env", *shared.split(), f"RANK={rank}", *script] for rank, at in enumerate(machines)]
+            for machine in machines:
+                machine.shape(mbps)
+            with background(ranks[1]):
+                yield ["DDP, U-Net", WORKERS, mbps, *compared(predicted, own_step(ranks[0], seconds))]
+
+
+def parameter_server(python: str, seconds: float) -> Iterator[list[object]]:
+    scalecast("measure", "-o", "job.yaml", "--", python, EXAMPLES / "keras_classifier.py")
+    with hosts(WORKERS + 2) as (chief, server, *workers), contextlib.ExitStack() as stack:
+        jobs = {"worker": workers, "ps": [server]}
+        cluster = {job: [f"{host.address()}:{PORT}" for host in own] for job, own in jobs.items()}
+        for job, own in jobs.items():
+            for index, host in enumerate(own):
+                task = [python, str(HERE / "tensorflow_cluster.py"), json.dumps(cluster), job, str(index)]
+                stack.enter_context(background([*host.prefix(), *task]))
+        for count, mbps in ((1, 200), (2, 600), (2, 150)):
+            for host in (server, *workers):
+                host.shape(mbps)
+            settings = (f"cluster.workers.count={count}", "cluster.servers.count=1", "training.steps_per_execution=1")
+            predicted = predicted_step(mbps, *settings)
+            used = {**cluster, "worker": cluster["worker"][:count], "chief": [f"{chief.address()}:{PORT}"]}
+            steps = max(40, round(seconds / predicted))
+            command = [*chief.prefix(), python, str(HERE / "keras_coordinator.py"), json.dumps(used), str(steps)]
+            real = float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300).stdout)
+            yield ["Parameter server, Keras", count, mbps, *compared(predicted, real)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--torch", type=os.path.abspath, help="a Python that has PyTorch")
+    parser.add_argument("--tensorflow", type=os.path.abspath, help="a Python that has TensorFlow")
+    parser.add_argument("--seconds", type=float, default=8, help="the length of a real run")
+    options = parser.parse_args()
+    rows = []
+    with in_scratch_folder():
+        for jobs, python in ((data_parallel, options.torch), (parameter_server, options.tensorflow)):
+            for row in jobs(python, options.seconds) if python else ():
+                rows.append(row)
+                print(*row, file=sys.stderr)
+    print(markdown_table(["Job", "Workers", "Mbit/s", "Predicted, ms", "Real", "Error"], rows))
+
+
+if __name__ == "__main__":
+    main()
