@@ -44,7 +44,8 @@ class KerasProbe(Probe):
         self._trace_failure: Exception | None = None
         patches.wrap(type(tf.function(lambda: None)), "__call__", self._call_function)
         patches.wrap(OwnedIterator, "_create_iterator", self._make_iterator)
-        patches.wrap(OwnedIterator, "__next__", self._load)
+        for name in ("__next__", "get_next", "get_next_as_optional"):
+            patches.wrap(OwnedIterator, name, self._load)
         optimizer = keras.optimizers.Optimizer
         patches.wrap(optimizer, "apply" if hasattr(optimizer, "apply") else "apply_gradients", self._apply)
 
