@@ -1,6 +1,6 @@
-"""Trains the Keras example under ParameterServerStrategy, on tasks that are already up. Prints the seconds between updates.
+"""Trains the Keras example under ParameterServerStrategy, on tasks that are already up.
 
-Usage: keras_coordinator.py CLUSTER STEPS
+It prints the seconds between two updates. Usage: keras_coordinator.py CLUSTER STEPS
 """
 
 import json
@@ -26,7 +26,7 @@ def main() -> None:
     )
     strategy = tf.distribute.ParameterServerStrategy(resolver)
     coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
-    # Keras 3 does not train under this strategy, so the variables are TensorFlow's own, and the model is called on them.
+    # Keras 3 does not train under this strategy, so the model is called on variables of TensorFlow's own.
     first_values = [weight.numpy() for weight in model.trainable_variables]
     with strategy.scope():
         weights = [tf.Variable(value) for value in first_values]

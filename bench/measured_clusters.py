@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""From one `scalecast measure` of one process, predicts real DDP and real TensorFlow parameter servers over shaped links.
+"""From one measurement of one process, predicts real DDP and real TensorFlow parameter servers over shaped links.
 
-It needs root, and a core for each of its two workers. It takes about a minute and a half for each framework. The target is 10%.
+It needs root, and a core for each of its two workers. It takes about three minutes. The target is 10%.
 """
 
 import argparse
@@ -36,7 +36,9 @@ def data_parallel(python: str, seconds: float) -> Iterator[list[object]]:
             predicted = predicted_step(mbps, f"cluster.workers.count={WORKERS}")
             shared = f"MASTER_ADDR={machines[0].address()} MASTER_PORT={port} WORLD_SIZE={WORKERS}"
             shared += " TORCHELASTIC_RUN_ID=bench GLOO_SOCKET_IFNAME=shaped"
-            ranks = [[*at.prefix(), "env", *shared.split(), f"RANK={rank}", *script] for rank, at in enumerate(machines)]
+            ranks = [
+                [*at.prefix(), "env", *shared.split(), f"RANK={rank}", *script] for rank, at in enumerate(machines)
+            ]
             for machine in machines:
                 machine.shape(mbps)
             with background(ranks[1]):

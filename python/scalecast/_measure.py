@@ -80,7 +80,9 @@ def measure(
             recorded.write_text(_record(training, steps, batch_size))
             arguments.append(f"--from-profile={recorded}")
         elif isinstance(training, (list, tuple)):
-            arguments += [f"--{name}={count}" for name, count in (("batch-size", batch_size), ("steps", steps)) if count]
+            arguments += [
+                f"--{name}={count}" for name, count in (("batch-size", batch_size), ("steps", steps)) if count
+            ]
             arguments += ["--", *map(os.fspath, training)]
         else:
             raise InputError('measure takes a function that does one step, or a list such as ["python", "train.py"]')

@@ -69,7 +69,9 @@ class Prediction(Result):
     def __repr__(self) -> str:
         low, high = self.samples_per_second_range
         speed = f"{self.samples_per_second:.4g} samples/s ({low:.4g} to {high:.4g})"
-        return f"<Prediction: {speed}, limited by {self.bottleneck['kind']}{'' if self.memory['fits'] else ', too large'}>"
+        return (
+            f"<Prediction: {speed}, limited by {self.bottleneck['kind']}{'' if self.memory['fits'] else ', too large'}>"
+        )
 
 
 class Choice(Result):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import builtins
 import io
+import itertools
 import os
 import shutil
 import stat
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from .patches import Patches
@@ -44,11 +46,12 @@ class CheckpointGuard:
         self._unwritten: set[str] = set()
         for module, names in SAVERS.items():
             patches.when_imported(module, lambda loaded, names=names: self._watch(patches, loaded, names))  # type: ignore[misc]
-        for owner in (builtins, io):
+        # Before Python 3.11, pathlib keeps the functions that it found when it was imported.
+        for owner in (builtins, io, Path):
             patches.wrap(owner, "open", self._open)
-        for name in ("rename", "replace"):
-            patches.wrap(os, name, self._rename)
-        for owner, name in ((os, "remove"), (os, "unlink"), (shutil, "rmtree")):
+        for owner, name in itertools.product((os, Path), ("rename", "replace")):
+            patches.wrap(owner, name, self._rename)
+        for owner, name in ((os, "remove"), (os, "unlink"), (Path, "unlink"), (shutil, "rmtree")):
             patches.wrap(owner, name, self._remove)
 
     def _watch(self, patches: Patches, module: Any, names: list[str]) -> None:
@@ -84,16 +87,17 @@ class CheckpointGuard:
     def _open(self, open_file: Callable[..., Any], file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         if "w" in mode and self._training() and self._is_older(_path_of(file)):
             self.skipped += 1
-            file = os.devnull
+            file = Path(os.devnull)
         return open_file(file, mode, *args, **kwargs)
 
-    def _rename(self, rename: Callable[..., Any], src: Any, dst: Any, **kwargs: Any) -> None:
+    def _rename(self, rename: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        src, dst = [*args, *(kwargs[name] for name in ("src", "dst", "target") if name in kwargs)][:2]
         source, target = _path_of(src), _path_of(dst)
         never_written = source in self._unwritten and not os.path.lexists(src)
         if never_written or (self._training() and (self._is_older(source) or self._is_older(target))):
             self._unwritten.add(target or "")
-            return
-        rename(src, dst, **kwargs)
+            return Path(os.fsdecode(dst))
+        return rename(*args, **kwargs)
 
     def _remove(self, remove: Callable[..., Any], path: Any, *args: Any, **kwargs: Any) -> None:
         whole = None if kwargs.get("dir_fd") is not None else _path_of(path)

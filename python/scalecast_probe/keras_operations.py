@@ -83,7 +83,11 @@ def _named_axes(term: str, shape: Shape) -> dict[str, int]:
     """All the axes behind an ellipsis count as one, named "."."""
     before, dots, after = term.partition("...")
     end = len(shape) - len(after)
-    return {**dict(zip(before, shape)), **dict(zip(after, shape[end:])), **dict(zip(dots, [math.prod(shape[len(before) : end])]))}
+    return {
+        **dict(zip(before, shape)),
+        **dict(zip(after, shape[end:])),
+        **dict(zip(dots, [math.prod(shape[len(before) : end])])),
+    }
 
 
 def _channels_first(attributes: dict[str, Any]) -> bool:

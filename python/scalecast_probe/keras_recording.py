@@ -98,7 +98,9 @@ def _describe_optimizer(seen: Observed, recording: Recording) -> None:
     name = type(optimizers[0]).__name__
     recording.optimizer, exact = nearest_optimizer(name, recording.memory["optimizer"] / max(1, trained))
     if not exact:
-        recording.notes.append(f"The update is timed with {name}, and its memory is counted as {recording.optimizer}'s.")
+        recording.notes.append(
+            f"The update is timed with {name}, and its memory is counted as {recording.optimizer}'s."
+        )
 
 
 def _describe_gpu(recording: Recording, device: str) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 import time
 import weakref
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +37,7 @@ class KerasProbe(Probe):
         self._in_update = False
         self._optimizers: list[Any] = []
         self._updates = 0
-        self._phases: Counter[str] = Counter()
+        self._phases: dict[str, float] = defaultdict(float)
         self._step_began: float | None = None
         self._trace: Trace | None = None
         self._tracing = patches.enter_context(Patches())
@@ -155,7 +155,7 @@ class KerasProbe(Probe):
         if not self.finished and not seen.traces and not self._trace:
             self._trace = Trace(self._keras)
             self._trace.install(self._tracing)
-        self._phases, self._step_began = Counter(), time.perf_counter()
+        self._phases, self._step_began = defaultdict(float), time.perf_counter()
 
     def recording(self) -> Recording:
         self.patches.close()

@@ -120,7 +120,11 @@ class Trace:
         """The tape goes backward, so it is at the last operation of this name and shape that it has not yet met."""
         shape = getattr(rest[4][0], "shape", None)
         for traced in reversed(self.calls if not self.paused else []):
-            if traced.backward_place is None and traced.name == tf.compat.as_str(name) and shape in (None, traced.output):
+            if (
+                traced.backward_place is None
+                and traced.name == tf.compat.as_str(name)
+                and shape in (None, traced.output)
+            ):
                 traced.backward_place, self._running = self._gradients_made, traced
                 self._gradients_made += 1
                 break
@@ -205,11 +209,12 @@ class Trace:
             variable.trainable = index in applied
             variable.sparse = isinstance(applied.get(index), tf.IndexedSlices)
             variable.tied = len({traced.path for traced in self.calls if index in traced.variables}) > 1
-        for place, index in enumerate(sorted(applied.keys() & whole_at.keys(), key=lambda at: whole_at[at or 0])):
-            self.variables[index or 0].gradient_order = place
+        learning = [index for index in whole_at if index in applied]
+        for place, index in enumerate(sorted(learning, key=whole_at.__getitem__)):
+            self.variables[index].gradient_order = place
 
     def operators(self, batch: int) -> list[Operator]:
-        made = []
+        made: list[Operator] = []
         for traced in self.calls:
             size = math.prod(traced.output) * traced.element_bytes / batch
             kind, sizes = (
@@ -234,7 +239,9 @@ def _element_bytes(tensor: Any) -> int:
 
 def _kept_for_gradient(traced: Traced, own: int) -> list[int]:
     """After tensorflow/python/ops/*_grad.py. A graph frees the rest as soon as forward has used it."""
-    if traced.backward_place is None or traced.name.startswith(("Add", "Sub", "BiasAdd", "Cast", "Concat", "Mean", "Sum")):
+    if traced.backward_place is None or traced.name.startswith(
+        ("Add", "Sub", "BiasAdd", "Cast", "Concat", "Mean", "Sum")
+    ):
         return []
     if traced.name in ("Relu", "Relu6", "Sigmoid", "Tanh", "Softmax", "Elu", "Selu", "Rsqrt", "Exp"):
         return [own]

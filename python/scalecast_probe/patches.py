@@ -7,7 +7,7 @@ import functools
 import importlib.util
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 
@@ -28,7 +28,7 @@ class Patches(contextlib.ExitStack):
             self.callback(setattr, owner, name, original)
         else:
             self.callback(delattr, owner, name)
-        setattr(owner, name, wrapped)
+        setattr(owner, name, _Unbound(wrapped, original) if isinstance(original, BuiltinFunctionType) else wrapped)
 
     def when_imported(self, name: str, action: Callable[[ModuleType], None]) -> None:
         """Calls `action` now if the module is loaded, and otherwise as soon as it is. It never loads it."""
@@ -38,6 +38,17 @@ class Patches(contextlib.ExitStack):
         watcher = _ImportWatcher(name, action)
         sys.meta_path.insert(0, watcher)
         self.callback(sys.meta_path.remove, watcher)
+
+
+class _Unbound:
+    """Like the built-in function that it stands for, it does not become a method when a class keeps it."""
+
+    def __init__(self, call: Callable[..., Any], original: Callable[..., Any]) -> None:
+        self._call = call
+        functools.update_wrapper(self, original)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
 
 
 class _ImportWatcher:

@@ -7,13 +7,14 @@ import math
 import os
 import platform
 import resource
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
 MOST_OPERATORS = 30_000
+NOTABLE_SHARE = 0.25
 PRECISIONS = {"float16": "fp16", "bfloat16": "bf16"}
 
 
@@ -97,7 +98,7 @@ class Recording:
         trained = Counter[str]()
         for variable in self.variables:
             trained[variable.dtype] += variable.bytes * variable.trainable
-        compute = {
+        compute: Json = {
             "device": "cuda" if self.gpu_name else "cpu",
             "name": self.gpu_name or _processor_name(),
             "method": f"the script itself, on {self.framework} {self.version}",
@@ -129,13 +130,25 @@ class Recording:
             "settings": self.settings,
             "memory_bytes": {**self.memory, "host_peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024},
             "passes_by_batch": [{"batch": size, "ratio": ratio} for size, ratio in self.passes_by_batch.items()],
-            "notes": self.notes,
+            "notes": self.notes + self._unknown_work(),
             "blocks": self._blocks(),
             "variables": [asdict(variable) for variable in self.variables],
             "operators": [asdict(operator) for operator in self.operators],
         }
         head = {"format": "scalecast profile", "format_version": 2, "hardware": compute["name"], "model": self.model}
         return {**head, "compute": compute, "script": script}
+
+    def _unknown_work(self) -> list[str]:
+        whole, unknown = 0.0, defaultdict[str, float](float)
+        for operator in self.operators:
+            seconds = operator.forward_seconds + (operator.backward_seconds or 0.0)
+            whole += seconds
+            unknown[operator.name.rpartition("/")[2]] += seconds * (operator.kind == "other")
+        return [
+            f"{name} takes {seconds / whole:.0%} of the passes. On other devices it counts as a pass over memory."
+            for name, seconds in unknown.items()
+            if seconds > NOTABLE_SHARE * whole
+        ]
 
     def _blocks(self) -> list[Json]:
         """Each block's share of the passes as they ran without tracing."""

@@ -39,7 +39,11 @@ class Measurement:
             self._patches.when_imported(name, self._watch_keras)
         (folder / "loaded").touch()
 
-    def _watch_torch(self, _: Any) -> None:
+    def _watch_torch(self, torch: Any) -> None:
+        if torch.__version__.startswith("1."):
+            self._write("error", f"measuring needs PyTorch 2 or later, and the script has {torch.__version__}")
+            (self._folder / "done").touch()
+            return
         from .torch_steps import TorchProbe
 
         self._probes.append(TorchProbe(Patches(), self._options, self._on_step))

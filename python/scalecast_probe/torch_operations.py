@@ -217,7 +217,9 @@ def _multi_head_attention(call: Call, batch: int) -> list[Part]:
 
 def _recurrent_layers(call: Call, batch: int) -> list[Part]:
     """One part for each layer and direction. Other cells count as an LSTM with as many gates in all."""
-    weights = next(argument for argument in call.args[2:4] if isinstance(argument, list) and argument[0].variable is not None)
+    weights = next(
+        argument for argument in call.args[2:4] if isinstance(argument, list) and argument[0].variable is not None
+    )
     starts = [index for index, weight in enumerate(weights) if len(weight.shape) == 2][::2]
     steps = per_sample(math.prod(call.args[0].shape[:-1]), batch)
     parts = []

@@ -22,7 +22,6 @@ from .torch_replay import leaving_no_trace
 from .torch_trace import Trace
 
 
-
 class Observed:
     model: Model
 
@@ -101,7 +100,9 @@ def _state_bytes(optimizer: Any) -> int:
 
 def _describe_optimizer(seen: Observed, recording: Recording) -> None:
     if not seen.optimizers:
-        recording.notes.append("No torch.optim optimizer took a step, so the update counts as the host's time, and as SGD.")
+        recording.notes.append(
+            "No torch.optim optimizer took a step, so the update counts as the host's time, and as SGD."
+        )
         return
 
     def weight_bytes(optimizer: Any) -> int:
@@ -112,7 +113,9 @@ def _describe_optimizer(seen: Observed, recording: Recording) -> None:
     recording.optimizer, exact = nearest_optimizer(name, _state_bytes(main) / max(1, weight_bytes(main)))
     if not exact or len({type(optimizer) for optimizer in seen.optimizers}) > 1:
         names = " and ".join(dict.fromkeys(type(optimizer).__name__ for optimizer in seen.optimizers))
-        recording.notes.append(f"The update is timed with {names}, and its memory is counted as {recording.optimizer}'s.")
+        recording.notes.append(
+            f"The update is timed with {names}, and its memory is counted as {recording.optimizer}'s."
+        )
 
 
 def _describe_job(seen: Observed, recording: Recording) -> None:
@@ -134,7 +137,11 @@ def _describe_job(seen: Observed, recording: Recording) -> None:
     if any(kind.startswith("FSDP") for kind in kinds):
         settings["strategy"] = "fsdp"
         recording.notes.append("The passes' times include FSDP's waits for weights, which a simulation adds again.")
-    if "DataParallel" in kinds and torch.cuda.device_count() > 1 or len([d for d in seen.devices if d.type != "cpu"]) > 1:
+    if (
+        "DataParallel" in kinds
+        and torch.cuda.device_count() > 1
+        or len([d for d in seen.devices if d.type != "cpu"]) > 1
+    ):
         raise CannotMeasure("one process uses several GPUs; measure it on one, with CUDA_VISIBLE_DEVICES=0")
     if len(seen.devices) > 1:
         recording.notes.append("Some weights are on the host. They are counted as if they were on the GPU.")
@@ -166,7 +173,9 @@ def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | N
         raise CannotMeasure("the traced step used none of the model's variables")
     batch = stated_batch or _batch_size(seen, trace)
     precision = _precision(trace, batch)
-    forward, backward = ([min(times) for times in zip(*(t.seconds(name) for t in traces))] for name in ("forward", "backward"))
+    forward, backward = (
+        [min(times) for times in zip(*(t.seconds(name) for t in traces))] for name in ("forward", "backward")
+    )
     operators = trace.operators(batch, 4 if precision == "fp32" else 2, forward, backward)
     for place, index in enumerate(dict.fromkeys(trace.gradient_order)):
         model.variables[index].gradient_order = place
@@ -197,13 +206,22 @@ def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | N
         "optimizer": sum(map(_state_bytes, seen.optimizers)),
     }
     if trace.recomputes:
-        recording.notes.append("Recomputation hides the activations and each block's backward time. Both are estimated.")
+        recording.notes.append(
+            "Recomputation hides the activations and each block's backward time. Both are estimated."
+        )
     else:
         recording.memory["activations"] = trace.activation_bytes
     if seen.device.type == "cuda":
         recording.gpu_name, recording.gpu = torch.cuda.get_device_name(seen.device), describe_gpu(seen.device, clock)
         recording.memory["device_peak"] = seen.peak_bytes
-        recording.notes.append("Measuring with CUDA events has not yet been tried on a real GPU. Compare the step with your log.")
+        recording.notes.append(
+            "Measuring with CUDA events has not yet been tried on a real GPU. Compare the step with your log."
+        )
+    if trace.unseen_variables:
+        recording.notes.append(
+            f"The trace cannot see into the code that uses {len(trace.unseen_variables)} of the variables, as with "
+            "TorchScript. Its time is measured, but its shapes are not, so do not trust it on another kind of device."
+        )
     if uneven:
         recording.notes.append("Batches differ in shape. Times are their mean, and sizes are those of one of them.")
     if seen.compiled:

@@ -321,7 +321,7 @@ class TorchProbe(Probe):
 
     def _run_eagerly(self, eagerly: bool) -> None:
         """Compiled code shows no operators, and would be compiled again around our hooks."""
-        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+        if "torch._dynamo" in sys.modules and hasattr(getattr(torch, "compiler", None), "set_stance"):
             with contextlib.suppress(RuntimeError, AttributeError):  # Inside compiled code, or half imported.
                 torch.compiler.set_stance("force_eager" if eagerly else "default")
 

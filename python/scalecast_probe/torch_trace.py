@@ -61,6 +61,7 @@ class Trace(TorchFunctionMode):
         super().__init__()
         self.calls: list[Traced] = []
         self.gradient_order: list[int] = []
+        self.unseen_variables: set[int] = set()
         self.activation_bytes = 0
         self.recomputes = recomputes
         self.module_calls: list[Any] = []  # For the probe: the outermost ones, to be made again.
@@ -129,7 +130,7 @@ class Trace(TorchFunctionMode):
 
     def _variables_of(self, tensor: torch.Tensor) -> list[int] | None:
         """None for data."""
-        if isinstance(tensor, torch.nn.Parameter):
+        if isinstance(tensor, torch.nn.Parameter) or (not self._model.paths and tensor.is_leaf and tensor.requires_grad):
             self._model.add(tensor)
         index = self._model.index(tensor)
         if index is not None:
@@ -199,13 +200,14 @@ class Trace(TorchFunctionMode):
             variable = self._model.index(node.variable) if hasattr(node, "variable") else None
             if variable is not None and variable not in traced.variables:  # Code that we cannot see into used it.
                 traced.variables.append(variable)
+                self.unseen_variables.add(variable)
             self._backward.enter_context(node.register_prehook(functools.partial(self._on_node, traced, variable)))
             self.recomputes |= type(node).__name__ == "CheckpointFunctionBackward"
             if not self.recomputes:  # Looking at a saved tensor would compute it again.
                 self._count_saved(traced, node)
 
     def _count_saved(self, traced: Traced, node: Any) -> None:
-        for name in _saved_names(type(node)):
+        for name in _saved_names(node.__class__):
             with contextlib.suppress(RuntimeError, AttributeError):  # It is freed already, or was never set.
                 for tensor in tensors_in(getattr(node, "saved_tensors" if name == "_saved_tensors" else name)):
                     self._count_tensor(traced, tensor)
@@ -268,7 +270,9 @@ class Trace(TorchFunctionMode):
             last_parts.append(len(made) - 1)
             if not self.recomputes and not any(part.kind in KEPT_BY_DEVICE for part in parts):
                 # The simulator sizes an output by the job's precision. One of another width is counted here.
-                alike = [index for index in traced.saved_outputs if self.calls[index].output.element_bytes == value_bytes]
+                alike = [
+                    index for index in traced.saved_outputs if self.calls[index].output.element_bytes == value_bytes
+                ]
                 unlike = set(traced.saved_outputs) - set(alike) - counted
                 counted |= unlike
                 other = traced.saved_bytes / batch + sum(made[last_parts[index]].output_bytes for index in unlike)

@@ -11,9 +11,8 @@ import nbclient
 import nbformat
 import numpy
 import pytest
-from running import EXAMPLES, ROOT, answer, number_in
-
 import scalecast
+from running import EXAMPLES, ROOT, answer, number_in
 
 JOB = {"model": "resnet50", "training": {"batch_size": 64}, "cluster": {"workers": {"gpu": "V100"}}}
 FILES = Path(scalecast.__file__).parent / "_files"
@@ -127,5 +126,7 @@ def test_it_carries_every_library_but_the_c_library():
 def test_the_example_notebook_runs_and_shows_reports(tmp_path):
     notebook = nbformat.read(EXAMPLES / "what_to_rent.ipynb", 4)
     nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
-    pages = [output.get("data", {}).get("text/html", "") for cell in notebook.cells for output in cell.get("outputs", [])]
+    pages = [
+        output.get("data", {}).get("text/html", "") for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
     assert sum("<iframe" in page for page in pages) == 3 and sum("<table" in page for page in pages) == 2

@@ -5,7 +5,6 @@ import itertools
 from types import SimpleNamespace
 
 from pytest import approx
-
 from scalecast_probe.clocks import CudaClock
 from scalecast_probe.steps import Step, Steps
 
@@ -33,7 +32,9 @@ def test_a_loader_that_delivers_in_bursts_is_waited_for_on_average():
     for count in range(42):
         wait = 0.4 * (count % 4 == 0)
         steps.all.append(Step(0.01 + wait, (), {"forward": 0.01, "input": wait}))
-    assert steps.split(True, False) == approx({**dict.fromkeys(steps.split(True, False), 0), "forward": 0.01, "input": 0.1})
+    assert steps.split(True, False) == approx(
+        {**dict.fromkeys(steps.split(True, False), 0), "forward": 0.01, "input": 0.1}
+    )
 
 
 def test_events_time_the_kernel_and_not_the_head_start():

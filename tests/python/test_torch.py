@@ -115,6 +115,14 @@ def test_two_models_with_an_optimizer_each_make_one_step(tmp_path):
     assert (job["parameters"], job["batch_size"], job["accumulation"]) == (MLP_PARAMETERS + 6, 8, 1)
 
 
+@pytest.mark.parametrize(
+    ("loop", "parameters", "note"), [("bare_tensors", 100, "No torch.optim"), ("scripted", MLP_PARAMETERS, "see into")]
+)
+def test_what_could_not_be_seen_is_said(tmp_path, loop, parameters, note):
+    job = measured(tmp_path, PYTHON, LOOPS, loop)
+    assert (job["parameters"], job["batch_size"]) == (parameters, 8) and note in " ".join(job["notes"])
+
+
 def test_lightning(tmp_path):
     if not has(PYTHON, "lightning"):
         pytest.skip("it needs lightning")

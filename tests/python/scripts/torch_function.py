@@ -3,9 +3,8 @@
 import json
 import sys
 
-import torch
-
 import scalecast
+import torch
 
 model = torch.nn.Sequential(torch.nn.Linear(20, 30), torch.nn.BatchNorm1d(30), torch.nn.Linear(30, 5))
 optimizer = torch.optim.Adam(model.parameters())

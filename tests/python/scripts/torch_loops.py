@@ -122,6 +122,19 @@ def adversarial():
             optimizer.step()
 
 
+def bare_tensors():
+    weights = torch.randn(20, 5, requires_grad=True)
+    while True:
+        (torch.randn(8, 20) @ weights).sum().backward()
+        with torch.no_grad():
+            weights -= 0.01 * weights.grad
+
+
+def scripted():
+    model = torch.jit.script(mlp())
+    train(model, lambda: model(torch.randn(8, 20)).sum())
+
+
 def lightning_trainer():
     import lightning
 
