@@ -2,7 +2,7 @@
 #include "cli/handlers.hpp"
 #include "cli/manual.hpp"
 #include "cli/measure.hpp"
-#include "reports/cluster_export.hpp"
+#include "reports/exports/export.hpp"
 
 namespace scalecast {
 namespace {
@@ -88,13 +88,32 @@ Command choose() {
            seed,
            html,
            {"--exhaustive", "", "Simulate every candidate"},
+           {"--keep-cluster", "", "Search only the layout, on the scenario's own cluster"},
            {"--csv", "FILE", "Write the candidates as a table"},
-           {"--export", "FORMAT", "Print the winner as a launcher's file", export_formats()},
+           {"--export", "FORMAT", "Print the winner as a launcher's or a trainer's file", export_formats()},
            {"-o,--output", "FILE", "Write that file here, and print the report"},
            {"--shard", "I/N", "Search one part, and print it for --merge"},
            {"shards", "FILE", "With --merge: what each --shard printed", {}, true},
            {"--merge", "", "Conclude from the shards' results"}},
           choose_command};
+}
+
+Command diagnose() {
+  return {"diagnose",
+          "Say why a job is slower than it should be",
+          "scalecast diagnose job.yaml train.log",
+          {scenario,
+           {"files", "FILE", "Logs, traces and settings; FILE@KEY=VALUE says which run one is of", {}, true},
+           set,
+           json,
+           profile,
+           seed,
+           html,
+           {"--guessed-model", "", "The model's sizes are a guess"},
+           {"--device-busy", "PERCENT", "The utilisation of the GPUs, or of CPU workers"},
+           {"--server-cpu", "PERCENT", "That of the parameter servers' cores"},
+           {"--input-wait", "PERCENT", "Of a step, spent waiting for input"}},
+          diagnose_command};
 }
 
 Command list() {
@@ -175,6 +194,7 @@ const std::vector<Command>& commands() {
       measure(),
       simulate(),
       choose(),
+      diagnose(),
       list(),
       calibrate(),
       run(),
