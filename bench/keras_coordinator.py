@@ -20,12 +20,12 @@ BATCH_SIZE, LEARNING_RATE = 64, 0.01
 def main() -> None:
     cluster, steps = json.loads(sys.argv[1]), int(sys.argv[2])
     example = runpy.run_path(str(Path(__file__).resolve().parent.parent / "examples" / "keras_classifier.py"))
-    model, loss_of = example["classifier"](), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec(cluster), task_type="chief", task_id=0, rpc_layer="grpc"
     )
     strategy = tf.distribute.ParameterServerStrategy(resolver)
     coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
+    model, loss_of = example["classifier"](), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     # Keras 3 does not train under this strategy, so the model is called on variables of TensorFlow's own.
     first_values = [weight.numpy() for weight in model.trainable_variables]
     with strategy.scope():
