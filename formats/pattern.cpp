@@ -43,7 +43,8 @@ Pattern::Pattern(std::string_view expression) : compiled_(with_numbers(expressio
 std::optional<Match> Pattern::find(std::string_view text) const {
   std::array<re2::StringPiece, std::tuple_size_v<decltype(Match::groups)>> pieces;
   const int groups = 1 + compiled_.NumberOfCapturingGroups();
-  if (!compiled_.Match(text, 0, text.size(), re2::RE2::UNANCHORED, pieces.data(), groups)) return {};
+  if (!compiled_.Match({text.data(), text.size()}, 0, text.size(), re2::RE2::UNANCHORED, pieces.data(), groups))
+    return {};
   Match match;
   for (int i = 0; i < groups; ++i) match.groups.at(i) = {pieces[i].data(), pieces[i].size()};
   match.before = text.substr(0, pieces[0].data() - text.data());

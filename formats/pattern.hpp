@@ -30,7 +30,7 @@ class Pattern {
   explicit Pattern(std::string_view expression);
 
   std::optional<Match> find(std::string_view text) const;
-  bool occurs_in(std::string_view text) const { return re2::RE2::PartialMatch(text, compiled_); }
+  bool occurs_in(std::string_view text) const { return re2::RE2::PartialMatch({text.data(), text.size()}, compiled_); }
   /// The first group of the first match.
   std::optional<double> number_in(std::string_view text) const;
   std::optional<Count> count_in(std::string_view text) const;

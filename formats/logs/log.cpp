@@ -33,12 +33,12 @@ class RuleBook {
   }
 
   void apply(std::string_view line, LogState& log, std::vector<int>& concerned) const {
-    if (!set_.Match(line, &concerned)) return;
+    if (!set_.Match({line.data(), line.size()}, &concerned)) return;
     std::ranges::sort(concerned);
     std::string plain;
     if (concerned[0] == 0) {
       line = plain = colour_remains_.erased_from(line);
-      set_.Match(line, &concerned);
+      set_.Match({line.data(), line.size()}, &concerned);
       std::ranges::sort(concerned);
     }
     log.line_done = false;
