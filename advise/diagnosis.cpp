@@ -292,7 +292,12 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
     found.push_back(fmt::format("{} threads exceed the {} cores; the extra ones only get in each other's way.",
                                 scenario.training.threads, group.cpus));
   }
-  if (profile && profile->compute && times.compute.basis < ComputeBasis::carried) {
+  if (profile && profile->script && times.compute.basis < ComputeBasis::carried) {
+    found.push_back(fmt::format(
+        "The script's times on {} do not carry to this device or model, so these are estimated from its shapes. "
+        "`scalecast measure` on the device would narrow the range.",
+        printable(profile->compute->name)));
+  } else if (profile && profile->compute && times.compute.basis < ComputeBasis::carried) {
     found.push_back(fmt::format(
         "The profile's kernel times ({} on {}) are for another model or kind of device, or a GPU that it does not "
         "describe, and were not used.",

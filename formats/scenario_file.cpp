@@ -162,6 +162,11 @@ ScenarioFile::ScenarioFile(Node written, std::string path, const Settings& overr
 
 void ScenarioFile::apply(Node& document, const Settings& settings) const {
   for (const Setting& setting : settings) {
+    // Naming a GPU for workers that had none gives them one.
+    const Node& gpus = document.at("cluster.workers.gpus");
+    if (same_key(setting.key, "cluster.workers.gpu") && setting.value.is_scalar() && gpus.is_scalar() &&
+        gpus.text() == "0")
+      document.set("cluster.workers.gpus", {});
     const size_t dot = setting.key.rfind('.');
     if (!setting.value.is_scalar() || dot == std::string::npos || !same_key(setting.key.substr(dot + 1), "instance"))
       continue;

@@ -78,11 +78,10 @@ def test_a_faster_gpu_does_not_help_a_script_that_waits_for_its_launches(tmp_pat
 
 
 def test_a_cpus_times_say_nothing_of_a_gpu(tmp_path):
-    on_gpu = ("cluster.workers.gpus=1", "cluster.workers.gpu=A100")
     speeds = []
     for backward in (0.02, 2.0):
         answer(tmp_path, *write(tmp_path, recording(backward=backward)))
-        speeds.append(simulated(tmp_path, *on_gpu)["samples_per_second"])
+        speeds.append(simulated(tmp_path, "cluster.workers.gpu=A100")["samples_per_second"])
     assert speeds[0] == approx(speeds[1], rel=0.01)
 
 
