@@ -195,7 +195,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the namespaces are removed.
     folder = arguments.folder.resolve()
     jobs = [job for job in torch_jobs() + tensorflow_jobs() if not arguments.only or job.name in arguments.only]
-    for python, cluster, on_torch in (arguments.torch, torch_cluster, True), (arguments.tensorflow, tensorflow_cluster, False):
+    for python, cluster, on_torch in (
+        (arguments.torch, torch_cluster, True),
+        (arguments.tensorflow, tensorflow_cluster, False),
+    ):
         own = [job for job in jobs if job.on_torch == on_torch]
         if python and own:
             with cluster(python) as launch:

@@ -47,13 +47,17 @@ def data_parallel(python: str, seconds: float) -> Iterator[list[object]]:
 
 def parameter_server(python: str, seconds: float) -> Iterator[list[object]]:
     scalecast("measure", "-o", "job.yaml", "--", python, EXAMPLES / "keras_classifier.py")
+    # A remote call deadlocks on a single thread, so each worker gets several and is held to one core instead.
+    os.environ["TF_NUM_INTEROP_THREADS"] = "4"
+    cores = sorted(os.sched_getaffinity(0))
     with hosts(WORKERS + 2) as (chief, server, *workers), contextlib.ExitStack() as stack:
         jobs = {"worker": workers, "ps": [server]}
         cluster = {job: [f"{host.address()}:{PORT}" for host in own] for job, own in jobs.items()}
         for job, own in jobs.items():
             for index, host in enumerate(own):
                 task = [python, str(HERE / "tensorflow_cluster.py"), json.dumps(cluster), job, str(index)]
-                stack.enter_context(background([*host.prefix(), *task]))
+                one_core = ["taskset", "--cpu-list", str(cores[index])] if job == "worker" else []
+                stack.enter_context(background([*host.prefix(), *one_core, *task]))
         for count, mbps in ((1, 200), (2, 600), (2, 150)):
             for host in (server, *workers):
                 host.shape(mbps)

@@ -130,7 +130,9 @@ class Trace(TorchFunctionMode):
 
     def _variables_of(self, tensor: torch.Tensor) -> list[int] | None:
         """None for data."""
-        if isinstance(tensor, torch.nn.Parameter) or (not self._model.paths and tensor.is_leaf and tensor.requires_grad):
+        if isinstance(tensor, torch.nn.Parameter) or (
+            not self._model.paths and tensor.is_leaf and tensor.requires_grad
+        ):
             self._model.add(tensor)
         index = self._model.index(tensor)
         if index is not None:
