@@ -51,8 +51,8 @@ class CheckpointGuard:
             patches.wrap(owner, "open", self._open)
         for owner, name in itertools.product((os, Path), ("rename", "replace")):
             patches.wrap(owner, name, self._rename)
-        for owner, name in ((os, "remove"), (os, "unlink"), (Path, "unlink"), (shutil, "rmtree")):
-            patches.wrap(owner, name, self._remove)
+        for remover, name in ((os, "remove"), (os, "unlink"), (Path, "unlink"), (shutil, "rmtree")):
+            patches.wrap(remover, name, self._remove)
 
     def _watch(self, patches: Patches, module: Any, names: list[str]) -> None:
         for dotted in names:
