@@ -1,6 +1,7 @@
 #include "cli/command.hpp"
 #include "cli/handlers.hpp"
 #include "cli/manual.hpp"
+#include "cli/measure.hpp"
 #include "reports/exports/export.hpp"
 
 namespace scalecast {
@@ -190,6 +191,7 @@ const std::vector<Command>& commands() {
   static const std::vector<Command> all = {
       init(),
       inspect(),
+      measure(),
       simulate(),
       choose(),
       diagnose(),

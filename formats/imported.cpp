@@ -13,6 +13,7 @@
 
 #include "core/json.hpp"
 #include "core/yaml.hpp"
+#include "formats/measured_model.hpp"
 #include "formats/pattern.hpp"
 #include "formats/readers.hpp"
 #include "scenario/layers.hpp"
@@ -128,8 +129,9 @@ std::vector<Node> parse_documents(const std::string& text, const std::string& fi
 Reading read_documents(const std::vector<Node>& documents, const Source& source) {
   Reading first;
   for (const Node& document : documents) {
-    for (const auto reader : {read_keras, read_ml_engine, read_vertex, read_kubeflow, read_ray, read_tf_config,
-                              read_iperf, read_trainer_state, read_trainer_settings, read_hugging_face, read_layers}) {
+    for (const auto reader :
+         {read_measured_model, read_keras, read_ml_engine, read_vertex, read_kubeflow, read_ray, read_tf_config,
+          read_iperf, read_trainer_state, read_trainer_settings, read_hugging_face, read_layers}) {
       if (Reading reading = reader(document, source)) return reading;
     }
     if (!document["model"].is_null() && (document["training"].is_map() || document["goal"].is_map()))
