@@ -60,12 +60,12 @@ std::string verdict(const Choice& choice) {
                                     : "");
 }
 
-/// An offer that meets a goal that is missed, or gains several times over, must not be overlooked.
+/// An offer that meets a goal that is missed, or is twice as good, must not be overlooked.
 std::string outstanding_offer(const Choice& choice) {
-  constexpr double several_times = 3;
+  constexpr double twice = 2;
   const auto objective = [&](const Candidate& c) { return choice.goal().minimize_time ? c.time().value : c.usd(); };
   for (const Offer& offer : choice.offers) {
-    if (!choice.goal_met || objective(offer.winner) * several_times < objective(choice.candidates[0]))
+    if (!choice.goal_met || objective(offer.winner) * twice < objective(choice.candidates[0]))
       return fmt::format(" {}, it takes {}.", offer.text, time_and_cost(offer.winner));
   }
   return "";

@@ -370,7 +370,9 @@ void diagnose(Prediction& prediction, const Program& program, const GroupTimes& 
   std::string resource = cause.resource;
   if (const auto group = slowest_group(prediction); group && is_communication(cause.kind))
     resource += " in the " + *group + " group";
-  if (const auto stage = slowest_stage(prediction); stage && cause.kind == compute)
+  // The stages' work is reckoned on one kind of device.
+  const bool like_devices = prediction.scenario.cluster.workers.size() == 1;
+  if (const auto stage = slowest_stage(prediction); stage && cause.kind == compute && like_devices)
     resource += fmt::format(" of stage {}", *stage);
   prediction.bottleneck = {cause.kind, resource,
                            fmt::format("{} of the critical path. {}", percent(share_of(prediction, cause.kind)),

@@ -1,5 +1,9 @@
 #include "advise/offers.hpp"
 
+#include <fmt/core.h>
+
+#include <cmath>
+
 #include "advise/settings.hpp"
 
 namespace scalecast {
@@ -11,6 +15,7 @@ struct Idea {
   std::string text;
   Settings changes;
   bool lifts_quota = false;
+  std::optional<Count> global_batch;
 };
 
 /// Adapters can stand in for tuning, never for pre-training, which takes many tokens for each parameter.
@@ -30,6 +35,14 @@ Idea leaving_the_layout_open(const Node& stated) {
   }
   idea.text = "If scalecast may choose " + join(names, ", ") + " too";
   return idea;
+}
+
+/// Unlike machines step at the pace of the slowest.
+void add_like_machines(const Node& stated, std::vector<Idea>& ideas) {
+  const Node& groups = stated.at("cluster.workers");
+  for (size_t index = 0; groups.is_list() && groups.items().size() > 1 && index < groups.items().size(); ++index)
+    ideas.push_back(
+        {fmt::format("On only the machines of group {}", index + 1), {{"cluster.workers", groups.items()[index]}}});
 }
 
 std::vector<Idea> ideas_beside(const Predictor& predictor, const SearchResult& result) {
@@ -60,6 +73,12 @@ std::vector<Idea> ideas_beside(const Predictor& predictor, const SearchResult& r
     ideas.push_back({"With QLoRA, which rounds the frozen weights to 4 bits", {quantised}});
   std::erase_if(ideas, [](const Idea& idea) { return idea.changes.empty(); });
   if (missed && result.question.goal.max_gpus) ideas.push_back({"Without the quota", {}, true});
+  // Few numbers of GPUs divide an odd batch.
+  if (const std::optional<Count> held = predictor.goal().global_batch; held && !result.question.goal.keep_cluster) {
+    const auto round = static_cast<Count>(std::exp2(std::round(std::log2(*held))));
+    if (round != *held) ideas.push_back({fmt::format("With a global batch of {}", round), {}, false, round});
+  }
+  if (result.question.goal.keep_cluster) add_like_machines(predictor.file().with(result.question.changes), ideas);
   return ideas;
 }
 
@@ -72,8 +91,9 @@ std::vector<Offer> offers_beside(const Predictor& predictor, const SearchResult&
   for (const Idea& idea : ideas_beside(predictor, result)) {
     Question question{goal, result.question.changes + idea.changes};
     Settings set = idea.changes;
-    if (goal.global_batch != predictor.goal().global_batch)
-      set.push_back(setting_of("goal.global_batch", *goal.global_batch));
+    if (idea.global_batch) question.goal.global_batch = idea.global_batch;
+    if (question.goal.global_batch != predictor.goal().global_batch)
+      set.push_back(setting_of("goal.global_batch", *question.goal.global_batch));
     if (idea.lifts_quota) {
       question.goal.max_gpus.reset();
       set.push_back({"goal.max_gpus", {}});

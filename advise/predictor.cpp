@@ -5,17 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "advise/advice.hpp"
 #include "advise/diagnosis.hpp"
-#include "advise/making_room.hpp"
 #include "advise/rentals.hpp"
-#include "advise/settings.hpp"
-#include "advise/what_if.hpp"
-#include "core/yaml.hpp"
 #include "model/flops.hpp"
 #include "predict/beyond_data.hpp"
 #include "predict/faulty_runs.hpp"
 #include "predict/physical_limit.hpp"
-#include "scenario/named_machines.hpp"
 
 namespace scalecast {
 namespace {
@@ -31,8 +27,6 @@ bool relies_on_many_sockets(const CompiledScenario& compiled) {
   return cluster.worker_count() > 1 && !uses_servers(compiled.scenario.training.strategy) &&
          cluster.network.streams == 0 && compiled.costs[0].sockets > 1;
 }
-
-bool workers_fit(const MemoryUse& memory) { return memory.fullest_device().fits() && memory.hosts.front().fits(); }
 
 std::vector<Assumption> assumptions_of(const CompiledScenario& compiled, const ObservationFit& fit) {
   std::vector<Assumption> all;
@@ -98,24 +92,6 @@ double traffic_bound(const Scenario& scenario, const Costs& costs) {
     carried = std::min(carried * workers.count / (2.0 * (workers.count - 1)), served);
   }
   return sampling_margin * carried.value / (values * element_bytes(scenario.training.wire_precision));
-}
-
-/// Advice that asks for all that another does and more, and gains nothing by it.
-void drop_needless_additions(std::vector<Advice>& advice) {
-  const auto same = [](const Setting& a, const Setting& b) {
-    return a.key == b.key && to_flow_yaml(a.value) == to_flow_yaml(b.value);
-  };
-  const std::vector<Advice> all = advice;
-  std::erase_if(advice, [&](const Advice& larger) {
-    const auto in_larger = [&](const Setting& a) {
-      return std::ranges::any_of(larger.set, [&](const Setting& b) { return same(a, b); });
-    };
-    return std::ranges::any_of(all, [&](const Advice& smaller) {
-      return smaller.set.size() < larger.set.size() && std::ranges::all_of(smaller.set, in_larger) &&
-             smaller.makes_it_fit >= larger.makes_it_fit &&
-             smaller.samples_per_second * 1.01 > larger.samples_per_second;
-    });
-  });
 }
 
 void add_language_figures(Prediction& prediction) {
@@ -264,73 +240,9 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
   return prediction;
 }
 
-std::optional<Scenario> Predictor::realise(Advice& idea, const Scenario& before, const Settings& changes) const {
-  const Node stated = file_.with(changes);
-  std::erase_if(idea.set,
-                [&](const Setting& setting) { return setting.value.is_null() && stated.at(setting.key).is_null(); });
-  const Scenario wanted = file_.resolve(changes + idea.set);
-  if (!outgrown_machine(wanted) || outgrown_machine(before)) return wanted;
-  const std::optional<Settings> rental = nearest_rental(before, wanted, file_.catalog(), stated);
-  if (!rental) return {};
-  // The machines bring their own hardware.
-  std::erase_if(idea.set, [&](const Setting& setting) {
-    const std::string name = setting.key.substr(setting.key.rfind('.') + 1);
-    return std::ranges::count(Names{"gpu", "gpus", "cpus", "interconnect", "peer_to_peer", "bandwidth", "transport"},
-                              name);
-  });
-  idea.set = idea.set + *rental;
-  Scenario rented = file_.resolve(changes + idea.set);
-  if (outgrown_machine(rented)) return {};
-  if (rented.cluster.workers[0].bandwidth < wanted.cluster.workers[0].bandwidth &&
-      idea.text.starts_with("Use a network"))
-    idea.text = sets(idea.set, "cluster.network.streams") ? "Use a faster network and open 16 connections."
-                                                          : "Use a faster network.";
-  idea.text += " That is " + describe_machines(rented.cluster) + ".";
-  return rented;
-}
-
 Prediction Predictor::predict(const Settings& changes) const {
   Prediction prediction = assess(file_.resolve(changes));
-  const bool needs_room = !prediction.memory.fits() || prediction.memory.tight();
-  std::vector<Advice> ideas = needs_room ? ways_to_make_room(*this, changes) : std::vector<Advice>();
-  const bool has_a_way = !ideas.empty();
-  std::ranges::move(ideas_for(prediction), std::back_inserter(ideas));
-  for (Advice& idea : ideas) {
-    // A key that does not exist is our own mistake, and must not pass for an idea that does not apply.
-    for (const Setting& setting : idea.set) check_setting(setting.key, {}, {"advice"});
-    try {
-      const std::optional<Scenario> realised = realise(idea, prediction.scenario, changes);
-      if (!realised) continue;
-      const Scenario& changed = *realised;
-      if (rental_warnings(changed, file_.catalog()).size() >
-          rental_warnings(prediction.scenario, file_.catalog()).size())
-        continue;
-      idea.set = changes + idea.set;
-      const MemoryUse needed = memory(changed);
-      if (!needed.fits() && (prediction.memory.fits() || needed.shortfall() > prediction.memory.shortfall())) continue;
-      if (workers_fit(prediction.memory) && !workers_fit(needed)) continue;  // It only moves the servers' overflow.
-      if (!needed.fits() && (has_a_way || changed.model->transformer()))
-        continue;  // The speed of what cannot run is of no use then.
-      idea.makes_it_fit = needs_room && needed.fits() && (!prediction.memory.fits() || !needed.tight());
-      if (needed.tight()) idea.text += " Its memory is tight.";
-      idea.text += side_effects(prediction.scenario, changed);
-      if (!needed.fits() && !needed.tight()) idea.text += " It still does not fit.";
-      idea.samples_per_second = samples_per_second(changed);
-      idea.usd_per_hour = changed.cluster.usd_per_hour();
-      if (goal_.has_work() && needed.fits()) {
-        const Finish finish = finish_of(goal_, changed, idea.samples_per_second);
-        if (!finish.never) idea.usd = finish.usd;
-      }
-    } catch (const InputError&) {
-      continue;  // The idea does not apply to this scenario.
-    }
-    const bool gains = idea.samples_per_second > prediction.samples_per_second * 1.02;
-    (gains || idea.makes_it_fit ? prediction.advice : prediction.no_gain).push_back(std::move(idea));
-  }
-  drop_needless_additions(prediction.advice);
-  std::ranges::stable_sort(prediction.advice, std::greater(), [](const Advice& advice) {
-    return std::pair(advice.makes_it_fit, advice.samples_per_second);
-  });
+  add_advice(prediction, *this, changes);
   return prediction;
 }
 

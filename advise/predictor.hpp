@@ -52,8 +52,6 @@ class Predictor {
   /// For each group of workers.
   static std::vector<Scenario> on_one_device(const Scenario& scenario);
   double one_device_speed(const Scenario& scenario) const;
-  /// The scenario that the idea gives, on machines that can be rented; nothing if there are none.
-  std::optional<Scenario> realise(Advice& idea, const Scenario& before, const Settings& changes) const;
 
   const ScenarioFile& file_;
   ScenarioCompiler compiler_;

@@ -11,12 +11,13 @@ namespace {
 
 constexpr int usual_workers_with_servers = 16, most_workers_with_servers = 64;
 constexpr int most_servers = 256;
-constexpr Count usual_batch = 64;
+constexpr Count usual_batch = 64, usual_batch_of_a_recommender = 2048;
 
 }  // namespace
 
-ReplicaLayouts::ReplicaLayouts(const Predictor& predictor, const Scenario& job, Node stated)
+ReplicaLayouts::ReplicaLayouts(const Predictor& predictor, const Goal& goal, const Scenario& job, Node stated)
     : predictor_(predictor),
+      goal_(goal),
       stated_(std::move(stated)),
       own_strategy_(job.training.strategy),
       large_tables_(has_large_sparse_tables(*job.model)),
@@ -24,7 +25,7 @@ ReplicaLayouts::ReplicaLayouts(const Predictor& predictor, const Scenario& job, 
   if (uses_servers(own_strategy_)) {
     server_strategy_ = own_strategy_;
   } else if (large_tables_ && !states("training.strategy") && !states("training.embeddings")) {
-    server_strategy_ = framework_named(job.training.framework).server_strategy;
+    server_strategy_ = Strategy::ps_sync;  // Stale gradients are not ours to choose.
   }
   const double bytes_for_each = sizeof(float) * (1.0 + state_slots(job.training.optimizer));
   state_on_servers_ = uses_servers(own_strategy_)
@@ -35,13 +36,18 @@ ReplicaLayouts::ReplicaLayouts(const Predictor& predictor, const Scenario& job, 
 /// With the user's batch, or else the largest usual one that surely fits. Returns whether it fits.
 bool ReplicaLayouts::add(const Settings& settings, Found& found) const {
   const bool has_batch = states("training.batch_size") || sets(settings, "training.batch_size");
-  for (Count batch = usual_batch;; batch /= 2) {
+  const std::optional<Count>& held = goal_.global_batch;
+  // A held global batch is cut into the fewest micro-batches that fit.
+  for (Count batch = held.value_or(large_tables_ ? usual_batch_of_a_recommender : usual_batch);;
+       batch = (batch + 1) / 2) {
     const Settings sized = has_batch ? settings : settings + Settings{setting_of("training.batch_size", batch)};
     try {
       const Scenario scenario = predictor_.file().resolve(sized);
+      const bool may_shrink = !has_batch && batch > 1;
+      const Count most = held ? 2 * *held - 1 : goal_.max_global_batch.value_or(scenario.global_batch());
+      if (may_shrink && scenario.global_batch() > most) continue;
       const MemoryUse memory = predictor_.memory(scenario);
-      const bool over_limit = scenario.global_batch() > predictor_.goal().max_global_batch.value_or(Count{1} << 62);
-      if ((!memory.fits() || memory.tight() || over_limit) && !has_batch && batch > 1) continue;
+      if (may_shrink && (!memory.fits() || memory.tight())) continue;
       if (memory.fits()) found.fitting.push_back(sized);
       if (memory.shortfall() < found.shortfall)
         std::tie(found.nearest, found.shortfall) = std::pair(sized, memory.shortfall());

@@ -12,7 +12,7 @@ namespace scalecast {
 class ReplicaLayouts {
  public:
   /// `job` is the scenario as the user wrote it, and `stated` its blocks.
-  ReplicaLayouts(const Predictor& predictor, const Scenario& job, Node stated);
+  ReplicaLayouts(const Predictor& predictor, const Goal& goal, const Scenario& job, Node stated);
 
   /// `machines` with each layout that fits, or else with the one that comes nearest. Throws an InputError if none can
   /// be had there. Servers are taken from `servers`, and tried for many workers only if `fewer_fall_short`.
@@ -36,6 +36,7 @@ class ReplicaLayouts {
   static std::vector<Settings> conclude(Found found);
 
   const Predictor& predictor_;
+  const Goal& goal_;
   Node stated_;
   Strategy own_strategy_;
   bool large_tables_;

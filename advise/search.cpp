@@ -137,7 +137,9 @@ class Search {
     }
     for (size_t next = 0; next < bounds.size();) {
       std::vector<size_t> round;
-      for (; next < bounds.size() && round.size() < round_size * (options_.exhaustive ? 8 : 1); ++next) {
+      // Each round forks, which costs more the larger the search, so rounds grow with it.
+      const size_t size = std::max(round_size * (options_.exhaustive ? 8 : 1), result_.outcomes.size() / 8);
+      for (; next < bounds.size() && round.size() < size; ++next) {
         if (!options_.exhaustive && !standings.could_matter(bounds[next])) continue;
         standings.count_attempt(bounds[next]);
         round.push_back(bounds[next].index);

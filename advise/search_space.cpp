@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -15,7 +16,7 @@
 namespace scalecast {
 namespace {
 
-constexpr int usual_most_machines = 64, most_gpus = 16'384;
+constexpr int usual_most_machines = 64, most_gpus = 16'384, most_odd_factor = 25;
 constexpr double caution = 3;  // A job may take this much longer than the least that it could.
 
 bool is_laid_out_as_decoder(const Scenario& job) {
@@ -161,7 +162,7 @@ class SpaceBuilder {
   void add_laid_out(const Settings& cluster, const Settings& searched) {
     const Scenario job = job_on(cluster);
     if (is_laid_out_as_decoder(job)) return add_decoder_layouts(cluster, searched);
-    for (Settings& set : ReplicaLayouts(predictor_, job, file_.with(cluster)).on_given(cluster))
+    for (Settings& set : ReplicaLayouts(predictor_, goal_, job, file_.with(cluster)).on_given(cluster))
       add_whole(std::move(set), searched);
   }
 
@@ -215,7 +216,9 @@ class SpaceBuilder {
     std::set<int> counts;
     for (int count = fewest; count <= std::max(most, machine.joins ? fewest : 1); count *= 2) {
       counts.insert(count);
-      if (goal_.global_batch.value_or(1) % 3 == 0 && 3 * count <= most) counts.insert(3 * count);
+      for (int odd = 3; odd <= most_odd_factor && odd * count <= most; odd += 2) {
+        if (goal_.global_batch.value_or(1) % odd == 0) counts.insert(odd * count);
+      }
     }
     if (const Count allowed = goal_.max_gpus.value_or(0) / gpus / fewest * fewest; 0 < allowed && allowed <= most)
       counts.insert(static_cast<int>(allowed));
@@ -237,13 +240,16 @@ class SpaceBuilder {
   void add_sizes(const Instance& machine, const Settings& market, bool decoder, Add add) {
     const Settings rented = changes_ + renting(machine, stated_) + market;
     Seconds time_before(HUGE_VAL);
-    for (const int count : machine_counts(machine)) {
+    const std::vector<int> counts = machine_counts(machine);
+    for (const int count : counts) {
       prospect_ = {};
       const bool fewer_fall_short = time_before * caution >= goal_.deadline.value_or(Seconds(HUGE_VAL));
       if (!attempt([&] { add(rented + Settings{setting_of("cluster.workers.count", count)}, fewer_fall_short); }))
         continue;
+      // Only doublings tell whether growing pays.
+      if (count % counts[0] != 0 || !std::has_single_bit<unsigned>(count / counts[0])) continue;
       if (!worth_growing(count, machine.gpus, decoder, time_before)) return;
-      if (count % 3 != 0) time_before = prospect_.least_time;
+      time_before = prospect_.least_time;
     }
   }
 
@@ -261,7 +267,7 @@ class SpaceBuilder {
     // The file's own GPU is to be replaced, so it need not have the precision.
     const Scenario job = job_on(changes_ + Settings{{"training.precision", {}}});
     const bool decoder = is_laid_out_as_decoder(job) && goal_.max_gpus != 0;
-    const ReplicaLayouts replicas(predictor_, job, stated_);
+    const ReplicaLayouts replicas(predictor_, goal_, job, stated_);
     const std::string cloud = goal_.cloud.empty() ? canonical_name(job.cluster.workers[0].cloud) : goal_.cloud;
     warn_of_unknown_clouds(cloud);
     const std::vector<const Instance*> offered = machines_on_offer(file_.catalog(), cloud);

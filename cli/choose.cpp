@@ -65,6 +65,7 @@ Export export_winner(const Choice& choice, const Predictor& predictor, const std
     job.steps = static_cast<Count>(
         std::ceil(samples_of(choice.goal(), winner.scenario) / static_cast<double>(winner.scenario.global_batch())));
     job.longest = winner.finish->most_time;
+    job.checkpoint_interval = winner.finish->checkpoint_interval;
   }
   return export_job(job, format);
 }
@@ -112,7 +113,7 @@ int choose_command(const Arguments& arguments) {
   if (arguments.has("json")) {
     fmt::print("{}", choice_json_text(choice, exported.text, exported.notes));
   } else if (arguments.has("export") && !arguments.has("output")) {
-    fmt::print(stderr, "{}\n{}{}", choice.verdict, warnings_text(choice.warnings), export_notes_text(exported.notes));
+    fmt::print(stderr, "{}{}", choice_summary(choice), export_notes_text(exported.notes));
     fmt::print("{}", exported.text);
   } else {
     fmt::print("{}{}", choice_text(choice), export_notes_text(exported.notes));

@@ -58,6 +58,7 @@ class Draft {
   void model_from_step(const Imported& trace);
   void settle_machines();
   void settle_batch();
+  void settle_work();
   void assume_arithmetic(const Graph& model, bool measured);
   void assume_machines(bool needs_a_gpu);
   void observe(const std::string& key, Node value, Node set);

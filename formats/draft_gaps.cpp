@@ -151,6 +151,22 @@ void Draft::settle_batch() {
   }
 }
 
+/// A number of steps is work only once the global batch is known.
+void Draft::settle_work() {
+  Count steps = 0;
+  for (const File& file : files_) steps = file.content.evidence.job.planned_steps.value_or(steps);
+  if (steps <= 0 || !document_.at("goal.samples").is_null() || !document_.at("goal.tokens").is_null()) return;
+  const Count replicas = count_at("cluster.workers.count", 1) * gpus_of_a_machine() / gpus_of_a_replica();
+  const Count global =
+      count_at("goal.global_batch",
+               element_count({replicas, count_at("training.batch_size", 0), count_at("training.accumulation", 1)}));
+  if (global > 0)
+    return put("goal.samples", whole_number(element_count({steps, global})),
+               fmt::format("{} steps of {}", steps, global));
+  notes_.push_back(fmt::format(
+      "The run's {} steps depend on its number of GPUs. Add --gpus, or set goal.samples or goal.tokens.", steps));
+}
+
 void Draft::assume_arithmetic(const Graph& model, bool measured) {
   const bool transformer = model.transformer() || std::ranges::any_of(files_, [](const File& file) {
                              return file.content.format == "Hugging Face config";
@@ -257,6 +273,7 @@ void Draft::fill_gaps() {
   const Graph model = model_of(document_["model"]);
   settle_machines();
   settle_batch();
+  settle_work();
   assume_arithmetic(model, measured);
   if (!model.is_decoder()) {
     assume("training.batch_size", "32", "samples in one device's step");

@@ -16,6 +16,7 @@ struct JobEvidence {
   std::optional<Count> machines, gpus_per_machine;
   std::optional<Count> micro_batch, accumulation, global_batch;
   std::optional<Count> sequence_length;
+  std::optional<Count> planned_steps;
 };
 
 /// The stretch between two reports of progress.

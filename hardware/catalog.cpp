@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/csv.hpp"
 #include "hardware/catalog_rows.hpp"
@@ -86,15 +87,20 @@ const Catalog& Catalog::built_in() {
 
 void Catalog::load(std::string_view text, const std::string& file) {
   const std::vector<Node> rows = parse_csv(text, file, {"gpu", "instance", "InstanceType"});
-  const auto has_column = [&](const char* name) {
-    return std::ranges::any_of(rows, [&](const Node& row) { return !row[name].is_null(); });
-  };
+  std::set<std::string> columns;
+  for (const Node& row : rows) {
+    for (const Node::Entry& cell : row.entries()) columns.insert(canonical_name(cell.key));
+  }
+  const auto has_column = [&](const char* name) { return columns.contains(canonical_name(name)); };
   if (has_column("InstanceType")) {
     add_or_replace(instances_, instance_places_, skypilot_instances(rows, *this));
   } else if (has_column("instance")) {
     refuse_misspelt_columns(rows, embedded::instances());
     std::vector<Instance> added;
-    for (const Node& row : rows) added.push_back(instance_from_row(row, *this));
+    for (const Node& row : rows) {
+      Instance& machine = added.emplace_back(instance_from_row(row, *this));
+      if (const Instance* known = find_instance(machine.name)) keep_unstated_hardware(machine, *known, has_column);
+    }
     add_or_replace(instances_, instance_places_, std::move(added));
   } else if (has_column("gpu")) {
     refuse_misspelt_columns(rows, embedded::gpus());

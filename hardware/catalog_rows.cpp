@@ -172,7 +172,8 @@ Instance instance_from_row(const Node& row, const Catalog& catalog) {
   instance.retired = flag(row["retired"]);
   instance.source = text_or(row["source"], row.position().file);
   if (!row["rdma_fabric"].is_null())
-    instance.fabric = row["rdma_fabric"].as([](const std::string& text) { return parse_name<FastNetwork>(text, "fabric"); });
+    instance.fabric =
+        row["rdma_fabric"].as([](const std::string& text) { return parse_name<FastNetwork>(text, "fabric"); });
   instance.fabric_cards = static_cast<int>(amount(row, "rdma_cards").value_or(0));
   instance.gpu_direct = row["gpu_direct"].is_null() || row["gpu_direct"].as_bool();
   instance.joins = row["forms_cluster"].is_null() || row["forms_cluster"].as_bool();
@@ -182,6 +183,27 @@ Instance instance_from_row(const Node& row, const Catalog& catalog) {
   instance.terms = text_or(row["rental_terms"], "");
   instance.assumed = split(text_or(row["assumed"], ""), ' ');
   return instance;
+}
+
+void keep_unstated_hardware(Instance& repriced, const Instance& known,
+                            const std::function<bool(const char*)>& has_column) {
+  const auto chip = [](const Instance& machine) { return split(machine.gpu, '-')[0]; };
+  if (has_column("gpu") && chip(repriced) != chip(known)) return;
+  const auto keep = [&](const char* column, auto field) {
+    if (!has_column(column)) repriced.*field = known.*field;
+  };
+  keep("cloud", &Instance::cloud);
+  keep("ram_gib", &Instance::memory);
+  keep("gpu", &Instance::gpu);
+  keep("gpu_count", &Instance::gpus);
+  keep("interconnect", &Instance::interconnect);
+  keep("net_gbps", &Instance::bandwidth);
+  keep("flow_gbps", &Instance::flow_limit);
+  keep("rdma_gbps", &Instance::rdma);
+  keep("rdma_fabric", &Instance::fabric);
+  keep("rdma_cards", &Instance::fabric_cards);
+  keep("gpu_direct", &Instance::gpu_direct);
+  keep("forms_cluster", &Instance::joins);
 }
 
 std::vector<Instance> skypilot_instances(const std::vector<Node>& rows, const Catalog& catalog) {

@@ -13,6 +13,8 @@ std::string candidate_label(const Candidate& candidate, const Choice& choice);
 std::string time_cell(const Candidate& candidate);
 std::string cost_cell(const Candidate& candidate);
 
+/// The verdict, its figures and the warnings, with which the text begins.
+std::string choice_summary(const Choice& choice);
 std::string choice_text(const Choice& choice);
 /// `exported` is the content of --export, or empty.
 std::string choice_json_text(const Choice& choice, const std::string& exported, const Names& export_notes);

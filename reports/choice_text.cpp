@@ -53,7 +53,7 @@ std::string cloud_table(const Choice& choice) {
 
 std::string layout_table(const Choice& choice) {
   if (choice.layouts.empty()) return "";
-  std::vector<Names> rows = {{"", "", "time", "MFU", "memory"}};
+  std::vector<Names> rows = {{"", "", "time", "MFU", "needs"}};
   for (const size_t place : choice.layouts) {
     const Prediction& p = choice.candidates[place].prediction;
     rows.push_back({place == 0 ? "*" : "", describe_layout(p.scenario), time_cell(choice.candidates[place]),
@@ -107,7 +107,9 @@ std::string key_lines(const Choice& choice) {
                                       show_number(p.low * tokens_in_a_sample), show_number(p.high * tokens_in_a_sample),
                                       p.mfu ? ", MFU " + percent(*p.mfu) : ""));
   add("Layout:   ", fmt::format("{}; a global batch of {}", describe_layout(p.scenario), p.scenario.global_batch()));
-  if (const MemoryLoad& device = p.memory.fullest_device(); device.capacity) add("Memory:   ", describe(device));
+  if (const MemoryLoad& device = p.memory.fullest_device(); device.capacity)
+    add("Memory:   ",
+        fmt::format("{}; with the allocator's cache, nvidia-smi shows {}", describe(device), show(device.total())));
   add("Scaling:  ", choice.scaling_limit);
   return "\n" + text;
 }
@@ -138,6 +140,10 @@ std::string candidate_label(const Candidate& candidate, const Choice& choice) {
   return text;
 }
 
+std::string choice_summary(const Choice& choice) {
+  return bold(paragraph(choice.verdict)) + key_lines(choice) + warnings_text(choice.warnings);
+}
+
 std::string export_notes_text(const Names& notes) {
   std::string text = notes.empty() ? "" : "\n" + bold("Beside the exported file") + "\n";
   for (const std::string& note : notes) text += paragraph(note, "- ");
@@ -146,8 +152,7 @@ std::string export_notes_text(const Names& notes) {
 
 std::string choice_text(const Choice& choice) {
   const Candidate& first = choice.candidates[0];
-  std::string text =
-      bold(paragraph(choice.verdict)) + key_lines(choice) + warnings_text(choice.warnings) + offers_text(choice);
+  std::string text = choice_summary(choice) + offers_text(choice);
   text += candidate_table(choice, "These cannot be told apart from it", choice.indistinguishable);
   if (!choice.indistinguishable.empty()) text += paragraph(choice.deciding_measurement, "  ");
   text += cloud_table(choice) + layout_table(choice);

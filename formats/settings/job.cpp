@@ -98,6 +98,7 @@ void describe_batch(const Options& options, const JobEvidence& job, Imported& im
 }
 
 void describe_work(const Options& options, const JobEvidence& job, Imported& imported) {
+  imported.evidence.job.planned_steps = options.count("train_iters", 0);
   Figure samples = options.count("train_samples", 0);
   fill(samples, product(options.count("train_iters", 0), job.global_batch));
   if (const Figure tokens = options.count("train_tokens", 0); tokens > 0) {

@@ -21,6 +21,8 @@ void add_fsdp(Sheet& s, Node& config) {
   config.set("fsdp_config.fsdp_activation_checkpointing",
              flag(training.recompute == Recompute::full && s.take("recompute")));
   s.take("wire_precision");
+  if (training.lora && training.lora->base == Lora::Base::nf4)
+    s.note("FSDP shards 4-bit weights only with bnb_4bit_quant_storage set to the training's precision.");
   if (training.shard_group == 0 && s.parallel.tensor == 1 && s.parallel.context == 1) return;
   const int holders = s.scenario.replicas() * s.parallel.context;
   const int sharers = training.shard_group > 0 ? training.shard_group : holders;

@@ -13,8 +13,9 @@ Names export_formats();
 struct ExportedJob {
   const Scenario& scenario;
   const Catalog& catalog;
-  std::optional<Count> steps;      ///< That the work takes.
-  std::optional<Seconds> longest;  ///< That it may well take.
+  std::optional<Count> steps;                  ///< That the work takes.
+  std::optional<Seconds> longest;              ///< That it may well take.
+  std::optional<Seconds> checkpoint_interval;  ///< The best one, if its time counts on restarts.
 };
 
 struct Export {

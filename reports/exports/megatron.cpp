@@ -40,6 +40,7 @@ void add_model(Sheet& s, Names& lines) {
     lines.push_back(
         std::string("--swiglu --normalization RMSNorm --position-embedding-type rope --disable-bias-linear") +
         (shape.attention_bias ? " --add-qkv-bias" : "") + (shape.head_norms ? " --qk-layernorm" : ""));
+    s.note("To go on from trained weights, add their --rotary-base and --norm-epsilon, and --load.");
     lines.emplace_back("--attention-dropout 0 --hidden-dropout 0");
   }
   if (!shape.tied_output) lines.emplace_back("--untie-embeddings-and-output-weights");
@@ -47,7 +48,9 @@ void add_model(Sheet& s, Names& lines) {
                        shape.embedding_norm || shape.attention_sinks || shape.shared_expert_gate || shape.window > 0 ||
                        shape.labels || shape.vision_parameters > 0;
   if (unusual)
-    s.note("These flags give the model's sizes. Its own norms, biases, windows or heads need more; check them against its config.");
+    s.note(
+        "These flags give the model's sizes. Its own norms, biases, windows or heads need more; check them against its "
+        "config.");
   if (shape.experts > 1) add_experts(shape, lines);
   lines.push_back(fmt::format("--vocab-size {} --seq-length {} --max-position-embeddings {}", shape.vocabulary,
                               shape.sequence_length, std::max(shape.sequence_length, shape.positions)));

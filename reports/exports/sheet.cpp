@@ -72,11 +72,16 @@ Values settings_in_use(const Scenario& scenario) {
 
 }  // namespace
 
-Sheet::Sheet(const ExportedJob& job) : ExportedJob(job), left_(settings_in_use(job.scenario)) {}
+Sheet::Sheet(const ExportedJob& job) : ExportedJob(job), left_(settings_in_use(job.scenario)) {
+  if (checkpoint_interval && !training.checkpoint.interval)
+    note("The time and cost count on a checkpoint every " + show(*checkpoint_interval) +
+         ", and a restart from it after each interruption.");
+}
 
 const WorkerGroup& Sheet::workers() const {
   if (scenario.cluster.workers.size() > 1)
-    throw InputError("this format has one kind of worker, and the cluster has several");
+    throw InputError(
+        "this format has one kind of worker, and the cluster has several; keep one group of cluster.workers");
   return scenario.cluster.workers[0];
 }
 

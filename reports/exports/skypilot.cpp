@@ -63,6 +63,7 @@ Export skypilot(Sheet& s) {
   }
   if (s.servers.dedicated())
     s.note("A task's nodes are all alike, so the last ones serve and cost what a worker does.");
+  if (s.workers().spot) s.note("Start it with `sky jobs launch`, which replaces spot machines that are taken away.");
   task.set("run", text("YOUR_COMMAND"));
   s.leave_training_to_the_command();
   return {s.header(s.training.framework) + to_yaml(task), s.notes(s.training.framework)};

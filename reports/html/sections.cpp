@@ -116,7 +116,7 @@ Markup comparison_sections(const Choice& choice) {
                    show(c.prediction.memory.fullest_device().needed())},
                   "lrrrr");
     }
-    return places.empty() ? Markup() : table({heading, "Time", "Cost", "MFU", "Memory"}, "lrrrr", rows);
+    return places.empty() ? Markup() : table({heading, "Time", "Cost", "MFU", "A GPU needs"}, "lrrrr", rows);
   };
   const auto cloud = [](const Candidate& c) {
     const WorkerGroup& workers = c.prediction.scenario.cluster.workers[0];

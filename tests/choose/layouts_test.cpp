@@ -150,6 +150,20 @@ TEST(Layouts, OnYourOwnClusterAStatedBatchIsHeld) {
     EXPECT_EQ(candidate["global_batch"], 2 * 3 * 16);
 }
 
+TEST(Layouts, SlowMachinesOfYourOwnMayBeLeftOut) {
+  const Job job(language_job("llama3-8b", "tokens: 1B, keep_cluster: true") +
+                "cluster: {workers: [{gpus: 8, gpu: H100}, {gpus: 4, gpu: L40S}], network: {bandwidth: 100Gbps}}");
+  EXPECT_THAT(text_of(job.choose()["offers"].at(0)["best"]["cluster"]), ::testing::StartsWith("1 worker (8 H100"));
+}
+
+TEST(Layouts, AGlobalBatchIsSharedAmongTheMachinesThatDivideIt) {
+  const Job job("model: resnet50\ngoal: {samples: 100M, minimize: time, cloud: gcp, global_batch: 1000}");
+  EXPECT_THAT(job.choose({}, {"--exhaustive"}).dump(), HasSubstr("5 x a2-highgpu-8g"));
+  const Json whole = job.choose({"search={cluster.workers.instance: [a2-ultragpu-2g]}"})["best"];
+  EXPECT_EQ(whole["set"]["training.batch_size"], 500);
+  EXPECT_THAT(text_of(job.choose({"goal.global_batch=1021"})["offers"].at(0)["text"]), HasSubstr("1024"));
+}
+
 TEST(Layouts, TheSimplerWinsATie) {
   // Sharding the optimizer gains a little, by sharing out the update.
   const Job job(language_job("llama3.2-1b", "tokens: 100B, keep_cluster: true") +

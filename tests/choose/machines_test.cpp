@@ -121,6 +121,14 @@ TEST(Prices, ADoubtfulOneDoesNotWinUnremarked) {
   EXPECT_THAT(result["warnings"].dump(), ::testing::ContainsRegex("Check the price of bargain.*from 2019.*1 x listed"));
 }
 
+TEST(Prices, ANewOneLeavesTheMachineAsItIs) {
+  const Job job("model: vgg16\ntraining: {batch_size: 8}\ncluster: {workers: {instance: p5.48xlarge, count: 2}}");
+  job.scratch.write("own.csv", "instance,vcpus,on_demand_usd_h\np5.48xlarge,192,31.5\n");
+  const Json repriced = job.simulate({"catalogs=[own.csv]"});
+  EXPECT_EQ(repriced["usd_per_hour"], 63);
+  EXPECT_EQ(speed(repriced), speed(job.simulate()));
+}
+
 TEST(Prices, ImportedOnesKeepTheirCloudAndVariant) {
   const Job job("model: resnet18\ntraining: {batch_size: 64}\ncatalogs: [vms.csv]\ngoal: {samples: 10M}");
   job.scratch.write("vms.csv",

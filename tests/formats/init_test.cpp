@@ -49,6 +49,17 @@ TEST(Init, LeavesADecodersBatchLayoutAndMachinesToChoose) {
   EXPECT_THAT(job.run.out, HasSubstr("scalecast choose"));
 }
 
+TEST(Init, StepsAreWorkOnceTheGpusAreKnown) {
+  const Scratch scratch;
+  const std::string settings = scratch.write(
+      "run.yml",
+      "base_model: x\nsequence_len: 64\nmicro_batch_size: 2\ngradient_accumulation_steps: 3\nmax_steps: 100\n");
+  const std::string job = scratch.path("job.yaml");
+  EXPECT_THAT(run_scalecast({"init", settings, "-o", job}).err, HasSubstr("100 steps"));
+  ASSERT_EQ(run_scalecast({"init", settings, "--gpus", "8", "--force", "-o", job}).status, 0);
+  EXPECT_EQ(read_yaml(job).at("goal.samples").as_count(), 100 * 2 * 3 * 8);
+}
+
 TEST(Init, AGuessGivesWayToAFact) {
   EXPECT_EQ(init("huggingface.mixture.json --gpu V100")["training.precision"], "fp16");
   EXPECT_EQ(init("huggingface.mixture.json --gpus 0")["training.precision"], "null");
