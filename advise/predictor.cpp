@@ -183,6 +183,14 @@ std::vector<Scenario> Predictor::on_one_device(const Scenario& scenario) {
 double Predictor::one_device_speed(const Scenario& scenario) const {
   double fastest = 0;
   for (const Scenario& alone : on_one_device(scenario)) {
+    if (scenario.training.parallel.splits_model()) {
+      // One device cannot hold it, so this is only a yardstick, and its kernels' times are enough.
+      const ComputeTimes compute = times(compile_times(alone))[0].compute;
+      const double micro_batches = alone.training.accumulation;
+      const Seconds step = compute.micro_step() * micro_batches + compute.update;
+      fastest = std::max(fastest, static_cast<double>(alone.training.batch_size) * micro_batches / step.value);
+      continue;
+    }
     // A search asks for the same device again and again.
     const auto [known, fresh] = one_device_speeds_.try_emplace(ScenarioIdentity(alone));
     if (fresh) known->second = samples_per_second(alone);

@@ -30,12 +30,13 @@ EvidenceFile named_file(const std::string& argument) {
   return file;
 }
 
-bool is_measurement(const std::string& path) {
+/// Nothing unless it is a file that `init` reads.
+std::optional<FileKind> kind_of(const std::string& path) {
   try {
     std::error_code ignored;
-    return std::filesystem::is_regular_file(path, ignored) && import_file(path).kind == FileKind::measurement;
+    return std::filesystem::is_regular_file(path, ignored) ? std::optional(import_file(path).kind) : std::nullopt;
   } catch (const InputError&) {
-    return false;
+    return {};
   }
 }
 
@@ -44,9 +45,10 @@ ScenarioFile job_argument(const Arguments& arguments) {
     return scenario_argument(arguments);
   } catch (const InputError&) {
     const std::string path = arguments.text("scenario");
-    if (!is_measurement(path)) throw;
-    throw InputError(
-        {path}, "this is a measurement, and the scenario comes first; `scalecast init` writes one from your files");
+    const std::optional<FileKind> kind = kind_of(path);
+    if (kind != FileKind::measurement && kind != FileKind::model) throw;
+    throw InputError({path}, "this is a " + name_of(*kind) +
+                                 ", and the scenario comes first; `scalecast init` writes one from your files");
   }
 }
 

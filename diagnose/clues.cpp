@@ -70,8 +70,10 @@ class Comparer {
     if (const auto logged = signs_.checkpoints) {
       // A script may save without a word, and a pause that was seen then tells.
       add(*logged, *logged > 0 ? saving : 0, saving, *logged > 0 ? 0.03 : 0.1,
-          *logged > 0 ? "The logged checkpoints take " + percent(*logged) + " of the time."
-                      : "No checkpoint holds up the logged steps.");
+          *logged > 0
+              ? std::string(signs_.evaluates ? "The logged evaluations take " : "The logged checkpoints take ") +
+                    percent(*logged) + " of the time."
+              : "No checkpoint holds up the logged steps.");
     }
     if (const auto lost = signs_.restarts; lost > 0) {
       add(*lost, trial_.restarting, trial_.restarting, 0.02,

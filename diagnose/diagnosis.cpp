@@ -281,10 +281,12 @@ class Diagnoser {
     const Run& run = runs_.all[subject_];
     if (!run.samples_per_second) {
       warnings.emplace_back(
-          "No speed was given, so little can be ruled out. Pass the job's log, or add `observed` to the scenario.");
-    } else if (!best_->harmful && explanation.kernel_time < -unexplained * doubts_.kernel_time) {
+          "There is no speed to go by, so little can be ruled out. Pass the job's log, or add `observed` to the "
+          "scenario.");
+    } else if (!best_->harmful && (explanation.kernel_time < -unexplained * doubts_.kernel_time ||
+                                   *run.samples_per_second > 1.5 * result_.expected_high)) {
       warnings.emplace_back(
-          "It is much faster than this set-up should be. Check the scenario's model, precision and batch.");
+          "It is much faster than this set-up should be. Check the scenario's model, precision, batch and links.");
     } else if (best_->worst_misfit > unexplained) {
       warnings.emplace_back("No hypothesis explains all the runs. Check that each is described as it was run.");
     }

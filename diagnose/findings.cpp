@@ -111,6 +111,8 @@ std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, co
     idea.samples_per_second =
         experiments.outcome(changed, explanation, std::min(effort, experiments.affordable())).samples_per_second;
   }
+  // A job may be faster than it was expected to be.
+  std::erase_if(helping, [&](const Advice& idea) { return idea.samples_per_second <= run.samples_per_second; });
   std::ranges::stable_sort(helping, std::greater(), &Advice::samples_per_second);
   return helping;
 }

@@ -528,6 +528,22 @@ Table sound_variants() {
   };
 }
 
+/// For as long as the log says, if it does.
+void stop_training(Trial& trial, const Fault& fault, bool fits_the_log) {
+  const double logged = fault.signs.checkpoints.value_or(0);
+  const Seconds interval(600);  // Only the ratio counts.
+  const double stopped = !fits_the_log ? 0 : logged > 0 ? logged / (1 - logged) : fault.severity;
+  const std::optional<Seconds>& stall = trial.job.scenario.training.checkpoint.stall;
+  if (!fits_the_log && stall) return;
+  trial.job.scenario.training.checkpoint = {interval, interval * stopped};
+}
+
+std::string share_stopped(const Trial& trial) {
+  const Checkpoint& stop = trial.job.scenario.training.checkpoint;
+  return fmt::format("{:.0f}% of the time.",
+                     100 * (*stop.stall / (*stop.stall + stop.interval.value_or(Seconds(HUGE_VAL)))));
+}
+
 Table interruptions() {
   return {
       {.name = "stragglers",
@@ -562,19 +578,8 @@ Table interruptions() {
        .prior = odds<25>,
        .usual_severity = 0.4,
        .spread = 0.9,
-       .inject =
-           [](Trial& trial, const Fault& fault) {
-             const double logged = fault.signs.checkpoints.value_or(0);
-             const Seconds interval(600);  // Only the ratio counts.
-             trial.job.scenario.training.checkpoint = {
-                 interval, interval * (logged > 0 ? logged / (1 - logged) : fault.severity)};
-           },
-       .describe =
-           [](const Trial& trial, double) {
-             const Checkpoint& saving = trial.job.scenario.training.checkpoint;
-             return fmt::format("Writing them takes about {:.0f}% of the time.",
-                                100 * (*saving.stall / (*saving.stall + *saving.interval)));
-           },
+       .inject = [](Trial& trial, const Fault& fault) { stop_training(trial, fault, !fault.signs.evaluates); },
+       .describe = [](const Trial& trial, double) { return "Writing them takes about " + share_stopped(trial); },
        .check = "Compare the time between the log's lines around a checkpoint with the time between two checkpoints.",
        .fixes =
            {{"pytorch",
@@ -584,6 +589,15 @@ Table interruptions() {
             {"tensorflow",
              "Save less often (save_freq or save_checkpoints_secs), or with CheckpointOptions(enable_async=True)."},
             {"any", "Save less often, or to a local disk in the background."}}},
+      {.name = "evaluations",
+       .title = "Evaluations stop the training",
+       .kinds = {checkpoint},
+       .applies = always,
+       .prior = odds<25>,
+       .inject = [](Trial& trial, const Fault& fault) { stop_training(trial, fault, fault.signs.evaluates); },
+       .describe = [](const Trial& trial, double) { return "They take about " + share_stopped(trial); },
+       .check = "Compare eval_runtime in the log with the time between two evaluations.",
+       .fixes = {{"any", "Evaluate less often (Trainer: eval_steps), on fewer samples, or with a larger batch."}}},
       {.name = "restart_loop",
        .title = "The job keeps restarting",
        .kinds = {checkpoint, server_network},  // A server's full link makes sessions time out.

@@ -96,6 +96,7 @@ class Gatherer {
   Gatherer(const ScenarioFile& file, const std::vector<EvidenceFile>& files) : file_(file), files_(files) {}
 
   Runs gather(const Readings& readings) && {
+    for (EvidenceFile& file : files_) read_events(file);
     for (const EvidenceFile& file : files_) fill_gaps(file);
     own_ = account_of({});
     add_observations();
@@ -105,8 +106,12 @@ class Gatherer {
     if (accounts_.empty()) accounts_.push_back(own_);
     std::ranges::stable_sort(accounts_, {}, [](const Account& one) { return one.run.scenario.cluster.device_count(); });
     size_t subject = accounts_.size() - 1;
-    for (size_t index = 0; index < accounts_.size(); ++index)
-      subject = is_like(accounts_[index], own_) ? index : subject;
+    for (size_t index = 0; index < accounts_.size(); ++index) {
+      // Of two runs of the scenario, the slower is the one to explain.
+      const bool slower = accounts_[index].run.samples_per_second.value_or(HUGE_VAL) <=
+                          accounts_[subject].run.samples_per_second.value_or(HUGE_VAL);
+      if (is_like(accounts_[index], own_) && (slower || !is_like(accounts_[subject], own_))) subject = index;
+    }
     for (const EvidenceFile& file : files_) {
       if (file.content.kind == FileKind::measurement && !tells_of_a_run(file)) attach(file, accounts_[subject]);
     }
@@ -137,6 +142,21 @@ class Gatherer {
 
   void note(std::string sentence) {
     if (std::ranges::count(notes_, sentence) == 0) notes_.push_back(std::move(sentence));
+  }
+
+  void read_events(EvidenceFile& file) {
+    Evidence& evidence = file.content.evidence;
+    if (evidence.ran_out_of_memory) {
+      note(printable(file.path) +
+           " ran out of GPU memory, whatever its speed until then. `scalecast simulate` "
+           "lists the ways to make room.");
+    }
+    if (const std::optional<Slowdown> slowdown = keep_steps_since_slowdown(evidence.speed)) {
+      note(
+          fmt::format("{} has been {} times slower since step {}, and only the steps since then are judged. Look for "
+                      "what changed at that time.",
+                      printable(file.path), show_number(slowdown->factor), slowdown->first_step));
+    }
   }
 
   /// What a trainer's settings or a log's header say, where the scenario is silent. A run's size is read apart.
@@ -177,6 +197,15 @@ class Gatherer {
   Account account_of(const Settings& own) {
     Settings set = filled_ + own;
     Scenario scenario = file_.resolve(set);
+    if (const std::optional<Bandwidth> link = usual_fabric(scenario)) {
+      note(fmt::format(
+          "Nothing gives the machines' link, so it is taken to be {} with RDMA, as is usual for these GPUs. "
+          "State cluster.network.bandwidth or cluster.workers.instance.",
+          show(*link)));
+      set.push_back({"cluster.network.bandwidth", Node::scalar(fmt::format("{}Gbps", *link / gbps(1)))});
+      set.push_back({"cluster.network.transport", Node::scalar("rdma")});
+      scenario = file_.resolve(set);
+    }
     const bool unstated = std::ranges::count(scenario.assumptions, "cluster.network.transport", &Assumption::key) > 0;
     const WorkerGroup& group = scenario.cluster.workers[0];
     if (unstated && scenario.cluster.network.transport == Transport::tcp && !uses_servers(scenario.training.strategy) &&
@@ -187,6 +216,22 @@ class Gatherer {
       scenario = file_.resolve(set);
     }
     return {{.set = std::move(set), .scenario = std::move(scenario)}};
+  }
+
+  /// The default link is far below what is sold with whole machines of recent GPUs, and a job that fell back to TCP
+  /// would pass for healthy beside it.
+  std::optional<Bandwidth> usual_fabric(const Scenario& run) const {
+    const WorkerGroup& group = run.cluster.workers[0];
+    const bool unknown = group.bandwidth_origin == Origin::assumed && !file_.profile_path() &&
+                         std::ranges::count(run.assumptions, "cluster.network.transport", &Assumption::key) > 0;
+    if (!unknown || run.cluster.worker_count() == 1 || uses_servers(run.training.strategy) || !group.gpu) return {};
+    if (!rdma_seen() && (group.gpu->bf16 == 0 || !is_nvlink(group.interconnect))) return {};
+    std::vector<Bandwidth> links;
+    for (const Instance& machine : file_.catalog().instances()) {
+      if (machine.rdma && machine.gpu == group.gpu->name && machine.gpus == group.gpus) links.push_back(*machine.rdma);
+    }
+    std::ranges::sort(links);
+    return links.empty() ? std::nullopt : std::optional(links[(links.size() - 1) / 2]);
   }
 
   bool rdma_seen() const {
@@ -266,9 +311,19 @@ class Gatherer {
     attach(file, *known);
   }
 
-  static void attach(const EvidenceFile& file, Account& account) {
+  void attach(const EvidenceFile& file, Account& account) {
     account.run.sources.push_back(file.path);
-    account.files.push_back(file.content.evidence);
+    std::vector<GpuReading>& readings = account.files.emplace_back(file.content.evidence).gpus;
+    const auto is_of_another_job = [&](const GpuReading& reading) {
+      const Gpu* seen = file_.catalog().find_gpu(reading.name);
+      const auto chip = [](const Gpu& gpu) { return split(gpu.name, '-')[0]; };
+      return seen != nullptr &&
+             std::ranges::all_of(account.run.scenario.cluster.workers, [&](const WorkerGroup& group) {
+               return group.gpu && chip(*group.gpu) != chip(*seen);
+             });
+    };
+    if (std::erase_if(readings, is_of_another_job) > 0)
+      note(printable(file.path) + " shows other GPUs than the scenario's, and their readings are left out.");
     for (const Fact& fact : file.content.facts) {
       if (fact.key == "bits_per_second") account.tcp_rate = Bandwidth(fact.value.as_number() / 8);
     }
@@ -286,7 +341,7 @@ class Gatherer {
   }
 
   const ScenarioFile& file_;
-  const std::vector<EvidenceFile>& files_;
+  std::vector<EvidenceFile> files_;
   Settings filled_;
   Account own_;
   std::vector<Account> accounts_;

@@ -50,7 +50,7 @@ void read_checkpoints(const Evidence& log, Signs& signs) {
   if (intervals.size() < 3) return;
   const Count first = intervals.front().last_step - intervals.front().steps, last = intervals.back().last_step;
   const Count stride = (last - first) / std::ssize(intervals);
-  Seconds stalled;
+  Seconds stalled, evaluating;
   const CheckpointEvent* before = nullptr;
   for (const CheckpointEvent& checkpoint : log.checkpoints) {
     // One before the first step or after the last has not held up the steps that were timed.
@@ -61,8 +61,10 @@ void read_checkpoints(const Evidence& log, Signs& signs) {
                          before->duration == checkpoint.duration;
     if (repeats) continue;
     stalled += checkpoint.duration.value_or(Seconds());
+    if (checkpoint.evaluates) evaluating += checkpoint.duration.value_or(Seconds());
     before = &checkpoint;
   }
+  signs.evaluates = evaluating > stalled / 2;
   if (log.checkpoints.size() == Evidence::most_events && before != nullptr && before->step > first)
     stalled *= static_cast<double>(last - first) / static_cast<double>(*before->step - first);
   const Seconds length = length_of(intervals);
@@ -142,6 +144,27 @@ void read_traces(std::vector<RankTimes> ranks, Signs& signs) {
 }
 
 }  // namespace
+
+std::optional<Slowdown> keep_steps_since_slowdown(SpeedEvidence& speed) {
+  std::vector<StepInterval>& intervals = speed.intervals;
+  if (intervals.size() < 2 * fewest_intervals || !speed.step_time) return {};
+  const auto usual_of = [](auto first, auto last) {
+    std::vector<double> times;
+    for (auto interval = first; interval != last; ++interval) times.push_back(interval->step_time.value);
+    return Seconds(median(times));
+  };
+  const Seconds early = usual_of(intervals.begin(), intervals.begin() + fewest_intervals);
+  const auto on_time = [&](const StepInterval& interval) { return interval.step_time < early * late_factor; };
+  const auto since = std::find_if(intervals.rbegin(), intervals.rend(), on_time).base();
+  if (intervals.end() - since < static_cast<std::ptrdiff_t>(fewest_intervals)) return {};
+  const Seconds late = usual_of(since, intervals.end());
+  const Slowdown slowdown{since->last_step - since->steps + 1, late / early};
+  intervals.erase(intervals.begin(), since);
+  speed.step_time = late;
+  speed.mean_step_time =
+      std::max(late, length_of(intervals) / static_cast<double>(intervals.back().last_step - slowdown.first_step + 1));
+  return slowdown;
+}
 
 Signs signs_of(const std::vector<Evidence>& files) {
   Signs signs;

@@ -15,6 +15,7 @@ struct Signs {
   double late_steps = 0;              ///< The share of its steps that are slow, if each is timed.
   std::optional<bool> pauses_recur;   ///< After equal numbers of steps.
   std::optional<double> checkpoints;  ///< 0 for a log of steps that mentions none.
+  bool evaluates = false;             ///< Most of that goes to evaluations.
   std::optional<double> restarts;     ///< Down, or doing steps again. Set by any log of steps.
   int restart_count = 0;
   double untimed = 0;  ///< In checkpoints that the times of the steps leave out.
@@ -35,6 +36,15 @@ struct Signs {
   std::optional<int> slowest_rank;
   double slowest_rank_factor = 1;  ///< Its compute over the others' median.
 };
+
+/// Where a run became slower for good.
+struct Slowdown {
+  Count first_step = 0;
+  double factor = 1;
+};
+
+/// If the log shows one, leaves only the steps after it, which are the job as it now is.
+std::optional<Slowdown> keep_steps_since_slowdown(SpeedEvidence& speed);
 
 /// From all the files of one run.
 Signs signs_of(const std::vector<Evidence>& files);

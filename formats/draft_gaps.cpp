@@ -253,6 +253,9 @@ void Draft::observe_log(const File& log) {
   set.put("cluster.workers", std::move(workers));
   if (job.micro_batch) set.put("training.batch_size", whole_number(*job.micro_batch));
   if (job.accumulation) set.put("training.accumulation", whole_number(*job.accumulation));
+  // A rate may be one GPU's without saying so, while a step is everybody's.
+  if (speed.step_time && !job.global_batch && !is_open("training.batch_size"))
+    return observe("steps_per_second", rounded(1 / speed.step_time->value), std::move(set));
   if (speed.samples_per_second)
     return observe("samples_per_second", rounded(*speed.samples_per_second), std::move(set));
   if (speed.tokens_per_second) return observe("tokens_per_second", rounded(*speed.tokens_per_second), std::move(set));

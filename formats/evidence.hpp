@@ -48,6 +48,7 @@ struct SpeedEvidence {
 struct CheckpointEvent {
   std::optional<Count> step;
   std::optional<Seconds> duration;
+  bool evaluates = false;  ///< The training stood still for an evaluation, and nothing was saved.
 };
 
 /// The step counter fell back, so the steps between were done again.
@@ -113,6 +114,7 @@ struct Evidence {
   std::vector<GpuReading> gpus;
   std::vector<BusBandwidth> bus_bandwidths;
   std::optional<RankTimes> trace;
+  bool ran_out_of_memory = false;
 
   static constexpr size_t most_events = 1000;
 };

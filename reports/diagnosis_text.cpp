@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "reports/diagnosis_report.hpp"
 #include "reports/prediction_text.hpp"
 #include "reports/terminal.hpp"
@@ -57,8 +59,11 @@ std::string decision_text(const Diagnosis& diagnosis) {
 std::string runs_text(const Diagnosis& diagnosis) {
   if (diagnosis.runs.size() < 2) return "";
   std::vector<Names> rows = {{"Samples/s of", "should do", "does"}};
-  for (const RunVerdict& run : diagnosis.runs)
-    rows.push_back({run.description, show_number(run.expected), run.observed ? show_number(*run.observed) : "?"});
+  for (const RunVerdict& run : diagnosis.runs) {
+    const bool alike = std::ranges::count(diagnosis.runs, run.description, &RunVerdict::description) > 1;
+    rows.push_back({run.description + (alike ? ": " + printable(join(run.sources, ", ")) : ""),
+                    show_number(run.expected), run.observed ? show_number(*run.observed) : "?"});
+  }
   return "\n" + table(rows, "lrr");
 }
 

@@ -120,7 +120,8 @@ void read_checkpoint(const Match& match, std::string_view line, LogState& log) {
       R"((?:checkpoints? for|at iteration|at step|checkpoint-|global_step|ckpt-|step[ =:_]) *(\d+))");
   if (contains(lower(match.before), "finish") || contains(lower(match.before), "success")) return;
   const std::optional<Count> stated = numbered.count_in(line), step = stated ? stated : log.step;
-  const bool repeats = !log.checkpoints.empty() && log.checkpoints.back().step == step;
+  const bool repeats =
+      !log.checkpoints.empty() && log.checkpoints.back().step == step && !log.checkpoints.back().evaluates;
   if (!repeats && log.checkpoints.size() < Evidence::most_events) log.checkpoints.push_back({step});
 }
 
@@ -181,6 +182,14 @@ LineRules header_rules() {
       {R"(\bsaving (?:\w+ ){0,3}checkpoint|saving model to|saving current state to)", read_checkpoint},
       {R"((?:saving the checkpoint[^\d]{0,60}|checkpoint saved |saved (?:\w+ ){0,2}checkpoint )in <n> ?s)",
        [](const Match& match, Line, LogState& log) { put_checkpoint_time(match.number(1), 1, log); }},
+      {R"(\beval_runtime['"]? *[:=] *['"]?<n>)",
+       [](const Match& match, Line, LogState& log) {
+         if (match.number(1) && log.checkpoints.size() < Evidence::most_events)
+           log.checkpoints.push_back(
+               {log.step > 0 ? std::optional(log.step) : std::nullopt, Seconds(*match.number(1)), true});
+       }},
+      {R"(CUDA out of memory|OutOfMemoryError|OOM when allocating)",
+       [](const Match&, Line, LogState& log) { log.ran_out_of_memory = true; }},
       {R"(save-checkpoint[ .]*: (?:\([\d.]+, )?<n>)",
        [](const Match& match, Line, LogState& log) { put_checkpoint_time(match.number(1), 1e-3, log); }},
   };

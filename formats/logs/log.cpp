@@ -150,6 +150,8 @@ Imported describe_log(LogState& log) {
   describe_job(log.options, imported);
   describe_gpus(log, imported);
   describe_speed(log, imported);
+  imported.evidence.ran_out_of_memory = log.ran_out_of_memory;
+  if (log.ran_out_of_memory) imported.notes.insert(imported.notes.begin(), "This run ran out of GPU memory.");
   if (log.memory) imported.add_fact("memory_bytes", "Memory of a GPU", *log.memory);
   if (log.formats.size() > 1) std::erase(log.formats, "training");
   imported.format = log.formats == Names{"nvidia-smi"} ? log.formats[0] : join(log.formats, ", ") + " log";

@@ -86,7 +86,7 @@ struct LogState {
   SmiLines smi;
   Count start_ups = 0, step = 0;
   Seconds last_clock;
-  bool has_progress = false;
+  bool has_progress = false, ran_out_of_memory = false;
   bool estimator_times_steps = false;  ///< Its lines with a loss are there, so those with a rate add nothing.
   bool sampled = false;                ///< Some lines have been skipped; see LineSampler.
   bool line_is_needed = false;         ///< A rule sets it if it can make sense of such lines only when none is skipped.

@@ -173,7 +173,10 @@ void add_facts(const LogState& log, Imported& imported) {
   if (speed.data_time) imported.add_fact("data_seconds", "Waiting for input in a step", *speed.data_time);
   if (log.totals.steps) imported.add_fact("steps", "Steps", static_cast<Count>(*log.totals.steps));
   if (log.totals.seconds) imported.add_fact("run_seconds", "Run", Seconds(*log.totals.seconds));
-  if (!evidence.checkpoints.empty()) imported.add_fact("checkpoints", "Checkpoints", std::ssize(evidence.checkpoints));
+  const Count evaluations = std::ranges::count_if(evidence.checkpoints, &CheckpointEvent::evaluates);
+  if (const Count saves = std::ssize(evidence.checkpoints) - evaluations; saves > 0)
+    imported.add_fact("checkpoints", "Checkpoints", saves);
+  if (evaluations > 0) imported.add_fact("evaluations", "Evaluations", evaluations);
   if (!evidence.restarts.empty()) imported.add_fact("restarts", "Restarts", std::ssize(evidence.restarts));
 }
 

@@ -74,6 +74,46 @@ TEST(Logs, ACheckpointCountsOnceWhetherOrNotItsStepIsTimed) {
   }
 }
 
+TEST(Logs, AnEvaluationIsNoCheckpoint) {
+  const Patient job(timed_job);
+  const std::string log = loop_log(
+      4, 60, [](int step) { return step % 10 == 1 ? 3.3 : 0.31; },
+      [](int step) { return step % 10 == 0 ? "\n{'eval_loss': 1.1, 'eval_runtime': 3.0}" : ""; });
+  EXPECT_EQ(first_cause(job.diagnosed({job.file("run.log", log)})), "evaluations");
+}
+
+TEST(Logs, ALastingSlowdownIsJudgedAsTheJobNowIs) {
+  const Patient job(timed_job);
+  const Json result =
+      job.diagnosed({job.file("run.log", loop_log(4, 80, [](int step) { return step <= 50 ? 0.31 : 0.8; }))});
+  EXPECT_NEAR(result["observed_samples_per_second"].get<double>(), 4 * 32 / 0.8, 1);
+  EXPECT_NE(first_cause(result), "stragglers");
+  EXPECT_THAT(result["warnings"].dump(), HasSubstr("since step 51"));
+}
+
+TEST(Logs, OfTwoRunsTheSlowerIsExplainedAndACrashIsNamed) {
+  const Patient job(timed_job);
+  const Json result = job.diagnosed(
+      {job.file("before.log", loop_log(4, 30, always(0.9)) + "torch.OutOfMemoryError: CUDA out of memory.\n"),
+       job.file("after.log", loop_log(4, 30, always(0.31)))});
+  EXPECT_NEAR(result["observed_samples_per_second"].get<double>(), 4 * 32 / 0.9, 1);
+  EXPECT_THAT(result["warnings"].dump(), HasSubstr("before.log ran out of GPU memory"));
+}
+
+TEST(Logs, AnUnstatedLinkIsNoExcuseForRecentGpus) {
+  const Patient job(
+      "model: llama3-8b\ntraining: {batch_size: 1, precision: bf16, optimizer: adamw, strategy: fsdp}\n"
+      "cluster: {workers: {count: 4, gpus: 8, gpu: H100}}");
+  const Json result = job.diagnosed({job.file("run.log", loop_log(32, 30, always(6))),
+                                     job.file("other.csv",
+                                              "index, name, utilization.gpu [%], clocks.sm [MHz], clocks.max.sm "
+                                              "[MHz]\n0, NVIDIA GeForce RTX 4090, 99 %, 600 MHz, 3105 MHz\n")});
+  EXPECT_EQ(result["healthy"], false);
+  EXPECT_EQ(result["suspects"][0]["kind"], "worker_network");
+  EXPECT_THAT(result["warnings"].dump(),
+              ::testing::AllOf(HasSubstr("taken to be 3,200 Gbps"), HasSubstr("other GPUs than the scenario's")));
+}
+
 TEST(Logs, StepsThatAreDoneTwiceAreARestartLoop) {
   const Patient job(timed_job);
   std::string log;
@@ -160,7 +200,7 @@ TEST(Settings, FillWhatTheScenarioLeavesOutAndConflictsAreNamed) {
 TEST(DiagnoseCommand, WithoutASpeedGivesNoVerdict) {
   const Json result = Patient(vision_job).diagnosed();
   EXPECT_TRUE(result["healthy"].is_null());
-  EXPECT_THAT(result["warnings"].dump(), HasSubstr("No speed was given"));
+  EXPECT_THAT(result["warnings"].dump(), HasSubstr("no speed to go by"));
 }
 
 TEST(DiagnoseCommand, RefusesBadInputByName) {
