@@ -181,7 +181,7 @@ class BatchNorm : public Routine {
     void* dx = t.input_gradients.empty() ? device_.scratch(0, tensor_bytes_) : t.input_gradients[0];
     backward_.run(device_, {{DNNL_ARG_SRC, t.inputs[0]},
                             {DNNL_ARG_SCALE, t.weights[0]},
-                            {DNNL_ARG_SHIFT, t.weights[1]},
+                            {DNNL_ARG_SHIFT, DNNL_VERSION_MAJOR < 3 ? t.weights[1] : nullptr},
                             {DNNL_ARG_MEAN, vector(0)},
                             {DNNL_ARG_VARIANCE, vector(1)},
                             {DNNL_ARG_DIFF_DST, t.output_gradient},
