@@ -17,6 +17,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from .batches import keep_freed_pages
 from .checkpoints import CheckpointGuard
 from .patches import Patches
 from .probe import Options, Probe
@@ -99,6 +100,7 @@ class Measurement:
             if self._guard.skipped:
                 recording.notes.append("The script's saves were skipped, and their time is no part of the step.")
             self._write("recording", json.dumps(recording.document()))  # What follows may run out of memory.
+            keep_freed_pages()
             probe.add_other_batches(recording)
             self._write("recording", json.dumps(recording.document()))
         except CannotMeasure as reason:

@@ -50,6 +50,7 @@ class ModuleCall:
 
         args, kwargs = _mapped(self._given, resize)
         learning = [t for t in [*self._module.parameters(), *tensors_in([args, kwargs])] if t.requires_grad]
+        kept: list[Any] = []
 
         def run() -> None:
             half = self._dtype in (torch.float16, torch.bfloat16)
@@ -57,7 +58,10 @@ class ModuleCall:
                 outputs = [tensor for tensor in tensors_in(self._module(*args, **kwargs)) if tensor.requires_grad]
             outputs = [loss for loss in outputs if loss.dim() == 0] or outputs
             if outputs and learning:
-                torch.autograd.grad(outputs, learning, list(map(torch.ones_like, outputs)), allow_unused=True)
+                ones = list(map(torch.ones_like, outputs))
+                # A loop keeps its gradients too. If all were freed, the allocator would give its pages back, and each
+                # pass would pay for new ones.
+                kept[:] = torch.autograd.grad(outputs, learning, ones, allow_unused=True)
 
         return run
 
