@@ -85,7 +85,10 @@ def deepspeed(path: Path, gpus: int) -> Json:
 def megatron(path: Path, gpus: int) -> Json:
     from megatron.training import arguments
 
-    environment = {"WORLD_SIZE": str(gpus), "CUDA_DEVICE_MAX_CONNECTIONS": "1" if "MAX_CONN" in path.read_text() else "8"}
+    environment = {
+        "WORLD_SIZE": str(gpus),
+        "CUDA_DEVICE_MAX_CONNECTIONS": "1" if "MAX_CONN" in path.read_text() else "8",
+    }
     with (
         mock.patch.object(sys, "argv", ["pretrain_gpt.py", *words_after(path, "pretrain_gpt.py")]),
         mock.patch.dict(os.environ, environment),

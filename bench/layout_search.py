@@ -60,7 +60,9 @@ def main() -> None:
         rate = timing.simulated / timing.cpu
         met = timing.wall <= most_seconds and (not every_layout or rate >= FEWEST_LAYOUTS_A_CPU_SECOND)
         shown_rate = f"{rate:.0f}" if every_layout else ""
-        rows.append([name, timing.considered, timing.simulated, f"{timing.wall:.1f} s", shown_rate, "yes" if met else "no"])
+        rows.append(
+            [name, timing.considered, timing.simulated, f"{timing.wall:.1f} s", shown_rate, "yes" if met else "no"]
+        )
 
     for framework in ("megatron", "pytorch"):
         goal = {"tokens": "1T", "global_batch": 1024, "keep_cluster": True}
@@ -69,7 +71,9 @@ def main() -> None:
         add("The same, `--exhaustive`", timed(own, "--exhaustive"), MOST_SECONDS_FOR_A_CLUSTER, every_layout=True)
     catalog = {
         "Catalog: 70B, 2B tokens in 3 days": job("llama3-70b", {"tokens": "2B", "deadline": "3d"}),
-        "Catalog: 70B, 1T tokens in 30 days": job("llama3-70b", {"tokens": "1T", "deadline": "30d"}, sequence_length=8192),
+        "Catalog: 70B, 1T tokens in 30 days": job(
+            "llama3-70b", {"tokens": "1T", "deadline": "30d"}, sequence_length=8192
+        ),
         "Catalog: Mixtral 8x7B, 5B tokens in 3 days": job("mixtral-8x7b", {"tokens": "5B", "deadline": "3d"}),
     }
     for name, scenario in catalog.items():

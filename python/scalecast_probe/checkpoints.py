@@ -49,8 +49,8 @@ class CheckpointGuard:
         # Before Python 3.11, pathlib keeps the functions that it found when it was imported.
         for owner in (builtins, io, Path):
             patches.wrap(owner, "open", self._open)
-        for owner, name in itertools.product((os, Path), ("rename", "replace")):
-            patches.wrap(owner, name, self._rename)
+        for renamer, name in itertools.product((os, Path), ("rename", "replace")):
+            patches.wrap(renamer, name, self._rename)
         for remover, name in ((os, "remove"), (os, "unlink"), (Path, "unlink"), (shutil, "rmtree")):
             patches.wrap(remover, name, self._remove)
 
