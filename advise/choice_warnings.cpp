@@ -43,6 +43,13 @@ void warn_of_training(const Choice& choice, const ScenarioFile& file, Names& war
         fmt::format("No batch size was given; this uses {} on each device, {} in all. Set goal.max_global_batch to "
                     "what is known to converge.",
                     job.training.batch_size, batch));
+  } else if (job.cluster.device_count() > 1 && job.model->is_decoder() &&
+             file.document().at("cluster.workers.count").is_null() &&
+             file.document().at("cluster.workers.gpus").is_null() &&
+             file.document().at("cluster.workers.instance").is_null()) {
+    warnings.push_back(fmt::format(
+        "On these machines your batch and accumulation make a global batch of {}. goal.global_batch holds it fixed.",
+        batch));
   } else if (stated && stated->global_batch() != batch) {
     warnings.push_back(fmt::format(
         "This changes the global batch from {} to {}, which can change convergence. goal.global_batch holds it fixed.",
@@ -66,9 +73,9 @@ void warn_of_price(const Choice& choice, const Catalog& catalog, Names& warnings
       return c.obstacle.empty() && price_doubts(c.prediction.scenario.cluster.workers[0], catalog).empty();
     });
     const bool has_other = surer != choice.candidates.end() && surer != choice.candidates.begin();
-    warnings.push_back(fmt::format("Check the price of {}: its {} an hour {}.{}", name, show_usd(*machines.price),
-                                   join(doubts, ", and "),
-                                   has_other ? " At a current list price: " + in_brief(*surer) + "." : ""));
+    warnings.push_back(fmt::format(
+        "Check the price of {}: its {} an hour {}.{}", name, show_usd(*machines.price), join(doubts, ", and "),
+        has_other ? " At a current price from the cloud's own list: " + in_brief(*surer) + "." : ""));
   }
 }
 

@@ -240,16 +240,17 @@ void DecoderLayouts::add_batches(Layout layout, std::vector<Layout>& found) cons
 int DecoderLayouts::complexity(const Layout& layout) const {
   const Parallelism& parallel = layout.parallel;
   const double outgrown = static_cast<double>(global_batch(layout)) / static_cast<double>(wanted_batch_);
-  const std::pair<bool, int> steps[] = {{unsplit_.cluster.worker_count() > 1, 1},
-                                        {layout.sharding_stage > 0, 1},
-                                        {layout.sharding_stage == 2 || layout.shard_group > 0, 1},
-                                        {layout.offload != Offload::none, 15},
-                                        {parallel.tensor > 1, 2},
-                                        {parallel.pipeline > 1, 3},
-                                        {parallel.virtual_stages > 1, 1},
-                                        {parallel.context > 1, 2},
-                                        {parallel.expert > 1, 2},
-                                        {outgrown > 1, 3 * static_cast<int>(std::log2(outgrown) + 0.5)}};
+  const std::pair<bool, int> steps[] = {
+      {unsplit_.cluster.worker_count() > 1, 1},
+      {layout.sharding_stage > 0, 1},
+      {layout.sharding_stage == 2 || layout.shard_group > 0, 1},
+      {layout.offload != Offload::none, 15},
+      {parallel.tensor > 1, 2},
+      {parallel.pipeline > 1, 3},
+      {parallel.virtual_stages > 1, 1},
+      {parallel.context > 1, 2},
+      {parallel.expert > 1, 2},
+      {outgrown > 1, 3 * static_cast<int>(std::lround(std::log2(std::max(1.0, outgrown))))}};
   int sum = 0;
   for (const auto& [applies, count] : steps) sum += applies ? count : 0;
   return sum;

@@ -76,8 +76,12 @@ std::vector<TableTraffic> table_traffic(const Scenario& scenario) {
 
 /// Whether it has no time to spare, so that no faster device would gain anything.
 bool is_ceiling(const Prediction& prediction, BottleneckKind kind) {
-  constexpr double any_wait = 0.02, full = 0.97;
+  constexpr double any_wait = 0.02, good_part = 0.15, full = 0.97;
   if (share_of(prediction, kind) < any_wait) return false;
+  // Loading that the step does itself only adds to it, and is worth naming once it is a good part of it.
+  const Training& training = prediction.scenario.training;
+  if (kind == input && training.input_wait.value > 0 && !training.input_rate && !training.input_rate_per_cpu)
+    return share_of(prediction, kind) >= good_part;
   const auto busy = prediction.utilisation.find(kind);
   return kind == input || (kind >= server_network && kind <= coordinator && busy != prediction.utilisation.end() &&
                            busy->second >= full);
@@ -299,9 +303,14 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
         printable(profile->compute->name)));
   } else if (profile && profile->compute && times.compute.basis < ComputeBasis::carried) {
     found.push_back(fmt::format(
-        "The profile's kernel times ({} on {}) are for another model or kind of device, or a GPU that it does not "
-        "describe, and were not used.",
+        "The profile's kernel times ({} on {}) are for another model, sequence length, layout or kind of device, or a "
+        "GPU that it does not describe, and were not used.",
         printable(profile->model), printable(profile->compute->name)));
+  } else if (profile && !profile->script && times.compute.estimated_share > 0.5) {
+    found.push_back(fmt::format(
+        "The profile has times for only {} of this job's kernel time, and the rest is estimated. It is of another "
+        "model, sequence length or layout, was cut short, or has kernels that the framework would not run.",
+        percent(1 - times.compute.estimated_share)));
   }
   p.warnings.insert(p.warnings.begin(), found.begin(), found.end());
   p.warnings.insert(p.warnings.end(), scenario.model->notes().begin(), scenario.model->notes().end());

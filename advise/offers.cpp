@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "advise/diagnosis.hpp"
+#include "advise/replica_layouts.hpp"
 #include "advise/settings.hpp"
 
 namespace scalecast {
@@ -52,12 +54,17 @@ std::vector<Idea> ideas_beside(const Predictor& predictor, const SearchResult& r
   const bool missed = !first.obstacle.empty();
   const bool decoder = job.model->is_decoder();
   std::vector<Idea> ideas;
-  if (first.laid_out && predictor.file().document()["search"].is_null())
+  const bool own_search = !predictor.file().document()["search"].is_null();
+  if (first.laid_out && !own_search)
     ideas.push_back(leaving_the_layout_open(predictor.file().with(result.question.changes)["training"]));
-  if (element_bytes(training.precision) == 4 && !job.model->timed() && (decoder || missed)) {
+  if (element_bytes(training.precision) == 4 && !job.model->timed() && (decoder || missed || !own_search)) {
     const std::string half = decoder ? "bf16" : "fp16";
     ideas.push_back(
         {"In " + half + " mixed precision, which changes rounding", {setting_of("training.precision", half)}});
+  }
+  if (has_large_sparse_tables(*job.model) && !has_torchrec(training) && !training.sharded_embeddings && !own_search) {
+    ideas.push_back({"In PyTorch, where TorchRec can shard the tables over the GPUs",
+                     {setting_of("training.framework", "pytorch")}});
   }
   if (missed && first.laid_out && result.from_catalog && !training.lora && training.offload == Offload::none)
     ideas.push_back(

@@ -9,6 +9,9 @@
 
 namespace scalecast {
 
+/// Whether its framework can shard embedding tables over the GPUs.
+bool has_torchrec(const Training& training);
+
 class ReplicaLayouts {
  public:
   /// `job` is the scenario as the user wrote it, and `stated` its blocks.

@@ -43,7 +43,7 @@ class Ideas {
     if (matters(input) && training_.input_wait.value > 0) {
       add("Load in background workers (DataLoader's num_workers, or tf.data's parallel map and prefetch), on all cores",
           {{"training.input.wait_per_sample", "null"},
-           {"training.input.samples_per_second_per_cpu", number(1 / training_.input_wait.value)}});
+           {"training.input.samples_per_second_per_cpu", fmt::format("{:.4g}", 1 / training_.input_wait.value)}});
     } else if (matters(input)) {
       const double rate = std::ceil(input_rate_needed(p_) * 1.05);
       add("Feed " + show_number(rate) + " samples/s on each machine",

@@ -51,7 +51,9 @@ LaunchedProcess find_launched_process(const Environment& environment, const std:
     return !environment(names.rank).empty() && !environment(names.local_size).empty();
   });
   if (launcher == std::end(launchers))
-    throw InputError("--across-machines needs processes that srun, mpirun or torchrun started");
+    throw InputError(
+        "--across-machines needs processes that srun, mpirun or torchrun started, with variables such as RANK and "
+        "LOCAL_WORLD_SIZE, or SLURM_PROCID and SLURM_STEP_TASKS_PER_NODE");
   const int rank = number_in(environment, launcher->rank), size = number_in(environment, launcher->size);
   const int local_size = number_in(environment, launcher->local_size);
   if (size < 2) throw InputError("--across-machines needs at least two processes, and the launcher started one");

@@ -73,13 +73,13 @@ Export export_winner(const Choice& choice, const Predictor& predictor, const std
 }  // namespace
 
 int choose_command(const Arguments& arguments) {
-  const ScenarioFile file = scenario_argument(arguments);
+  ScenarioFile file = scenario_argument(arguments);
   check_outputs(arguments, file, {"csv", "html", "output"});
   if (arguments.has("output") && !arguments.has("export"))
     throw InputError({"--output"}, "names the file for --export, which is missing");
   if (arguments.has("merge") != arguments.has("shards"))
     throw InputError("choose takes one scenario, and with --merge the shards' files after it");
-  const std::optional<Profile> profile = profile_argument(arguments, file);
+  const std::optional<Profile> profile = adopt_profile(arguments, file);
   const auto inputs = [&] {
     SearchInputs read = inputs_of(file, profile, seed_argument(arguments));
     if (arguments.has("keep-cluster")) read.scenario += "--keep-cluster";

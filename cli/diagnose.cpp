@@ -55,7 +55,7 @@ ScenarioFile job_argument(const Arguments& arguments) {
 }  // namespace
 
 int diagnose_command(const Arguments& arguments) {
-  const ScenarioFile file = job_argument(arguments);
+  ScenarioFile file = job_argument(arguments);
   check_outputs(arguments, file, {"html"});
   const auto reading = [&](const std::string& name) {
     return arguments.has(name) ? std::optional(arguments.parsed(name, parse_percentage)) : std::nullopt;
@@ -70,7 +70,7 @@ int diagnose_command(const Arguments& arguments) {
   if (arguments.has("html")) check_output_path(arguments.text("html"), paths);
   for (EvidenceFile& evidence : files) evidence.content = import_file(evidence.path);
 
-  const Diagnosis diagnosis = diagnose_job(file, files, profile_argument(arguments, file), options);
+  const Diagnosis diagnosis = diagnose_job(file, files, adopt_profile(arguments, file), options);
   if (arguments.has("html")) write_file(arguments.text("html"), diagnosis_html(diagnosis, {arguments.words, file}));
   fmt::print("{}", arguments.has("json") ? diagnosis_json_text(diagnosis) : diagnosis_text(diagnosis));
   return 0;

@@ -76,8 +76,12 @@ std::string record(const Arguments& arguments, int& interruption) {
   const std::optional<std::string> failure = run_script(
       command_of(arguments), folder.path(), [&] { return folder.has("done"); }, interruption);
   // Once the probe has stopped the script, only its own trials of other batch sizes can have failed.
-  if (failure && !(folder.has("stopped") && folder.has("recording")))
-    throw RunError("the script failed with " + *failure + ", so nothing was written");
+  if (failure && !(folder.has("stopped") && folder.has("recording"))) {
+    throw RunError("the script failed with " + *failure + ", so nothing was written" +
+                   (folder.has("skipped") ? ". Its saves were skipped, to protect your checkpoints. If it missed one, "
+                                            "give --steps a number that comes before the first save"
+                                          : ""));
+  }
   if (folder.has("error")) throw RunError("nothing was written: " + read_text(folder.file("error")));
   if (folder.has("recording")) return read_text(folder.file("recording"));
   throw RunError(folder.has("loaded")
@@ -104,6 +108,13 @@ void try_out(const std::string& profile, const Node& document) {
   Predictor(file, read_profile(folder.file("profile.json")), {}).assess(file.resolve());
 }
 
+/// People edit their scenario, and then measure again.
+void keep_earlier(const std::string& path, const std::string& replacement) {
+  if (!fs::is_regular_file(path) || fs::is_empty(path) || read_text(path) == replacement) return;
+  write_file(path + ".bak", read_text(path));
+  fmt::print(stderr, "The earlier {0} is kept as {0}.bak.\n", printable(path));
+}
+
 int measure_command(const Arguments& arguments) {
   const std::string output = arguments.text("output");
   const std::string profile_path = fs::path(output).replace_extension(".profile.json");
@@ -122,8 +133,10 @@ int measure_command(const Arguments& arguments) {
   try_out(profile, document);
   const std::string report = arguments.has("json") ? measurement_json(profile, output, profile_path)
                                                    : measurement_text(document, output, profile_path);
+  const std::string scenario = measured_scenario(document, fs::path(profile_path).filename());
+  keep_earlier(output, scenario);
   write_file(profile_path, profile);
-  write_file(output, measured_scenario(document, fs::path(profile_path).filename()));
+  write_file(output, scenario);
   fmt::print("{}", report);
   return 0;
 }

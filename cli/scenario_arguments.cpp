@@ -1,6 +1,7 @@
 #include "cli/scenario_arguments.hpp"
 
 #include "core/files.hpp"
+#include "scenario/profiled_kernels.hpp"
 
 namespace scalecast {
 
@@ -13,6 +14,13 @@ ScenarioFile scenario_argument(const Arguments& arguments) {
 std::optional<Profile> profile_argument(const Arguments& arguments, const ScenarioFile& file) {
   const std::optional<std::string> path = arguments.has("profile") ? arguments.text("profile") : file.profile_path();
   return path ? std::optional(read_profile(*path)) : std::nullopt;
+}
+
+std::optional<Profile> adopt_profile(const Arguments& arguments, ScenarioFile& file) {
+  std::optional<Profile> profile = profile_argument(arguments, file);
+  if (profile && profile->compute && profile->compute->device != "cpu")
+    file.set_profiled_gpu(profiled_gpu(*profile->compute, {}));
+  return profile;
 }
 
 std::uint64_t seed_argument(const Arguments& arguments) { return arguments.count("seed", 0, 0, 1'000'000'000'000'000); }

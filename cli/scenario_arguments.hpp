@@ -12,6 +12,8 @@ namespace scalecast {
 ScenarioFile scenario_argument(const Arguments& arguments);
 /// From --profile, or else the scenario's own `profile`.
 std::optional<Profile> profile_argument(const Arguments& arguments, const ScenarioFile& file);
+/// The same, and the scenario's unnamed GPUs become the one that was profiled.
+std::optional<Profile> adopt_profile(const Arguments& arguments, ScenarioFile& file);
 std::uint64_t seed_argument(const Arguments& arguments);
 /// Refuses, before any work, outputs that would overwrite an input or each other.
 void check_outputs(const Arguments& arguments, const ScenarioFile& file, const std::vector<std::string>& options);

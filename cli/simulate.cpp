@@ -12,10 +12,10 @@
 namespace scalecast {
 
 int simulate_command(const Arguments& arguments) {
-  const ScenarioFile file = scenario_argument(arguments);
+  ScenarioFile file = scenario_argument(arguments);
   check_outputs(arguments, file, {"html", "trace"});
   const bool draws_schedule = arguments.has("html") && !file.document().at("training.parallel.pipeline").is_null();
-  const Predictor predictor(file, profile_argument(arguments, file),
+  const Predictor predictor(file, adopt_profile(arguments, file),
                             {.effort = arguments.has("exact") ? Effort::exact : Effort::usual,
                              .trace = arguments.has("trace") || draws_schedule,
                              .progress = true,

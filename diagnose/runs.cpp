@@ -7,6 +7,7 @@
 
 #include "advise/settings.hpp"
 #include "core/yaml.hpp"
+#include "formats/readers.hpp"
 #include "predict/physical_limit.hpp"
 #include "scenario/identity.hpp"
 
@@ -131,6 +132,7 @@ class Gatherer {
     Run run;
     std::vector<Evidence> files;
     std::optional<Bandwidth> tcp_rate;
+    bool only_observed = false;  ///< The scenario tells of it, and no file does.
   };
 
   static bool is_like(const Account& one, const Account& other) {
@@ -146,6 +148,8 @@ class Gatherer {
 
   void read_events(EvidenceFile& file) {
     Evidence& evidence = file.content.evidence;
+    if (std::ranges::count(file.content.notes, formats::objective_not_modelled) > 0)
+      note(printable(file.path) + ": " + formats::objective_not_modelled);
     if (evidence.ran_out_of_memory) {
       note(printable(file.path) +
            " ran out of GPU memory, whatever its speed until then. `scalecast simulate` "
@@ -226,12 +230,7 @@ class Gatherer {
                          std::ranges::count(run.assumptions, "cluster.network.transport", &Assumption::key) > 0;
     if (!unknown || run.cluster.worker_count() == 1 || uses_servers(run.training.strategy) || !group.gpu) return {};
     if (!rdma_seen() && (group.gpu->bf16 == 0 || !is_nvlink(group.interconnect))) return {};
-    std::vector<Bandwidth> links;
-    for (const Instance& machine : file_.catalog().instances()) {
-      if (machine.rdma && machine.gpu == group.gpu->name && machine.gpus == group.gpus) links.push_back(*machine.rdma);
-    }
-    std::ranges::sort(links);
-    return links.empty() ? std::nullopt : std::optional(links[(links.size() - 1) / 2]);
+    return file_.catalog().usual_rdma(*group.gpu, group.gpus);
   }
 
   bool rdma_seen() const {
@@ -253,6 +252,7 @@ class Gatherer {
       // An observation's step is one worker's, and asynchronous workers step at once.
       const int at_once = scenario.training.strategy == Strategy::ps_async ? scenario.cluster.process_count() : 1;
       if (!item["step_time"].is_null()) speed.step_time = item["step_time"].as(parse_seconds) / at_once;
+      account.only_observed = true;
       account.run.sources = {item.position().text()};
       account.run.samples_per_second = possible(samples_per_second(speed, scenario), scenario, item.position());
       if (account.run.samples_per_second) accounts_.push_back(std::move(account));
@@ -299,16 +299,34 @@ class Gatherer {
     };
     auto known = std::ranges::find_if(accounts_, same_run);
     if (known == accounts_.end()) {
+      const JobEvidence& job = evidence.job;
+      if (evidence.restarts.empty() && (job.world_size || job.global_batch || !file.set.empty()))
+        outdate_observations(account, file.path);
       if (std::ranges::any_of(accounts_, [&](const Account& other) { return is_like(other, account); })) {
-        note(fmt::format("{} gives another speed for a run that looks the same. If its size differs, say so, as in {}.",
-                         printable(file.path), shell_word(file.path + "@cluster.workers.count=1")));
+        note(
+            fmt::format("{} gives another speed for a run that looks the same. If its size differs, say so, as in {}. "
+                        "If it replaces the scenario's own speed, add --set observed=null.",
+                        printable(file.path), shell_word(file.path + "@cluster.workers.count=1")));
       }
-      known = accounts_.insert(known, account);
+      known = accounts_.insert(accounts_.end(), account);
     } else if (run.samples_per_second && (!run.profiled || !known->run.samples_per_second)) {
       known->run.samples_per_second = run.samples_per_second;
       known->run.profiled = run.profiled;
     }
+    known->only_observed = false;
     attach(file, *known);
+  }
+
+  /// After a fix, the scenario still holds the speed from before it.
+  void outdate_observations(const Account& logged, const std::string& path) {
+    std::erase_if(accounts_, [&](const Account& other) {
+      if (!other.only_observed || !is_like(other, logged)) return false;
+      note(
+          fmt::format("{} is {} times as fast as the same run at {}, which is taken to be an earlier one and left out.",
+                      printable(path), show_number(*logged.run.samples_per_second / *other.run.samples_per_second),
+                      other.run.sources[0]));
+      return true;
+    });
   }
 
   void attach(const EvidenceFile& file, Account& account) {

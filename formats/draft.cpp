@@ -211,6 +211,9 @@ Draft::Result Draft::finish() && {
   Profile measured{.hardware = "the machines of an nccl-tests run"};
   for (const File& file : files_) {
     merge(file.content.scenario, "", file);
+    // The GPU's name alone, so that its bus is not taken for another's.
+    const Node& gpu = file.content.scenario.at("cluster.workers.gpu");
+    if (!file.content.collectives.empty() && gpu.is_scalar()) measured.hardware = gpu.text();
     measured.collectives.insert(measured.collectives.end(), file.content.collectives.begin(),
                                 file.content.collectives.end());
   }

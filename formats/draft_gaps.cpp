@@ -197,6 +197,27 @@ void Draft::assume_machines(bool needs_a_gpu) {
     assume("cluster.workers.gpus", "1", "in each machine; 0 trains on the CPUs");
 }
 
+/// Whole machines of recent GPUs are sold with a fabric, and the default link would make them a hundred times too slow.
+void Draft::assume_link() {
+  const bool has_link = !document_.at("cluster.network.bandwidth").is_null() ||
+                        !first_workers()["instance"].is_null() || !first_workers()["bandwidth"].is_null() ||
+                        !document_["profile"].is_null();
+  const bool has_servers = !document_.at("cluster.servers").is_null();
+  if (has_link || (count_at("cluster.workers.count", 1) == 1 && !has_servers)) return;
+  const Gpu* gpu = gpu_of(first_workers());
+  const bool is_recent = gpu != nullptr && gpu->bf16 > 0 && is_nvlink(gpu->interconnect);
+  const std::optional<Bandwidth> fabric =
+      is_recent && !has_servers && document_.at("cluster.network.transport").is_null()
+          ? Catalog::built_in().usual_rdma(*gpu, static_cast<int>(gpus_of_a_machine()))
+          : std::nullopt;
+  if (fabric) {
+    assume("cluster.network.bandwidth", fmt::format("{}Gbps", *fabric / gbps(1)), "usual for these GPUs");
+    assume("cluster.network.transport", "rdma", "usual for these GPUs");
+  }
+  notes_.push_back(fmt::format("Nothing gives the machines' link, so {}; --bandwidth or --instance states it.",
+                               fabric ? show(*fabric) + " with RDMA is assumed" : "`simulate` takes 10Gbps"));
+}
+
 /// An observation names its own machines and batch, so that editing the scenario's does not change what was measured.
 void Draft::observe(const std::string& key, Node value, Node set) {
   Node observation = Node::map(), all = document_["observed"].is_list() ? document_["observed"] : Node::list();
@@ -284,12 +305,7 @@ void Draft::fill_gaps() {
   } else if (!measured && document_["cluster"].is_null()) {
     assume("cluster.workers.gpu", "H100", "for `simulate`; `choose` tries them all");
   }
-  const bool has_link = !document_.at("cluster.network.bandwidth").is_null() ||
-                        !first_workers()["instance"].is_null() || !first_workers()["bandwidth"].is_null() ||
-                        !document_["profile"].is_null();
-  if (!has_link && (count_at("cluster.workers.count", 1) > 1 || !document_.at("cluster.servers").is_null()))
-    notes_.emplace_back(
-        "Nothing gives the machines' link, so `simulate` takes 10Gbps; --bandwidth or --instance states it.");
+  assume_link();
   observe_alone(trace);
   for (const File& file : files_) {
     if (file.content.evidence.speed.known()) observe_log(file);

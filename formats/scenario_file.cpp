@@ -224,7 +224,7 @@ Scenario ScenarioFile::resolve_document(const Node& document) const {
               " is not known as one; describe it under model.transformer, or mark its layers trainable: false");
   }
   const std::shared_ptr<const Graph> whole = built_as({.lora = lora});
-  Scenario scenario = resolve_scenario(document, *catalog_, whole);
+  Scenario scenario = resolve_scenario(document, *catalog_, whole, profiled_gpu_ ? &*profiled_gpu_ : nullptr);
   scenario.rank_model = built_as(part_of_a_rank(scenario.training));
   const BuiltInModel* known = model["name"].is_null() ? nullptr : find_built_in_model(model["name"].text());
   const Count usual_length = known != nullptr               ? known->sequence_length

@@ -36,6 +36,9 @@ class ScenarioFile {
   /// `path` names the text in errors, and anchors the paths in it.
   static ScenarioFile parse(const std::string& text, const std::string& path, const Settings& overrides = {});
 
+  /// It stands wherever the scenario has a GPU and names none.
+  void set_profiled_gpu(std::optional<Gpu> gpu) { profiled_gpu_ = std::move(gpu); }
+
   /// The configuration with `changes` applied after the overrides.
   Scenario resolve(const Settings& changes = {}) const;
   /// The blocks that describe it, without those that ask questions.
@@ -64,6 +67,7 @@ class ScenarioFile {
   Node written_;
   Node document_;
   std::shared_ptr<const Catalog> catalog_;
+  std::optional<Gpu> profiled_gpu_;
   /// By description and tensor degree, since building one costs more than the rest.
   mutable std::map<std::pair<std::string, TransformerPart>, std::shared_ptr<const Graph>> models_;
 };

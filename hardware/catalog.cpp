@@ -135,6 +135,15 @@ const Instance* Catalog::find_instance(std::string_view name) const {
 
 const Gpu& Catalog::gpu(std::string_view name) const { return found_or_fail(find_gpu(name), name, gpus_, "GPU"); }
 
+std::optional<Bandwidth> Catalog::usual_rdma(const Gpu& gpu, int count) const {
+  std::vector<Bandwidth> links;
+  for (const Instance& machine : instances_) {
+    if (machine.rdma && machine.gpu == gpu.name && machine.gpus == count) links.push_back(*machine.rdma);
+  }
+  std::ranges::sort(links);
+  return links.empty() ? std::nullopt : std::optional(links[(links.size() - 1) / 2]);
+}
+
 const Instance& Catalog::instance(std::string_view name) const {
   return found_or_fail(find_instance(name), name, instances_, "instance");
 }

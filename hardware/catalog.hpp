@@ -67,6 +67,8 @@ class Catalog {
   /// These throw an InputError that suggests a name.
   const Gpu& gpu(std::string_view name) const;
   const Instance& instance(std::string_view name) const;
+  /// The median fabric of the machines that have `count` of this GPU.
+  std::optional<Bandwidth> usual_rdma(const Gpu& gpu, int count) const;
 
  private:
   std::vector<Gpu> gpus_;

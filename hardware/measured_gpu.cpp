@@ -5,7 +5,7 @@
 namespace scalecast {
 
 Gpu gpu_from_measurements(const std::string& name, const GpuMeasurements& measured) {
-  Gpu gpu{.name = name,
+  Gpu gpu{.name = printable(name),
           .architecture = measured.architecture,
           .memory = measured.memory,
           .memory_bandwidth = measured.stream_size / measured.stream_time,

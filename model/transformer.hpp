@@ -53,19 +53,24 @@ struct Transformer {
   bool operator==(const Transformer&) const = default;
 };
 
-/// Low-rank adapters (Hu et al. 2021) beside some of a transformer's matrices. All else is frozen.
+/// Low-rank adapters (Hu et al. 2021) beside some of a transformer's matrices. All else is frozen, but for
+/// the copies that PEFT trains of its `modules_to_save`.
 struct Lora {
   enum class Targets { qv, attention, all };
   enum class Base { fp32, bf16, fp16, int8, nf4 };
+  enum class Copies { none, embedding, head, both };
 
   Count rank = 8;
   Targets targets = Targets::qv;
   Base base = Base::bf16;
+  Copies copies = Copies::none;
 
+  bool trains(Copies module) const { return copies == module || copies == Copies::both; }
   auto operator<=>(const Lora&) const = default;
 };
 inline Names names_of(Lora::Targets /*tag*/) { return {"qv", "attention", "all"}; }
 inline Names names_of(Lora::Base /*tag*/) { return {"fp32", "bf16", "fp16", "int8", "nf4"}; }
+inline Names names_of(Lora::Copies /*tag*/) { return {"none", "embedding", "head", "both"}; }
 
 /// What one rank holds of a transformer, and what of that learns.
 struct TransformerPart {

@@ -26,7 +26,11 @@ Names beyond_data(const Scenario& scenario) {
   if (cluster.network.oversubscription > 1) ways.emplace_back("oversubscribed racks");
   if (scenario.training.parallel.schedule == Schedule::zero_bubble) ways.emplace_back("the zero-bubble schedule");
   if (scenario.training.offload != Offload::none) ways.emplace_back("offloading, of which one run was measured");
-  if (scenario.training.sharded_embeddings) ways.emplace_back("sharded embeddings");
+  if (scenario.training.sharded_embeddings) {
+    ways.emplace_back(scenario.training.framework == "tensorflow"
+                          ? "sharded embeddings, taken as TorchRec's; TensorFlow has none without another library"
+                          : "sharded embeddings");
+  }
   for (const WorkerGroup& group : cluster.workers) {
     const auto same = [&](const Node& known) { return known.text() == group.gpu->architecture; };
     if (group.gpu && std::ranges::none_of(measured["architectures"].items(), same))

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "hardware/catalog.hpp"
+#include "scenario/profiled_kernels.hpp"
 #include "scenario/script_times.hpp"
 
 namespace scalecast {
@@ -33,6 +35,33 @@ std::optional<Bandwidth> measured_bus_bandwidth(const Profile& profile, const Tr
   const auto gather = rate_of(GpuCollective::all_gather), scatter = rate_of(GpuCollective::reduce_scatter);
   if (training.sharding_stage() == 0 || !gather || !scatter) return rate_of(GpuCollective::all_reduce);
   return Bandwidth(2 / (1 / gather->value + 1 / scatter->value));
+}
+
+/// Whether the profile's buses are those of this group. If nothing says which GPUs were measured, they are.
+bool is_of_these_gpus(const Profile& profile, const WorkerGroup& group) {
+  if (!group.gpu) return true;
+  if (profile.compute && profile.compute->device != "cpu") {
+    const std::optional<Gpu> measured = profiled_gpu(*profile.compute, group.gpu);
+    return measured && measured->name == group.gpu->name;
+  }
+  const Gpu* named = Catalog::built_in().find_gpu(profile.hardware);
+  return named == nullptr || named->name == group.gpu->name;
+}
+
+/// In the terms of Costs::update_rate.
+double script_update_rate(const Profile& profile, const Graph& model) {
+  const ComputeProfile& compute = *profile.compute;
+  double values = 0;
+  for (size_t index = 0; index < model.variables().size(); ++index) {
+    const Variable& variable = model.variables()[index];
+    const auto lookups = static_cast<double>(variable.sparse_lookups * compute.batch);
+    const double share = profile.script->sparse_gradients[index] && lookups > 0
+                             ? std::min(1.0, lookups / static_cast<double>(variable.rows()))
+                             : 1;
+    if (variable.trainable) values += share * static_cast<double>(variable.elements());
+  }
+  const double core_seconds = std::max(profile.script->update.value, 1e-9) * std::max(1, compute.threads);
+  return sizeof(float) * values * update_passes(compute.optimizer) / core_seconds;
 }
 
 void restate(Scenario& scenario, const std::string& key, const std::string& value) {
@@ -96,18 +125,22 @@ void apply_measured_costs(const Profile& profile, const Scenario& scenario, cons
     take(&Costs::update_rate, update->second.value * update_passes(training.optimizer), servers);
   }
   if (profile.compute && group.gpus > 0) {
-    if (profile.compute->host_copy) take(&Costs::host_link_rate, profile.compute->host_copy->value, servers);
+    if (profile.compute->host_copy && is_of_these_gpus(profile, group))
+      take(&Costs::host_link_rate, profile.compute->host_copy->value, servers);
     if (profile.compute->launch && training.framework == "native")
       take(&Costs::launch, profile.compute->launch->value, true);
   }
   if (script_applies(profile, scenario, group)) {
     take(&Costs::step_overhead, std::max(profile.script->host.value, 1e-9), true);
+    // A server would run the script's optimizer too. TensorFlow's have their own, whose cost is known.
+    if (servers && profile.compute->device == "cpu" && training.framework != "tensorflow")
+      take(&Costs::update_rate, std::min(costs.update_rate, script_update_rate(profile, *scenario.model)), true);
     // One process shows less than machines differ by, so GPUs' usual figure is the least.
     const double least = built_in_constants()["defaults"]["jitter"].as_number();
     if (!training.jitter)
       take(&Costs::jitter, std::max(profile.script->jitter, least), scenario.cluster.device_count() > 1);
   }
-  if (group.gpus > 1) {
+  if (group.gpus > 1 && is_of_these_gpus(profile, group)) {
     if (const auto rate = measured_bus_bandwidth(profile, training, false)) {
       take(&Costs::bus_rate, rate->value / (group.peer_to_peer ? 1 : costs.no_peer_share), true);
       costs.pair_gain = costs.switch_gain = 1;

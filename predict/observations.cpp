@@ -210,8 +210,11 @@ void explain(ObservationFit& fit, const std::vector<Observation>& observations,
     const std::string which =
         fmt::format("The observation at {} ({} samples/s)", observations[i].position.text(), show_number(observed));
     if (const auto [limit, cause] = physical_limit(runs[i]); observed > limit * 1.02) {
-      fit.warnings.push_back(fmt::format("{} contradicts physics: {} allow at most {}. Check its units and its `set`.",
-                                         which, cause, show_number(limit)));
+      const bool link_assumed = runs[i].scenario.cluster.workers[0].bandwidth_origin == Origin::assumed;
+      fit.warnings.push_back(fmt::format(
+          "{} contradicts physics: {} allow at most {}. {}", which, cause, show_number(limit),
+          link_assumed ? "Their rate is only assumed: state cluster.network.bandwidth or cluster.workers.instance."
+                       : "Check its units and its `set`."));
     } else if (std::abs(fit.misfit[i]) > trust("contradiction")) {
       fit.warnings.push_back(
           fmt::format("{} contradicts {}: the best fit gives {} for it. If a fault slowed a run, `scalecast diagnose` "

@@ -146,7 +146,11 @@ class TimeSource {
       result.from_like_kernels = !runs_our_kernels(training_);
       correction = std::pow(correction, 1 - result.estimated_share);  // A few kernels say little of the rest.
     }
-    for (KernelTimes::Entry* entry : unmeasured) entry->device *= correction;
+    Seconds unprofiled = unrepresented_;
+    for (KernelTimes::Entry* entry : unmeasured) unprofiled += entry->device *= correction;
+    // Where the estimates are far above the profile's times, they are more of the step than the model expected.
+    if (result.estimated_share > 0)
+      result.estimated_share = std::max(result.estimated_share, unprofiled / (unprofiled + measured_));
     add_recomputation(result);
     if (training_.parallel.schedule == Schedule::zero_bubble) split_backward(result);
     result.update = update();
@@ -267,8 +271,8 @@ class TimeSource {
       result.source = fmt::format("kernels timed on {}{}", printable(profile_->name),
                                   exact ? "" : ", scaled to this configuration");
       if (result.estimated_share >= 0.01)
-        result.source += fmt::format("; the kernel model for the {:.0f}% of the time that this job computes otherwise",
-                                     100 * result.estimated_share);
+        result.source +=
+            fmt::format("; {:.0f}% of the kernels' time is the kernel model's estimate", 100 * result.estimated_share);
     } else if (model_.timed() && (!some_unmeasured || !group_.gpu)) {
       result.basis = ComputeBasis::layer_times;
       result.source = training_.batch_size == training_.timed_batch_size
@@ -349,6 +353,7 @@ ComputeTimes queue_kernels(const KernelTimes& kernels, Seconds launch, double de
   times.update =
       std::max(kernels.update.device * device_scale, times.host_busy + launch * kernels.update.launches - clock);
   times.basis = kernels.basis;
+  times.estimated_share = kernels.estimated_share;
   times.source = kernels.source;
   return times;
 }

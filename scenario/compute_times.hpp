@@ -27,7 +27,8 @@ struct ComputeTimes {
   Seconds device_busy;                     ///< In kernels, over forward and backward.
   Seconds host_busy;                       ///< Launching them.
   ComputeBasis basis = ComputeBasis::none;
-  std::string source;  ///< The basis in words.
+  double estimated_share = 0;  ///< As in KernelTimes.
+  std::string source;          ///< The basis in words.
 
   Seconds range(Pass pass, int first_operator, int end_operator) const;
   Seconds weight_gradients(int first_operator, int end_operator) const;

@@ -99,6 +99,7 @@ Keys training_keys() {
       one_of<Lora::Targets>("training.lora.targets", "The matrices that get adapters. Default qv"),
       one_of<Lora::Base>("training.lora.base_precision",
                          "Of the frozen weights; nf4 is QLoRA. Default: the training's"),
+      one_of<Lora::Copies>("training.lora.also_trains", "Learns whole, as PEFT's modules_to_save do. Default none"),
       {"training.overlap", flag,
        "false: pull everything, compute, then send everything. Default true, but for megatron without ZeRO and "
        "deepspeed below stage 2"},

@@ -73,7 +73,8 @@ std::optional<Lora> read_lora(const Node& training) {
   const bool half = element_bytes(choice_or(training["precision"], Precision::fp32)) == 2;
   const Lora usual;
   return Lora{whole_or(block["rank"], static_cast<int>(usual.rank)), choice_or(block["targets"], usual.targets),
-              choice_or(block["base_precision"], half ? Lora::Base::bf16 : Lora::Base::fp32)};
+              choice_or(block["base_precision"], half ? Lora::Base::bf16 : Lora::Base::fp32),
+              choice_or(block["also_trains"], usual.copies)};
 }
 
 void read_memory_savings(Scenario& scenario, const Node& block) {

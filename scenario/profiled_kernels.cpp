@@ -28,7 +28,7 @@ bool runs_our_kernels(const Training& training) {
 }
 
 std::optional<Gpu> profiled_gpu(const ComputeProfile& profile, const std::optional<Gpu>& of_job) {
-  if (of_job && canonical_name(profile.name).ends_with(canonical_name(of_job->name))) return of_job;
+  if (of_job && canonical_name(printable(profile.name)).ends_with(canonical_name(of_job->name))) return of_job;
   const Gpu* listed = Catalog::built_in().find_gpu(profile.name);
   if (!profile.gpu) return listed != nullptr ? std::optional(*listed) : std::nullopt;
   // A slice of a GPU, or a cut-down model, has the name of the whole one.

@@ -37,11 +37,12 @@ std::string default_precision_in_words(Tf32 tf32) {
 
 class Resolver {
  public:
-  Resolver(const Node& document, const Catalog& catalog)
+  Resolver(const Node& document, const Catalog& catalog, const Gpu* profiled)
       : document_(document),
         training_(document["training"]),
         network_(document.at("cluster.network")),
-        catalog_(catalog) {}
+        catalog_(catalog),
+        profiled_(profiled) {}
 
   Scenario resolve(std::shared_ptr<const Graph> model) && {
     result_.model = result_.rank_model = std::move(model);
@@ -115,6 +116,9 @@ class Resolver {
       }
     } else if (instance != nullptr && instance->gpus > 0) {
       group.gpu = catalog_.gpu(instance->gpu);
+    } else if (profiled_ != nullptr && group.gpus > 0) {
+      group.gpu = *profiled_;
+      assume("cluster.workers.gpu", group.gpu->name + ", as in the profile", Origin::measured);
     }
     if (group.gpus == 0) group.gpu.reset();
     Interconnect usual = group.gpu ? group.gpu->interconnect : Interconnect::pcie3;
@@ -123,7 +127,8 @@ class Resolver {
     if (has_its_gpus && instance->interconnect) usual = *instance->interconnect;
     group.interconnect = choice_or(block["interconnect"], usual);
     if (group.gpus > 1 && block["interconnect"].is_null()) {
-      assume("cluster.workers.interconnect", name_of(usual), group.gpu ? Origin::catalog : Origin::assumed);
+      assume("cluster.workers.interconnect", name_of(usual),
+             group.gpu && catalog_.find_gpu(group.gpu->name) != nullptr ? Origin::catalog : Origin::assumed);
     }
     const bool has_peer_access = is_nvlink(group.interconnect) || !group.gpu || group.gpu->peer_to_peer;
     group.peer_to_peer = flag_or(block["peer_to_peer"], has_peer_access);
@@ -350,13 +355,15 @@ class Resolver {
   const Node& training_;
   const Node& network_;
   const Catalog& catalog_;
+  const Gpu* profiled_;
   Scenario result_;
 };
 
 }  // namespace
 
-Scenario resolve_scenario(const Node& document, const Catalog& catalog, std::shared_ptr<const Graph> model) {
-  return Resolver(document, catalog).resolve(std::move(model));
+Scenario resolve_scenario(const Node& document, const Catalog& catalog, std::shared_ptr<const Graph> model,
+                          const Gpu* profiled) {
+  return Resolver(document, catalog, profiled).resolve(std::move(model));
 }
 
 }  // namespace scalecast

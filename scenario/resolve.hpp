@@ -7,6 +7,8 @@
 namespace scalecast {
 
 /// Training and cluster from a document that check_scenario has passed, with the catalog's values and the defaults.
-Scenario resolve_scenario(const Node& document, const Catalog& catalog, std::shared_ptr<const Graph> model);
+/// A GPU that it does not name is the `profiled` one.
+Scenario resolve_scenario(const Node& document, const Catalog& catalog, std::shared_ptr<const Graph> model,
+                          const Gpu* profiled = nullptr);
 
 }  // namespace scalecast

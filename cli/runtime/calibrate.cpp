@@ -39,9 +39,11 @@ void print_compute(const Graph& model, const KernelMeasurement& measured) {
   }
   if (!compute.kernels.empty() && measured.unmeasured == 0 && !model.timed()) {
     const Seconds step = profiled_step(model, compute);
-    print_row("Step", fmt::format("{} for a batch of {}: {} samples/s", show(step), compute.batch,
-                                  show_number(static_cast<double>(compute.batch) / step.value)));
+    print_row("Step", fmt::format("{} for a batch of {} through every layer on one device: {} samples/s", show(step),
+                                  compute.batch, show_number(static_cast<double>(compute.batch) / step.value)));
   }
+  if (!compute.channels_first.empty())
+    print_row("Channels first", "convolutions were also timed as the framework lays them out; predictions use those");
   if (compute.update)
     print_row("Update", fmt::format("{} with {}", show(compute.update->median), name_of(compute.optimizer)));
   if (compute.step_by_threads.size() > 1) {
@@ -81,6 +83,14 @@ void print_summary(const Profile& profile, const Graph& model, const KernelMeasu
             fmt::format("{} on one stream, {} on several, {} one way{}", show(transfers.one_stream),
                         show(transfers.many_streams), show(transfers.latency),
                         transfers.loopback ? " (the software's cost, not a network's speed)" : ""));
+}
+
+void warn_of_short_curves(const std::vector<CollectiveProfile>& collectives, Names& warnings) {
+  Bytes reached = mib(64);  // Links are full well before this.
+  for (const CollectiveProfile& measured : collectives) reached = std::min(reached, measured.curve.back().size);
+  if (reached >= mib(64)) return;
+  warnings.push_back(fmt::format("collectives were timed only up to {}, which {}; raise --budget", show(reached),
+                                 reached < mib(1) ? "is too little to be used" : "may understate their bandwidth"));
 }
 
 Seconds parse_budget(std::string_view text) {
@@ -180,6 +190,8 @@ int calibrate_command(const Arguments& arguments) {
   measured.profile.host_copy = host_copy;
   measured.profile.gpu = gpu;
   profile.compute = measured.profile;
+
+  warn_of_short_curves(profile.collectives, measured.warnings);
 
   const std::string text = to_json(profile);
   write_file(arguments.text("output"), text);

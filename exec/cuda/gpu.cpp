@@ -52,7 +52,8 @@ class Gpu : public Device {
 
   std::string name() const override { return properties_.name; }
   std::string method(Precision precision) const override {
-    const char* math = precision == Precision::fp32 ? "TF32 off" : "tensor cores allowed, fp32 sums";
+    const char* math =
+        precision == Precision::fp32 ? "TF32 only in kernels so named" : "tensor cores allowed, fp32 sums";
     return fmt::format("CUDA {}.{}, cuDNN {} (NHWC), cuBLAS, {} ({}), one kernel for each layer, launch time left out",
                        CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, cudnnGetVersion(), name_of(precision), math);
   }

@@ -92,7 +92,8 @@ bool fusion_failed(const Device& device, const Kernel& kernel) {
 std::vector<std::string> fusion_notes(const Device& device) {
   std::vector<std::string> notes;
   for (const auto& [kernel, fault] : device.fusions) {
-    if (!fault.empty()) notes.push_back(fmt::format("{} runs unfused, as its fused form failed ({})", kernel, fault));
+    if (!fault.empty())
+      notes.push_back(fmt::format("{} runs unfused, as no fused form serves here ({})", kernel, fault));
   }
   return notes;
 }

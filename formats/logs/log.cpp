@@ -148,6 +148,7 @@ Imported describe_log(LogState& log) {
     log.options.put_if_absent("global_batch_size", *batch);
   name_framework(log);
   describe_job(log.options, imported);
+  imported.evidence.job.planned_steps = log.planned_steps;
   describe_gpus(log, imported);
   describe_speed(log, imported);
   imported.evidence.ran_out_of_memory = log.ran_out_of_memory;

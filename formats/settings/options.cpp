@@ -54,7 +54,10 @@ constexpr const char* settings[] = {
     // Adapters
     "finetuning_type adapter peft_type", "use_peft use_lora lora_enable", "lora_rank lora_r",
     "lora_target_modules lora_target target_modules", "lora_target_linear", "load_in_4bit", "load_in_8bit",
-    "quantization_bit",
+    "quantization_bit", "modules_to_save lora_modules_to_save additional_target",
+    "unfrozen_parameters freeze_trainable_layers",
+    // What is learnt from
+    "objective rl stage",
     // The model
     "model_name_or_path base_model_name_or_path base_model pretrained_model_name_or_path model_name model_id model",
     "num_layers num_hidden_layers n_layers n_layer", "hidden_size hidden_width n_embd",

@@ -116,7 +116,8 @@ void put_flag(const Flag& flag, Options& options) {
   const std::string name = of_launchers.contains(flag.name) ? of_launchers.at(flag.name)
                            : of_launchers.contains(last)    ? of_launchers.at(last)
                                                             : last;
-  const bool is_list = among(canonical_name(name), "fsdp targetmodules loratargetmodules");
+  const bool is_list =
+      among(canonical_name(name), "fsdp targetmodules loratargetmodules modulestosave loramodulestosave");
   // After a switch there may stand a variable that holds more flags.
   const bool is_switch = flag.values.empty() || (flag.values[0] == "$" && among(name, "fp16 bf16 swiglu"));
   std::string value = is_switch ? "true" : is_list ? join(flag.values, " ") : flag.values[0];
@@ -152,6 +153,11 @@ void put_command(const Names& words, Allocation& allocation, Options& options) {
       options.put_default("optimizer", "adamw");
       options.put_default("trainer_framework", "pytorch");
     }
+  }
+  static const Pattern of_an_objective(R"((?:^|[/_])(dpo|kto|orpo|cpo|ppo|grpo|rloo)(?:_\w+)?\.py$)");
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (const auto found = of_an_objective.find(words[i])) options.put_word("objective", std::string((*found)[1]));
+    if (i > 0 && words[i - 1] == "trl") options.put_word("objective", words[i]);
   }
   if (has("horovodrun")) options.put_word("trainer_framework", "horovod");
   if (has("torchrun") || has("accelerate") || has("deepspeed") || has("torch.distributed.run") ||

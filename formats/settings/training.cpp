@@ -7,6 +7,7 @@
 #include "formats/pattern.hpp"
 #include "formats/readers.hpp"
 #include "formats/settings/options.hpp"
+#include "model/transformer.hpp"
 
 namespace scalecast::formats {
 namespace {
@@ -25,6 +26,7 @@ class TrainingBlock {
     kernels();
     layout();
     adapters();
+    objective();
   }
 
  private:
@@ -219,16 +221,29 @@ class TrainingBlock {
                       : assume("lora.targets", targets, "the nearest to the file's list");
   }
 
+  void modules_to_save() {
+    static const Pattern embedding(R"(embed_tokens|embed_in|word_embeddings|\bwte\b)"), head("lm_head|embed_out");
+    const std::string names = options_.word("modules_to_save");
+    const auto copies = static_cast<Lora::Copies>(embedding.occurs_in(names) + 2 * head.occurs_in(names));
+    if (copies != Lora::Copies::none) set("lora.also_trains", name_of(copies));
+  }
+
+  void objective() {
+    if (among(options_.word("objective"), "dpo ipo kto orpo cpo simpo rm reward ppo grpo gdpo rloo"))
+      imported_.notes.emplace_back(objective_not_modelled);
+  }
+
   void adapters() {
     const std::string kind = options_.word("finetuning_type");
     const bool lora = kind.empty() ? options_.flag("use_peft").value_or(options_.count("lora_rank", 0) > 0)
                                    : contains(kind, "lora") || kind == "dora";
-    if (!lora && !kind.empty() && kind != "full")
+    if (!lora && ((!kind.empty() && kind != "full") || options_.has("unfrozen_parameters")))
       imported_.notes.emplace_back(
           "Of the ways to train only some weights, LoRA alone is modelled; all are taken to learn.");
     if (!lora) return;
     copy_count("lora.rank", "lora_rank", 1);
     adapter_targets();
+    modules_to_save();
     const Count bits = options_.count("quantization_bit", 0).value_or(0);
     if (options_.is_on("load_in_8bit") || bits == 8) return set("lora.base_precision", "int8");
     if (options_.is_on("load_in_4bit") || bits == 4 || kind == "qlora") set("lora.base_precision", "nf4");

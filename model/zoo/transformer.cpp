@@ -10,6 +10,7 @@ namespace {
 constexpr double dropout_rate = 0.1;
 
 using Targets = Lora::Targets;
+using Copies = Lora::Copies;
 
 class TransformerBuilder {
  public:
@@ -91,16 +92,23 @@ class TransformerBuilder {
   }
 
   int words(const std::string& name) {
-    word_table_ = table(name, vocabulary(), steps_);
+    word_table_ = trains_copy_of(Copies::embedding)
+                      ? b_.embedding(name, b_.ids(steps_, vocabulary()), vocabulary(), c_.width, false)
+                      : table(name, vocabulary(), steps_);
     return split_.leave_tensor_group(word_table_);
   }
 
-  int with_vision_encoder(int x) {
-    if (c_.vision_parameters == 0) return x;
-    const int weights = b_.add_variable({"vision_encoder", {split_.share(c_.vision_parameters)}, false});
+  bool trains_copy_of(Copies module) const { return part_.lora && part_.lora->trains(module); }
+
+  /// Weights that take memory, and neither run nor learn.
+  int holding(int x, const std::string& name, Count parameters) {
+    if (parameters == 0) return x;
+    const int weights = b_.add_variable({name, {parameters}, false});
     return split_.frozen_under_lora(
-        b_.append({"vision_encoder", op::Estimated{element_count(b_.shape(x))}, {x}, {weights}, b_.shape(x)}));
+        b_.append({name, op::Estimated{element_count(b_.shape(x))}, {x}, {weights}, b_.shape(x)}));
   }
+
+  int with_vision_encoder(int x) { return holding(x, "vision_encoder", split_.share(c_.vision_parameters)); }
 
   int positions(const std::string& name, int beside) {
     if (c_.sequence_length > c_.positions) {
@@ -213,9 +221,14 @@ class TransformerBuilder {
       b_.cross_entropy(*c_.labels > 0 ? b_.dense("score", normed, *c_.labels, biases_.head) : normed);
       return std::move(b_).finish(c_);
     }
-    const int x = split_.enter_tensor_group(normed, steps_);
-    const int logits = c_.tied_output ? b_.tied_dense("lm_head", x, word_table_)
-                                      : split_.linear("lm_head", x, vocabulary(), biases_.head, {});
+    // PEFT keeps the original beside each copy. Of a tied pair, the half that is not copied still uses it.
+    const int copies = trains_copy_of(Copies::embedding) + trains_copy_of(Copies::head);
+    const int idle = c_.tied_output ? copies / 2 : copies;
+    const int x =
+        split_.enter_tensor_group(holding(normed, "originals", element_count({idle, vocabulary(), c_.width})), steps_);
+    const int logits = trains_copy_of(Copies::head)    ? b_.dense("lm_head", x, vocabulary(), biases_.head)
+                       : c_.tied_output && copies == 0 ? b_.tied_dense("lm_head", x, word_table_)
+                                                       : split_.linear("lm_head", x, vocabulary(), biases_.head, {});
     const int loss = b_.cross_entropy(logits);
     // The logits stay split. For each token the group shares their largest, their sum and the right one's.
     if (part_.tensor > 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import json
 import os
 import tempfile
@@ -39,6 +40,30 @@ class Measurement(Result):
     def save(self, path: File) -> None:
         """Writes the scenario, and its profile beside it. Unless they are saved, they go away with this object."""
         run(["measure", f"--from-profile={self._document['profile']}", f"--output={os.fspath(path)}"])
+
+    def to_html(self) -> str:
+        """The step, what could not be measured, and a table of the blocks."""
+
+        def row(cell: str, *texts: str) -> str:
+            return "<tr>" + "".join(f"<{cell}>{html.escape(text)}</{cell}>" for text in texts) + "</tr>"
+
+        def milliseconds(seconds: float | None) -> str:
+            return "" if seconds is None else f"{1000 * seconds:,.2f} ms"
+
+        phases = [row("td", name, milliseconds(seconds)) for name, seconds in self.split_seconds.items() if seconds]
+        blocks = [
+            row("td", b["name"], milliseconds(b["forward_seconds"]), milliseconds(b["backward_seconds"]))
+            for b in self.blocks
+        ]
+        speed = f"{self.samples_per_second:,.1f} samples/s at a batch of {self.batch_size}"
+        return "\n".join(
+            [
+                f"<h3>{html.escape(self.model)}: {speed}</h3>",
+                *(f"<p><b>!</b> {html.escape(note)}</p>" for note in self.notes),
+                "<table>" + row("th", "A step", milliseconds(self.step_seconds)) + "".join(phases) + "</table>",
+                "<table>" + row("th", "Block", "Forward", "Backward") + "".join(blocks) + "</table>",
+            ]
+        )
 
     def _rows(self) -> list[Json]:
         return self.blocks

@@ -17,7 +17,7 @@ from .patches import Patches
 
 # By module: the functions that write a checkpoint.
 SAVERS = {
-    "torch": ["save"],
+    "torch": ["save", "jit.ScriptModule.save", "jit.RecursiveScriptModule.save"],
     "torch.distributed.checkpoint": ["save"],
     "safetensors.torch": ["save_file"],
     "transformers.trainer": ["Trainer._save_checkpoint", "Trainer.save_model"],
@@ -51,6 +51,8 @@ class CheckpointGuard:
             patches.wrap(owner, "open", self._open)
         for renamer, name in itertools.product((os, Path), ("rename", "replace")):
             patches.wrap(renamer, name, self._rename)
+        for name in ("copy", "copy2", "copyfile", "copytree"):
+            patches.wrap(shutil, name, self._copy)
         for remover, name in ((os, "remove"), (os, "unlink"), (Path, "unlink"), (shutil, "rmtree")):
             patches.wrap(remover, name, self._remove)
 
@@ -89,6 +91,12 @@ class CheckpointGuard:
             self.skipped += 1
             file = Path(os.devnull)
         return open_file(file, mode, *args, **kwargs)
+
+    def _copy(self, copy: Callable[..., Any], src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
+        if _path_of(src) not in self._unwritten:
+            return copy(src, dst, *args, **kwargs)
+        self._unwritten.add(_path_of(dst) or "")
+        return dst
 
     def _rename(self, rename: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         src, dst = [*args, *(kwargs[name] for name in ("src", "dst", "target") if name in kwargs)][:2]

@@ -76,6 +76,10 @@ def _split(seen: Observed, steps: Steps, recording: Recording) -> None:
     step = typical([one.seconds for one in usual]) / seen.steps_in_a_call
     timed = {name: typical([one.phases.get(name, 0.0) for one in usual]) for name in ("input", "host", "graph")}
     timed = {name: seconds * step / sum(timed.values()) for name, seconds in timed.items()}
+    if recurring := steps.recurring_wait():
+        step += recurring / seen.steps_in_a_call - timed["input"]
+        timed["input"] = recurring / seen.steps_in_a_call
+    recording.notes += steps.left_out(step * seen.steps_in_a_call)
     parts = _time_parts(seen, recording)
     loader = keras_replay.seconds_for_a_batch(seen.dataset) if seen.dataset is not None else 0.0
     hidden_wait = min(max(timed["graph"] - sum(parts.values()), 0.0), loader) if seen.loads_in_graph else 0.0

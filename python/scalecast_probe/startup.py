@@ -73,6 +73,8 @@ class Measurement:
     def _before_saving(self) -> None:
         if self._chosen and self._chosen_in == os.getpid() and self._chosen.steps.would_do():
             self._stop_script(self._chosen)
+        with contextlib.suppress(OSError):
+            (self._folder / "skipped").touch()
 
     def _at_exit(self) -> None:
         failed = hasattr(sys, "last_value")

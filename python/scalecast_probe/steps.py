@@ -13,6 +13,8 @@ LEAST_STEPS, LEAST_SECONDS = 12, 3.0
 STEADY = 0.02  # The most that the earlier and the later steps may differ.
 PATIENCE = ((6, 20.0), (3, 120.0))  # So many steps will do after so many seconds, steady or not.
 MOST_WARM_UP_SECONDS = 10.0
+STALL = 3  # Usual steps that a step must take to be a stall.
+NOTABLE = 0.1  # A share of the time that must not go unmentioned.
 
 
 def typical(values: Sequence[float]) -> float:
@@ -56,18 +58,30 @@ class Steps:
         seconds = sum(step.seconds for step in steps)
         if any(len(steps) >= count and seconds >= limit for count, limit in PATIENCE):
             return True
-        return len(steps) >= LEAST_STEPS and seconds >= LEAST_SECONDS and self.drift() <= STEADY
+        steady = len(steps) >= LEAST_STEPS and seconds >= LEAST_SECONDS and self.drift() <= STEADY
+        return steady and not self._has_lone_stall()
+
+    def _has_lone_stall(self) -> bool:
+        """One long stall may be the first of many, and only going on shows that."""
+        times = [step.seconds for step in self._warm()]
+        longest_usual = STALL * typical(times)
+        stalls = [time for time in times if time > longest_usual]
+        return len(stalls) == 1 and stalls[0] > NOTABLE / 2 * sum(times)
 
     def would_do(self) -> bool:
         """Whether to stop now, if going on means skipping a checkpoint."""
         return len(self._after_warm_up()) >= (self._wanted or LEAST_STEPS)
 
-    def usual(self) -> list[Step]:
+    def _warm(self) -> list[Step]:
         steps = self._after_warm_up()
         if len(steps) < min(3, self._wanted or 3):  # The script ended early.
             steps = self.all[len(self.all) // 3 :]
         elif not self._wanted and len(steps) >= LEAST_STEPS:
             steps = steps[len(steps) // 4 :]
+        return steps
+
+    def usual(self) -> list[Step]:
+        steps = self._warm()
         kind, count = Counter(step.kind for step in steps).most_common(1)[0]
         return [step for step in steps if step.kind == kind] if 2 * count >= len(steps) else steps
 
@@ -76,12 +90,21 @@ class Steps:
         half = len(times) // 2
         return abs(typical(times[half:]) / typical(times[:half]) - 1) if half else 0.0
 
+    def recurring_wait(self) -> float | None:
+        """The mean wait for input over whole periods, if the loader stalls again and again, as for each new shard."""
+        steps = self.usual()
+        waits = [step.phases.get("input", 0.0) for step in steps]
+        longest_usual = STALL * typical([step.seconds for step in steps])
+        stalls = [index for index, wait in enumerate(waits) if wait > longest_usual]
+        return statistics.fmean(waits[stalls[0] : stalls[-1]]) if len(stalls) > 1 else None
+
     def split(self, bursts: bool, uneven: bool) -> dict[str, float]:
         """Seconds in each phase of a usual step.
 
         A loader's workers deliver in `bursts`, and `uneven` batches take unlike times. Only a mean is right for those.
         """
-        steps = self.usual()
+        steps, recurring = self.usual(), self.recurring_wait()
+        bursts |= recurring is not None
         centre = statistics.fmean if uneven else typical
         phases = {name: centre([step.phases.get(name, 0.0) for step in steps]) for name in PHASES}
         waits = [step.phases.get("input", 0.0) for step in steps]
@@ -90,7 +113,7 @@ class Steps:
         scale = whole / max(sum(phases.values()), 1e-12)
         phases = {name: seconds * scale for name, seconds in phases.items()}
         if bursts:
-            phases["input"] = statistics.fmean(waits)
+            phases["input"] = recurring or statistics.fmean(waits)
         return phases
 
     def jitter(self, phases: Sequence[str]) -> float:
@@ -98,6 +121,16 @@ class Steps:
         times = [sum(step.phases.get(name, 0.0) for name in phases) for step in self.usual()]
         middle = statistics.median(times)
         return min(0.5, 1.4826 * statistics.median(abs(time - middle) for time in times) / max(middle, 1e-12))
+
+    def left_out(self, reported: float) -> list[str]:
+        """A note if the `reported` step, which is a usual one, is well below the mean of all."""
+        slower = statistics.fmean(step.seconds for step in self._warm()) / reported
+        if slower < 1 + 1.5 * NOTABLE:
+            return []
+        return [
+            f"With its slow and unusual steps, which are left out, the script took {slower:.2f} times as long. If they "
+            "are evaluations, logging or occasional updates, a real run will be that much longer than predicted."
+        ]
 
     def notes(self) -> list[str]:
         count = len(self.usual())

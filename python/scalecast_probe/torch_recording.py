@@ -14,7 +14,7 @@ import torch
 from .batches import passes_by_batch
 from .clocks import HostClock
 from .recording import PRECISIONS, CannotMeasure, Json, Operator, Recording, free_memory, nearest_optimizer
-from .steps import Steps, typical
+from .steps import Step, Steps, typical
 from .torch_gpu import describe_gpu
 from .torch_model import Model, bytes_of, tensors_in
 from .torch_operations import batch_of_sequences, parts_of
@@ -36,7 +36,6 @@ class Observed:
         self.recomputes = self.compiled = self.forward_is_marked = False
         self.has_loader = self.prefetches = False
         self.loader_batch: int | None = None
-        self.input_shapes: list[tuple[int, ...]] = []
         self.new_batches = 0
         self.gradient_bytes: dict[int, int] = {}
         self.peak_bytes = 0
@@ -49,11 +48,26 @@ class Observed:
 def _usual_traces(seen: Observed, steps: Steps) -> list[Trace]:
     kinds = {step.kind for step in steps.usual()}
     traces = [trace for trace in seen.traces if trace.kind in kinds] or seen.traces
-    return [trace for trace in traces if len(trace.calls) == len(traces[-1].calls)]
+
+    def work(trace: Trace) -> object:
+        return len(trace.calls), trace.input_shapes, set(trace.gradient_order)
+
+    return [trace for trace in traces if work(trace) == work(traces[-1])]
 
 
-def _batch_size(seen: Observed, trace: Trace) -> int:
-    inputs = seen.input_shapes or [t.output.shape for t in trace.calls if t.call is None and t.output.shape][:1]
+def _batch_size(seen: Observed, trace: Trace, notes: list[str]) -> int:
+    counted, loaded = _batch_of_the_model(seen, trace), seen.loader_batch
+    if not loaded or counted <= loaded or counted % loaded:
+        return counted
+    notes.append(
+        f"The model is given {counted} rows for the loader's {loaded} samples, as with frames or views. The loader's "
+        "are counted; --batch-size corrects that."
+    )
+    return loaded
+
+
+def _batch_of_the_model(seen: Observed, trace: Trace) -> int:
+    inputs = trace.input_shapes or [t.output.shape for t in trace.calls if t.call is None and t.output.shape][:1]
     leading = {size for shape in inputs for size in shape[:2]}
     if seen.loader_batch in leading:
         return seen.loader_batch or 1
@@ -118,6 +132,32 @@ def _describe_optimizer(seen: Observed, recording: Recording) -> None:
         )
 
 
+def _describe_lengths(usual: list[Step], trace: Trace, recording: Recording) -> None:
+    """Tokens are counted at the mean length, which the mean time is of."""
+    traced = recording.sequence_length
+    if not traced or not trace.input_shapes:
+        recording.notes.append("Batches differ in shape. Times are their mean, and sizes are those of one of them.")
+        return
+    values = max(1, math.prod(trace.input_shapes[0]))
+    lengths = [traced * math.prod(shape) / values for step in usual for shape in step.shapes]
+    recording.sequence_length = max(1, round(statistics.fmean(lengths)))
+    recording.notes.append(
+        f"Sequences are {min(lengths):.0f} to {max(lengths):.0f} long. Times and tokens are those of the mean, "
+        f"{recording.sequence_length}; shapes and memory are those of a batch of length {traced}."
+    )
+
+
+def _describe_idle_variables(seen: Observed, recording: Recording) -> None:
+    learning = [v for v, tensor in zip(recording.variables, seen.model.tensors) if v.trainable or tensor.requires_grad]
+    idle = sum(variable.bytes for variable in learning if variable.gradient_order is None)
+    share = idle / max(1, sum(variable.bytes for variable in learning))
+    if share > 0.05:
+        recording.notes.append(
+            f"{share:.0%} of the weights that can learn got no gradient in the traced step. If other steps train them, "
+            "their backward pass and their gradients are missing from predictions."
+        )
+
+
 def _describe_job(seen: Observed, recording: Recording) -> None:
     settings: Json = recording.settings
     kinds = {type(module).__name__ for called in seen.called for module in called.modules()}
@@ -171,7 +211,8 @@ def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | N
     trace = traces[-1]
     if not any(traced.variables for traced in trace.calls):
         raise CannotMeasure("the traced step used none of the model's variables")
-    batch = stated_batch or _batch_size(seen, trace)
+    notes = steps.notes()
+    batch = stated_batch or _batch_size(seen, trace, notes)
     precision = _precision(trace, batch)
     forward, backward = (
         [min(times) for times in zip(*(t.seconds(name) for t in traces))] for name in ("forward", "backward")
@@ -179,7 +220,8 @@ def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | N
     operators = trace.operators(batch, 4 if precision == "fp32" else 2, forward, backward)
     for place, index in enumerate(dict.fromkeys(trace.gradient_order)):
         model.variables[index].gradient_order = place
-    uneven = len({shape for step in usual for shape in step.shapes}) > 1
+        model.variables[index].trainable = True  # It may have been unfrozen since the first step.
+    uneven = len({tuple(step.shapes) for step in usual}) > 1
     recording = Recording(
         framework="pytorch",
         version=str(torch.__version__),
@@ -198,7 +240,7 @@ def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | N
         prefetches=seen.prefetches,
         recomputes=trace.recomputes,
         compiled=seen.compiled,
-        notes=steps.notes(),
+        notes=notes,
     )
     recording.memory = {
         "weights": sum(variable.bytes for variable in model.variables),
@@ -223,14 +265,16 @@ def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | N
             "TorchScript. Its time is measured, but its shapes are not, so do not trust it on another kind of device."
         )
     if uneven:
-        recording.notes.append("Batches differ in shape. Times are their mean, and sizes are those of one of them.")
+        _describe_lengths(usual, trace, recording)
     if seen.compiled:
         recording.notes.append("The step is timed compiled. Its shares and its activations are those of an eager one.")
     if any(traced.output.dtype == "float64" and traced.variables for traced in trace.calls):
         recording.notes.append("The model computes in fp64, which is counted as fp32 on other devices and on the wire.")
+    _describe_idle_variables(seen, recording)
     _describe_optimizer(seen, recording)
     _describe_job(seen, recording)
     _describe_waits(seen, steps, recording)
+    recording.notes += steps.left_out(sum(recording.phases.values()))
     return recording
 
 
@@ -241,7 +285,7 @@ def time_other_batches(seen: Observed, recording: Recording, clock: HostClock) -
         (seen.processes > 1, "the other processes would have to take part"),
         (seen.compiled, "each would be compiled anew"),
         (not trace.module_calls, "the script calls no module"),
-        (not any(batch in shape[:2] for shape in seen.input_shapes), "no axis of the model's input is the batch"),
+        (not any(batch in shape[:2] for shape in trace.input_shapes), "no axis of the model's input is the batch"),
         (any(len(bag.tensors[0].shape) == 1 for bag in bags), "bags are given by their offsets"),
     ):
         if refused:

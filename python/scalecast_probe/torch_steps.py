@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
+import statistics
 import sys
 import threading
 import time
@@ -31,7 +33,8 @@ from .torch_recording import Observed, record, time_other_batches
 from .torch_replay import ModuleCall
 from .torch_trace import Trace
 
-MOST_TRACES = 3
+MOST_TRACES, MOST_TRACES_OF_UNEVEN_BATCHES = 3, 12
+NEAR_THE_MEAN = 0.15  # In logarithms.
 LONGEST_STEP_TO_TRACE_AGAIN = 2.0
 
 
@@ -43,12 +46,17 @@ class Timeline:
     micro_batches: list[tuple[int, ...]] = field(default_factory=list)  # The modules called before each backward.
     called: list[int] = field(default_factory=list)
     shapes: list[tuple[int, ...]] = field(default_factory=list)  # Of what those were given first.
+    updates: dict[int, set[int]] = field(default_factory=dict)  # The optimizers that stepped after so many passes.
 
     def phases(self, seconds: Callable[[Any, Any], float]) -> dict[str, float]:
         sums: dict[str, float] = defaultdict(float)
         for begin, end in zip(self.marks, self.marks[1:]):
             sums[begin[0]] += seconds(begin, end)
         return sums
+
+    def updates_in_turn(self) -> bool:
+        """Whether different optimizers follow different passes, as in a GAN. Those passes are no accumulation."""
+        return len({frozenset(optimizers) for optimizers in self.updates.values()}) > 1
 
     def kind(self) -> Any:
         return (tuple(self.micro_batches), self.shapes[0][:1] if self.shapes else ())
@@ -88,6 +96,7 @@ class TorchProbe(Probe):
         patches.wrap(torch.autograd, "backward", self._backward)
         patches.wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", self._load)
         patches.wrap(torch, "compile", self._compile)
+        patches.wrap(getattr(torch.jit, "_recursive", None), "create_script_module", self._without_hooks)
         for phase, owner, names in (
             ("input", torch.utils.data.DataLoader, ["__iter__"]),
             ("update", torch.optim.Optimizer, ["zero_grad"]),
@@ -150,7 +159,7 @@ class TorchProbe(Probe):
         if self._trace:
             self._trace.end_forward(())
             if not self._trace.calls:
-                self._seen.input_shapes = [tuple(tensor.shape) for tensor in given]
+                self._trace.input_shapes = [tuple(tensor.shape) for tensor in given]
             if next(module.parameters(), None) is not None:
                 self._trace.module_calls.append(ModuleCall(module, args, kwargs, self._seen.device))
             self._trace.enter_module(module)
@@ -213,7 +222,9 @@ class TorchProbe(Probe):
             return
         if self._last_optimizer is None and all(made in known for made in self._made_optimizers):
             self._last_optimizer = optimizer
-        if self._trace or self._discovering:
+        if self._discovering and self._timeline.micro_batches:
+            self._timeline.updates.setdefault(len(self._timeline.micro_batches), set()).add(id(optimizer))
+        if self._seen.tracing or self._discovering:
             gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
             self._seen.gradient_bytes[id(optimizer)] = sum(map(bytes_of, gradients))
         if optimizer is self._last_optimizer and self._timeline.micro_batches and not self.options.caller_ends_steps:
@@ -242,10 +253,25 @@ class TorchProbe(Probe):
                 self._seen.note_peak()
         if self._timed_enough and traces:
             slow = self.steps.all[-1].seconds > LONGEST_STEP_TO_TRACE_AGAIN
-            self.finished = slow or self._seen.attempts >= MOST_TRACES
+            wanted = MOST_TRACES if self._keep_most_usual_trace_last() else MOST_TRACES_OF_UNEVEN_BATCHES
+            self.finished = slow or self._seen.attempts >= wanted
         self.on_step(self)
         if not self.finished and self._watching:
             self._begin_step(trace=self._timed_enough or not traces)
+
+    def _keep_most_usual_trace_last(self) -> bool:
+        """The last one gives the shapes. Returns whether its batch is about the mean size."""
+        sizes = [math.prod(timeline.shapes[0]) for timeline in self._timelines if timeline.shapes]
+        if len(set(sizes)) < 2:
+            return True
+
+        def distance(trace: Trace) -> float:
+            size = math.prod(trace.input_shapes[0]) if trace.input_shapes else 1
+            return abs(math.log(max(1, size) / mean))
+
+        mean = statistics.fmean(sizes)
+        self._seen.traces.sort(key=distance, reverse=True)
+        return distance(self._seen.traces[-1]) <= NEAR_THE_MEAN
 
     def _begin_step(self, trace: bool) -> None:
         if trace != self._seen.tracing:
@@ -294,6 +320,7 @@ class TorchProbe(Probe):
         learning = {id(module) for module in called}
         passes = [tuple(key for key in keys if key in learning) for keys in first.micro_batches]
         seen.accumulates = len(set(passes[1:] or passes)) == 1 and set(passes[0]) == set(passes[-1])
+        seen.accumulates &= not first.updates_in_turn()
         devices: Counter[torch.device] = Counter()
         for tensor in seen.model.tensors:
             devices[tensor.device] += tensor.numel()
@@ -311,6 +338,20 @@ class TorchProbe(Probe):
         for module in hookable if self._hooked else ():
             hook = module.register_forward_pre_hook(_Hook(self._begin_forward), with_kwargs=True, prepend=True)
             self.patches.enter_context(hook)
+
+    def _without_hooks(self, export: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """TorchScript would compile ours along with the module."""
+        hooks = [module._forward_pre_hooks for module in self._seen.called]
+        before = [dict(each) for each in hooks]
+        for each in hooks:
+            for key in [key for key, hook in each.items() if isinstance(hook, _Hook)]:
+                del each[key]
+        try:
+            return export(*args, **kwargs)
+        finally:
+            for each, all_of_them in zip(hooks, before):
+                each.clear()
+                each.update(all_of_them)
 
     def _compile(self, compile_function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         compiled = compile_function(*args, **kwargs)

@@ -65,6 +65,7 @@ class Trace(TorchFunctionMode):
         self.activation_bytes = 0
         self.recomputes = recomputes
         self.module_calls: list[Any] = []  # For the probe: the outermost ones, to be made again.
+        self.input_shapes: list[tuple[int, ...]] = []  # For the probe: what the first of those was given.
         self.kind: Any = None  # For the probe: that of the step.
         self._model, self._clock = model, clock
         self._makers = WeakIdKeyDictionary()  # For a tensor, its call.
@@ -219,6 +220,8 @@ class Trace(TorchFunctionMode):
         if storage in self._resident:
             return
         size = 0 if storage in self._kept else tensor.untyped_storage().nbytes()
+        if storage in self._storage_makers and self.calls[self._storage_makers[storage]].call is None:
+            size = min(size, bytes_of(tensor))  # A batch may be a view of the whole data set.
         self._kept.add(storage)
         self.activation_bytes += size
         weights = (self._model.tensors[index] for index in traced.variables)

@@ -53,6 +53,7 @@ Values settings_in_use(const Scenario& scenario) {
   add(t.lora.has_value(), "lora.rank", lora.rank);
   add(t.lora.has_value(), "lora.targets", name_of(lora.targets));
   add(lora.base >= Lora::Base::int8, "lora.base_precision", name_of(lora.base));
+  add(lora.copies != Lora::Copies::none, "lora.also_trains", name_of(lora.copies));
   add(several && !t.overlap, "overlap", false);
   add(several && t.wire_precision != Precision::fp32, "wire_precision", name_of(t.wire_precision));
   add(several && t.bucket_size, "bucket_size", show(t.bucket_size.value_or(Bytes())));

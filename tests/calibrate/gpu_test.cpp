@@ -98,6 +98,20 @@ TEST_F(PretendedGpu, AnUncataloguedOneIsDescribedAndScaledFrom) {
   EXPECT_NEAR(speed(simulate(profile)) / speed(itself), 1, 1e-6);
 }
 
+TEST_F(PretendedGpu, AnUnnamedOneHasTheProfilesMemoryAndRatesAndNoOtherHasItsBus) {
+  Profile profile = calibrate(wide_layers);
+  const auto too_large = simulate(profile, {"training.batch_size=8000000"});
+  EXPECT_EQ(too_large["memory"]["capacity_bytes"], profile.compute->gpu.value().memory.value);
+  EXPECT_EQ(too_large["memory"]["fits"], false);
+  const auto other_shapes = simulate(profile, {"model={input: [512], layers: [{type: dense, units: 512}]}"});
+  EXPECT_THAT(other_shapes["warnings"].dump(), HasSubstr("were not used"));
+
+  profile.collectives = {{2, 1, {{mib(0.001), {microseconds(10)}}, {mib(64), {Seconds(0.01)}}}}};
+  EXPECT_THAT(simulate(profile, {"cluster.workers.gpus=8"})["assumptions"].dump(), HasSubstr("bus_rate"));
+  EXPECT_THAT(simulate(profile, {"cluster.workers.instance=p5.48xlarge"})["assumptions"].dump(),
+              ::testing::Not(HasSubstr("bus_rate")));
+}
+
 TEST(MeasuredGpu, GivesBackTheDataSheetBehindItsTimes) {
   Gpu sheet = Catalog::built_in().gpu("A40");
   sheet.watts = 0;

@@ -190,6 +190,16 @@ TEST(Layouts, LowerPrecisionAndAdaptersAreOfferedAndNeverTaken) {
   }
 }
 
+TEST(Layouts, ATensorFlowRecommenderIsOfferedShardedTables) {
+  const Job job(R"(
+model: {layers: [{type: embedding, rows: 200M, width: 128, lookups: 40, gradient: sparse}, {type: dense, units: 2}]}
+training: {batch_size: 4096, framework: tensorflow}
+goal: {samples: 20B, minimize: time, cloud: aws, max_gpus: 8})");
+  const Json result = job.choose();
+  EXPECT_THAT(text_of(result["best"]["cluster"]), Not(HasSubstr("sharded")));
+  EXPECT_THAT(result["offers"].dump(), ::testing::AllOf(HasSubstr("TorchRec"), HasSubstr("sharded embeddings")));
+}
+
 TEST(Layouts, MemoryIsNamedFirstWhenNothingFits) {
   const Job job(language_job("llama3-70b", "tokens: 1B, deadline: 1h, keep_cluster: true") +
                 "cluster: {workers: {instance: g5.12xlarge}}");

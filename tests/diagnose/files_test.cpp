@@ -24,6 +24,16 @@ TEST(Logs, EachIsOfTheRunWhoseSizeItStates) {
   EXPECT_NEAR(result["observed_samples_per_second"].get<double>(), 4 * 32 / 0.32, 0.1);
 }
 
+TEST(Logs, OneFromAfterAFixReplacesTheObservationFromBefore) {
+  const Patient job(timed_job + "\nobserved: {step_time: 0.9s}");
+  const std::string log = loop_log(4, 30, always(0.31));
+  const Json result = job.diagnosed({job.file("fixed.log", log)});
+  EXPECT_EQ(result["healthy"], true);
+  EXPECT_THAT(result["warnings"].dump(), HasSubstr("2.9 times as fast"));
+  // One that states no size may be of a smaller run.
+  EXPECT_EQ(job.diagnosed({job.file("other.log", log.substr(log.find('\n') + 1))})["healthy"], false);
+}
+
 TEST(Logs, OneThatStatesNoSizeMayBeToldIt) {
   const Patient job(timed_job);
   const std::string log = loop_log(1, 30, always(0.3));

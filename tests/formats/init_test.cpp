@@ -60,6 +60,12 @@ TEST(Init, StepsAreWorkOnceTheGpusAreKnown) {
   EXPECT_EQ(read_yaml(job).at("goal.samples").as_count(), 100 * 2 * 3 * 8);
 }
 
+TEST(Init, RecentMachinesGetTheirUsualFabric) {
+  EXPECT_EQ(init("--model llama3-8b --gpu H100 --gpus 8 --workers 4")["cluster.network"],
+            "{bandwidth: 3200Gbps, transport: rdma}");
+  EXPECT_EQ(init("--model resnet50 --gpu T4 --gpus 4 --workers 4")["cluster.network"], "null");
+}
+
 TEST(Init, AGuessGivesWayToAFact) {
   EXPECT_EQ(init("huggingface.mixture.json --gpu V100")["training.precision"], "fp16");
   EXPECT_EQ(init("huggingface.mixture.json --gpus 0")["training.precision"], "null");

@@ -43,6 +43,29 @@ TEST(Settings, PeftsAdaptersAreCountedOnItsBaseModel) {
     EXPECT_EQ(setting(import_text(edited("settings.peft.json", "Meta-Llama-3.1-8B-Instruct", other)), "model"), "null");
 }
 
+TEST(Settings, ModulesToSaveAreTrainedCopies) {
+  const auto trained = [](const std::string& model, const std::string& modules) {
+    return std::stoll(fact(import_text(fmt::format(R"({{"peft_type": "LORA", "r": 4, "base_model_name_or_path": "{}",
+        "modules_to_save": [{}]}})",
+                                                   model, modules)),
+                           "trainable_parameters"));
+  };
+  // The second has a tied head, which PEFT's copies untie.
+  for (const auto& [model, width] : {std::pair{"llama3-8b", 4096}, {"llama3.2-1b", 2048}}) {
+    const Count table = Count{128'256} * width, adapters = trained(model, R"("score")");
+    EXPECT_EQ(trained(model, R"("lm_head")"), adapters + table);
+    EXPECT_EQ(trained(model, R"("embed_tokens")"), adapters + table);
+    EXPECT_EQ(trained(model, R"("embed_tokens", "lm_head")"), adapters + 2 * table);
+  }
+}
+
+TEST(Settings, PreferenceTuningIsNotTakenForFineTuningInSilence) {
+  for (const char* text : {"stage: dpo\ncutoff_len: 64\n", "base_model: x\nsequence_len: 64\nrl: grpo\n",
+                           "torchrun --nproc_per_node 8 scripts/run_dpo.py --bf16\n"})
+    EXPECT_THAT(import_text(text).notes, Contains(HasSubstr("preferences"))) << text;
+  EXPECT_THAT(import_text("stage: sft\ncutoff_len: 64\n").notes, Not(Contains(HasSubstr("preferences"))));
+}
+
 TEST(Settings, AxolotlAndLlamaFactoryHaveDefaultsOfTheirOwn) {
   const Imported axolotl = import_file(fixture("settings.axolotl.yaml")),
                  factory = import_file(fixture("settings.factory.yaml"));

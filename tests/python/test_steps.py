@@ -37,6 +37,20 @@ def test_a_loader_that_delivers_in_bursts_is_waited_for_on_average():
     )
 
 
+def test_stalls_that_recur_count_if_they_are_the_loaders_and_are_told_of_otherwise():
+    def with_stalls_in(phase):
+        steps = Steps(None)
+        while not steps.enough():
+            stall = 2.0 * (len(steps.all) % 170 == 169)
+            steps.all.append(Step(0.01 + stall, (), {"forward": 0.01, phase: stall}))
+        step = sum(steps.split(False, False).values())
+        return step, steps.left_out(step)
+
+    assert with_stalls_in("input")[0] == approx(0.01 + 2 / 170)
+    step, notes = with_stalls_in("host")
+    assert step == approx(0.01) and "times as long" in notes[0]
+
+
 def test_events_time_the_kernel_and_not_the_head_start():
     stream = SimpleNamespace(milliseconds=0.0)
 

@@ -110,8 +110,30 @@ def test_recomputation_is_seen(tmp_path):
     assert "recompute: full" in (tmp_path / "job.yaml").read_text()
 
 
-def test_two_models_with_an_optimizer_each_make_one_step(tmp_path):
-    job = measured(tmp_path, PYTHON, LOOPS, "adversarial")
+def test_weights_that_are_unfrozen_later_learn(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "unfreezes", steps=6)
+    assert job["memory_bytes"]["gradients"] == 4 * MLP_PARAMETERS
+    assert simulated(tmp_path, "cluster.workers.count=2")["payload_bytes_per_step"] == approx(4 * MLP_PARAMETERS, 0.01)
+
+
+def test_tokens_are_counted_at_the_mean_length(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "varying_lengths", steps=6)
+    assert job["sequence_length"] == 20 and "10 to 40" in " ".join(job["notes"])
+
+
+def test_a_sample_is_what_the_loader_gives(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "folded_frames")
+    assert job["batch_size"] == 8 and "24 rows" in " ".join(job["notes"])
+
+
+def test_a_skipped_save_may_be_copied_and_the_model_scripted(tmp_path):
+    assert measured(tmp_path, PYTHON, LOOPS, "copies_and_exports")["parameters"] == MLP_PARAMETERS
+    assert not list(tmp_path.glob("*.pt"))
+
+
+@pytest.mark.parametrize("loop", ["adversarial", "adversarial_on_fresh_noise"])
+def test_two_models_with_an_optimizer_each_make_one_step(tmp_path, loop):
+    job = measured(tmp_path, PYTHON, LOOPS, loop)
     assert (job["parameters"], job["batch_size"], job["accumulation"]) == (MLP_PARAMETERS + 6, 8, 1)
 
 

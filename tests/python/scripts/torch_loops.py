@@ -1,5 +1,6 @@
 """Ways to write a PyTorch loop. Usage: torch_loops.py NAME."""
 
+import itertools
 import pathlib
 import shutil
 import sys
@@ -120,6 +121,47 @@ def adversarial():
             optimizer.zero_grad()
             critic(samples).sum().backward()
             optimizer.step()
+
+
+def adversarial_on_fresh_noise():
+    generator, critic = mlp(), nn.Linear(5, 1)
+    for_generator, for_critic = torch.optim.Adam(generator.parameters()), torch.optim.Adam(critic.parameters())
+    while True:
+        for optimizer in (for_critic, for_generator):
+            optimizer.zero_grad()
+            critic(generator(torch.randn(8, 20))).sum().backward()
+            optimizer.step()
+
+
+def unfreezes():
+    model = mlp()
+    model[0].requires_grad_(False)
+    train(
+        model,
+        lambda: model(torch.randn(8, 20)).sum(),
+        after=lambda step: model.requires_grad_(True) if step == 3 else None,
+    )
+
+
+def varying_lengths():
+    model, lengths = nn.LSTM(4, 4, batch_first=True), itertools.cycle([10, 10, 40])
+    train(model, lambda: model(torch.randn(8, next(lengths), 4))[0].sum())
+
+
+def folded_frames():
+    model, clips = mlp(), iter(torch.utils.data.DataLoader(torch.randn(4000, 3, 20), 8))
+    train(model, lambda: model(next(clips).flatten(0, 1)).sum())
+
+
+def copies_and_exports():
+    model = mlp()
+
+    def save(step):
+        torch.save(model.state_dict(), "last.pt")
+        shutil.copyfile("last.pt", "best.pt")
+        torch.jit.script(model).save("scripted.pt")
+
+    train(model, lambda: model(torch.randn(8, 20)).sum(), after=save)
 
 
 def bare_tensors():
