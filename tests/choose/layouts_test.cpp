@@ -161,7 +161,7 @@ TEST(Layouts, AGlobalBatchIsSharedAmongTheMachinesThatDivideIt) {
   EXPECT_THAT(job.choose({}, {"--exhaustive"}).dump(), HasSubstr("5 x a2-highgpu-8g"));
   const Json whole = job.choose({"search={cluster.workers.instance: [a2-ultragpu-2g]}"})["best"];
   EXPECT_EQ(whole["set"]["training.batch_size"], 500);
-  EXPECT_THAT(text_of(job.choose({"goal.global_batch=1021"})["offers"].at(0)["text"]), HasSubstr("1024"));
+  EXPECT_THAT(job.choose({"goal.global_batch=1021"})["offers"].dump(), HasSubstr("With a global batch of 1024"));
 }
 
 TEST(Layouts, TheSimplerWinsATie) {

@@ -43,7 +43,7 @@ TEST(Fusion, IsUsedWhereItGivesThePlainValues) {
 
 TEST(Fusion, FallsBackWithANoteIfTheLibraryRefusesOrIsWrong) {
   SKIP_WITHOUT_CUDA_DOUBLE();
-  for (const auto& [fault, reason] : {std::pair{"wrong", "in place of"}, {"refused", "failed (cu"}}) {
+  for (const auto& [fault, reason] : {std::pair{"wrong", "in place of"}, {"refused", "serves here (cu"}}) {
     const CudaDouble pretend(1, {{"FAULT", fault}});
     const auto gpus = open_devices({.device = "cuda"});
     Device& gpu = gpus->device(0);
