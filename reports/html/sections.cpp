@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "advise/rentals.hpp"
 #include "reports/choice_report.hpp"
 #include "reports/prediction_text.hpp"
 #include "reports/terminal.hpp"
@@ -121,7 +122,7 @@ Markup comparison_sections(const Choice& choice) {
   const auto cloud = [](const Candidate& c) {
     const WorkerGroup& workers = c.prediction.scenario.cluster.workers[0];
     return tag("b", workers.cloud) + " " + describe(c.prediction.scenario) +
-           tag("small", workers.price_date.empty() ? "" : "price of " + workers.price_date);
+           tag("small", workers.price_date.empty() ? "" : "Price" + dated(workers.price_date));
   };
   const auto layout = [](const Candidate& c) { return Markup(describe_layout(c.prediction.scenario)); };
   Markup offers;
