@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """From one measurement of one process, predicts real DDP and real TensorFlow parameter servers over shaped links.
 
-It needs root, and a core for each of its two workers. It takes about three minutes. The target is 10%.
+It needs root, and a core for each of its two workers. It takes about six minutes. The target is 10%.
 """
 
 import argparse
@@ -13,12 +13,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from measured_steps import EXAMPLES, compared, in_scratch_folder, own_step
+from measured_steps import EXAMPLES, Trial, compared, in_scratch_folder, own_step
 from real_runs import background, markdown_table, scalecast
 from shaped_hosts import hosts
 
 HERE = Path(__file__).resolve().parent
 WORKERS, PORT = 2, 2222
+Setup = tuple[str, int, int]  # The job, its workers and their Mbit/s.
 
 
 def predicted_step(mbps: int, *settings: str) -> float:
@@ -27,7 +28,7 @@ def predicted_step(mbps: int, *settings: str) -> float:
     return 1 / scalecast("simulate", "job.yaml", "--no-advice", *changes)["steps_per_second"]
 
 
-def data_parallel(python: str, seconds: float) -> Iterator[list[object]]:
+def data_parallel(python: str, seconds: float) -> Iterator[tuple[Setup, Trial]]:
     """The same script, started as torchrun would start it on each host."""
     script = [python, str(EXAMPLES / "unet.py")]
     scalecast("measure", "-o", "job.yaml", "--", *script)
@@ -42,10 +43,10 @@ def data_parallel(python: str, seconds: float) -> Iterator[list[object]]:
             for machine in machines:
                 machine.shape(mbps)
             with background(ranks[1]):
-                yield ["DDP, U-Net", WORKERS, mbps, *compared(predicted, own_step(ranks[0], seconds))]
+                yield ("DDP, U-Net", WORKERS, mbps), Trial(predicted, own_step(ranks[0], seconds))
 
 
-def parameter_server(python: str, seconds: float) -> Iterator[list[object]]:
+def parameter_server(python: str, seconds: float) -> Iterator[tuple[Setup, Trial]]:
     scalecast("measure", "-o", "job.yaml", "--", python, EXAMPLES / "keras_classifier.py")
     # A remote call deadlocks on a single thread, so each worker gets several and is held to one core instead.
     os.environ["TF_NUM_INTEROP_THREADS"] = "4"
@@ -67,7 +68,7 @@ def parameter_server(python: str, seconds: float) -> Iterator[list[object]]:
             steps = max(40, round(seconds / predicted))
             command = [*chief.prefix(), python, str(HERE / "keras_coordinator.py"), json.dumps(used), str(steps)]
             real = float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300).stdout)
-            yield ["Parameter server, Keras", count, mbps, *compared(predicted, real)]
+            yield ("Parameter server, Keras", count, mbps), Trial(predicted, real)
 
 
 def main() -> None:
@@ -75,13 +76,15 @@ def main() -> None:
     parser.add_argument("--torch", type=os.path.abspath, help="a Python that has PyTorch")
     parser.add_argument("--tensorflow", type=os.path.abspath, help="a Python that has TensorFlow")
     parser.add_argument("--seconds", type=float, default=8, help="the length of a real run")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    rows = []
+    trials: dict[Setup, list[Trial]] = {}
     with in_scratch_folder():
-        for jobs, python in ((data_parallel, options.torch), (parameter_server, options.tensorflow)):
-            for row in jobs(python, options.seconds) if python else ():
-                rows.append(row)
-                print(*row, file=sys.stderr)
+        for jobs, python in options.rounds * ((data_parallel, options.torch), (parameter_server, options.tensorflow)):
+            for setup, trial in jobs(python, options.seconds) if python else ():
+                trials.setdefault(setup, []).append(trial)
+                print(*setup, f"{trial.error():+.1%}", file=sys.stderr)
+    rows = [[*setup, *compared(own)] for setup, own in trials.items()]
     print(markdown_table(["Job", "Workers", "Mbit/s", "Predicted, ms", "Real", "Error"], rows))
 
 

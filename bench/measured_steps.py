@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Holds `scalecast measure` to each example script's own step, at its batch size and at three times that.
 
-It takes about a minute for each script, on one thread. The targets are 5% and 10%.
+It takes about two minutes for each script, on one thread. The targets are 5% and 10%.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from real_runs import background, markdown_table, scalecast
 from stolen_time import undisturbed
@@ -45,17 +46,27 @@ def own_step(command: Sequence[str], seconds: float) -> float:
     return statistics.median(end - start for start, end in zip(ends[WARM_UP_STEPS:], ends[WARM_UP_STEPS + 1 :]))
 
 
-def compared(predicted: float, real: float) -> list[str]:
-    return [f"{1000 * predicted:.1f}", f"{1000 * real:.1f}", f"{predicted / real - 1:+.1%}"]
+class Trial(NamedTuple):
+    predicted: float
+    real: float
+
+    def error(self) -> float:
+        return self.predicted / self.real - 1
 
 
-def row(command: list[str], seconds: float) -> list[str]:
+def compared(trials: Sequence[Trial]) -> list[str]:
+    """The trial with the median error, and the errors' range. A machine's speed drifts between a trial's two runs."""
+    ordered = sorted(trials, key=Trial.error)
+    middle, spread = ordered[len(ordered) // 2], f"{ordered[0].error():+.0%} to {ordered[-1].error():+.0%}"
+    return [f"{1000 * middle.predicted:.1f}", f"{1000 * middle.real:.1f}", f"{middle.error():+.1%} ({spread})"]
+
+
+def at_both_batches(command: list[str], seconds: float) -> tuple[Trial, Trial]:
     job = scalecast("measure", "-o", "job.yaml", "--", *command)
     own = own_step(command, seconds)
     batch = GROWTH * job["batch_size"]
     predicted = scalecast("simulate", "job.yaml", "--no-advice", f"--set=training.batch_size={batch}")["step_seconds"]
-    larger = own_step([*command, f"--batch-size={batch}"], seconds)
-    return [Path(command[1]).stem, *compared(job["step_seconds"], own), str(batch), *compared(predicted, larger)]
+    return Trial(job["step_seconds"], own), Trial(predicted, own_step([*command, f"--batch-size={batch}"], seconds))
 
 
 def main() -> None:
@@ -64,6 +75,7 @@ def main() -> None:
     parser.add_argument("--tensorflow", help="a Python that has TensorFlow")
     parser.add_argument("--only", nargs="+", help="the names of the scripts to run")
     parser.add_argument("--seconds", type=float, default=5, help="the length of a script's own run")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     pythons = dict.fromkeys(["unet", "lora_trainer", "recommender"], options.torch)
     pythons["keras_classifier"] = options.tensorflow
@@ -75,9 +87,19 @@ def main() -> None:
     rows = []
     with in_scratch_folder():
         for command in commands:
-            rows.append(undisturbed(functools.partial(row, command, options.seconds)).result)
+            trial = functools.partial(at_both_batches, command, options.seconds)
+            own, larger = zip(*(undisturbed(trial).result for _ in range(options.rounds)))
+            rows.append([Path(command[1]).stem, *compared(own), *compared(larger)])
             print(*rows[-1], file=sys.stderr)
-    header = ["Script", "Measured, ms", "Its own", "Error", "Other batch", "Predicted, ms", "Its own", "Error"]
+    header = [
+        "Script",
+        "Measured, ms",
+        "Its own",
+        "Error",
+        f"Predicted at {GROWTH} times the batch",
+        "Its own",
+        "Error",
+    ]
     print(markdown_table(header, rows))
 
 

@@ -14,7 +14,7 @@ import sys
 import time
 from dataclasses import dataclass
 
-from real_runs import PROGRAM, Json, markdown_table, scalecast, scenario_file
+from real_runs import PROGRAM, Json, markdown_table, scenario_file
 
 REPEATS = 5
 
@@ -53,6 +53,12 @@ def simulate(programs: list[str], scenario: Json) -> list[float]:
         return [*times, run(programs[0], *command).mib]
 
 
+def listed_by_all(programs: list[str], kind: str) -> list[Json]:
+    """The first program's entries that the others know too."""
+    own, *others = (json.loads(run(program, "list", kind, "--json").printed)[kind] for program in programs)
+    return [entry for entry in own if all(entry["name"] in {e["name"] for e in other} for other in others)]
+
+
 def job(model: object, strategy: str, machines: int, gpus: int = 1, servers: int = 1) -> Json:
     return {
         "model": model,
@@ -80,7 +86,7 @@ def simulation_rows(programs: list[str]) -> list[list[object]]:
 
     rows = [row("Start-up alone", [*median_cpu(programs, "--version") * 2, run(programs[0], "--version").mib])]
     rows.append(row("ASTRA-sim's workload, 1,024 ranks", simulate(programs, astra_workload())))
-    models = [model["name"] for model in scalecast("list", "models")["models"]]
+    models = [model["name"] for model in listed_by_all(programs, "models")]
     for strategy, machines, gpus in (("allreduce", 8, 8), ("fsdp", 8, 8), ("ps_sync", 64, 1), ("ps_async", 64, 1)):
         costs = [simulate(programs, job(name, strategy, machines, gpus, 8)) for name in models]
         columns = list(zip(*costs, strict=True))
@@ -97,7 +103,7 @@ def simulation_rows(programs: list[str]) -> list[list[object]]:
 
 
 def search_rows(programs: list[str]) -> list[list[object]]:
-    machines = [i["name"] for i in scalecast("list", "instances")["instances"] if i["gpus"] and not i["retired"]]
+    machines = [i["name"] for i in listed_by_all(programs, "instances") if i["gpus"] and not i["retired"]]
     scenario = {
         "model": "resnet50",
         "training": {"batch_size": 64},
