@@ -197,7 +197,7 @@ void Draft::assume_machines(bool needs_a_gpu) {
     assume("cluster.workers.gpus", "1", "in each machine; 0 trains on the CPUs");
 }
 
-/// Whole machines of recent GPUs are sold with a fabric, and the default link would make them a hundred times too slow.
+/// Whole machines of recent GPUs are sold with a fabric, and the default link would make them far too slow.
 void Draft::assume_link() {
   const bool has_link = !document_.at("cluster.network.bandwidth").is_null() ||
                         !first_workers()["instance"].is_null() || !first_workers()["bandwidth"].is_null() ||
