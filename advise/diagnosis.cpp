@@ -209,7 +209,7 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
   const WorkerGroup& group = p.scenario.cluster.workers[0];
   switch (cause.kind) {
     case compute:
-      return fmt::format("Kernels run for {} of the step.", percent(p.device_utilisation)) + stage_detail(p);
+      return fmt::format("In all, kernels run for {} of the step.", percent(p.device_utilisation)) + stage_detail(p);
     case launch:
       return fmt::format(
           "The host needs {} to launch kernels that run for {}, so the device is {} busy and a faster one gains "

@@ -94,7 +94,7 @@ double traffic_bound(const Scenario& scenario, const Costs& costs) {
   return sampling_margin * carried.value / (values * element_bytes(scenario.training.wire_precision));
 }
 
-void add_language_figures(Prediction& prediction) {
+void add_language_figures(Prediction& prediction, double flops_of_a_sample) {
   const Scenario& scenario = prediction.scenario;
   if (const auto tokens = scenario.tokens_in_a_sample())
     prediction.tokens_per_second = prediction.samples_per_second * static_cast<double>(*tokens);
@@ -108,7 +108,7 @@ void add_language_figures(Prediction& prediction) {
     peak += by_precision[static_cast<int>(in_tf32 ? Precision::tf32 : scenario.training.precision)] * group.count *
             group.gpus;
   }
-  prediction.mfu = prediction.samples_per_second * model_flops(*scenario.model) / peak;
+  prediction.mfu = prediction.samples_per_second * flops_of_a_sample / peak;
 }
 
 }  // namespace
@@ -229,9 +229,13 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
                         .trace = std::move(result.trace)};
   if (!alone && !scenario.training.parallel.splits_model())
     prediction.fits_one_device = memory(on_one_device(scenario)[0]).fits();
-  add_language_figures(prediction);
+  const auto [flops, fresh] = model_flops_.try_emplace(scenario.model);
+  if (fresh) flops->second = model_flops(*scenario.model);
+  add_language_figures(prediction, flops->second);
   diagnose(prediction, *compiled.program, compiled.times(fit_.corrections)[0], compiler_.profile());
   std::ranges::copy(rental_warnings(scenario, file_.catalog()), std::back_inserter(prediction.warnings));
+  if (scenario.training.objective == Objective::preferences)
+    prediction.warnings.insert(prediction.warnings.begin(), preferences_not_modelled);
   if (goal.has_work()) {
     prediction.finish = finish_of(goal, scenario, prediction.samples_per_second, uncertainty);
     // What does not fit never finishes.

@@ -60,6 +60,7 @@ class Predictor {
   std::vector<Observation> observations_;
   ObservationFit fit_;
   mutable std::map<ScenarioIdentity, double> one_device_speeds_;
+  mutable std::map<std::shared_ptr<const Graph>, double> model_flops_;
 };
 
 }  // namespace scalecast

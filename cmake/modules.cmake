@@ -20,6 +20,8 @@ if(SCALECAST_WERROR)
   list(APPEND warnings -Werror)
 endif()
 target_compile_options(scalecast_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+# In position-independent code GCC otherwise inlines no function that has external linkage.
+target_compile_options(scalecast_options INTERFACE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition>")
 
 # scalecast_module(NAME SOURCES globs... [PUBLIC libraries...] [PRIVATE libraries...]) makes scalecast_NAME.
 function(scalecast_module name)

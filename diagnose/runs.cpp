@@ -148,8 +148,8 @@ class Gatherer {
 
   void read_events(EvidenceFile& file) {
     Evidence& evidence = file.content.evidence;
-    if (std::ranges::count(file.content.notes, formats::objective_not_modelled) > 0)
-      note(printable(file.path) + ": " + formats::objective_not_modelled);
+    if (std::ranges::count(file.content.notes, preferences_not_modelled) > 0)
+      note(printable(file.path) + ": " + preferences_not_modelled);
     if (evidence.ran_out_of_memory) {
       note(printable(file.path) +
            " ran out of GPU memory, whatever its speed until then. `scalecast simulate` "
@@ -222,14 +222,13 @@ class Gatherer {
     return {{.set = std::move(set), .scenario = std::move(scenario)}};
   }
 
-  /// The default link is far below what is sold with whole machines of recent GPUs, and a job that fell back to TCP
-  /// would pass for healthy beside it.
+  /// Beside the default link, a job that fell back from its fabric to TCP would pass for healthy.
   std::optional<Bandwidth> usual_fabric(const Scenario& run) const {
     const WorkerGroup& group = run.cluster.workers[0];
     const bool unknown = group.bandwidth_origin == Origin::assumed && !file_.profile_path() &&
                          std::ranges::count(run.assumptions, "cluster.network.transport", &Assumption::key) > 0;
     if (!unknown || run.cluster.worker_count() == 1 || uses_servers(run.training.strategy) || !group.gpu) return {};
-    if (!rdma_seen() && (group.gpu->bf16 == 0 || !is_nvlink(group.interconnect))) return {};
+    if (!rdma_seen() && !(group.gpu->usually_has_fabric() && is_nvlink(group.interconnect))) return {};
     return file_.catalog().usual_rdma(*group.gpu, group.gpus);
   }
 

@@ -197,7 +197,6 @@ void Draft::assume_machines(bool needs_a_gpu) {
     assume("cluster.workers.gpus", "1", "in each machine; 0 trains on the CPUs");
 }
 
-/// Whole machines of recent GPUs are sold with a fabric, and the default link would make them far too slow.
 void Draft::assume_link() {
   const bool has_link = !document_.at("cluster.network.bandwidth").is_null() ||
                         !first_workers()["instance"].is_null() || !first_workers()["bandwidth"].is_null() ||
@@ -205,9 +204,8 @@ void Draft::assume_link() {
   const bool has_servers = !document_.at("cluster.servers").is_null();
   if (has_link || (count_at("cluster.workers.count", 1) == 1 && !has_servers)) return;
   const Gpu* gpu = gpu_of(first_workers());
-  const bool is_recent = gpu != nullptr && gpu->bf16 > 0 && is_nvlink(gpu->interconnect);
   const std::optional<Bandwidth> fabric =
-      is_recent && !has_servers && document_.at("cluster.network.transport").is_null()
+      gpu != nullptr && gpu->usually_has_fabric() && !has_servers && document_.at("cluster.network.transport").is_null()
           ? Catalog::built_in().usual_rdma(*gpu, static_cast<int>(gpus_of_a_machine()))
           : std::nullopt;
   if (fabric) {

@@ -46,10 +46,6 @@ Reading read_trainer_state(const Node& document, const Source& source);
 Reading read_trainer_settings(const Node& document, const Source& source);
 
 // Notes that ask for another file, and that `init` drops when it has that file.
-inline constexpr const char* objective_not_modelled =
-    "This job learns from preferences or rewards, which is not modelled: every figure is that of plain fine-tuning, "
-    "and "
-    "too good. DPO runs two sequences for each sample, and a reference model besides; PPO and GRPO also generate.";
 inline constexpr const char* deepspeed_file_missing = "DeepSpeed's settings are in a file of their own; give that too.";
 inline constexpr const char* model_file_missing =
     "The model that the file names is not built in; give its config.json too.";

@@ -36,6 +36,8 @@ struct Gpu {
     if (precision == Precision::fp8) return fp8 > 0;
     return precision == Precision::tf32 ? tf32 > 0 : precision != Precision::bf16 || bf16 > 0;
   }
+  /// Whole machines of such GPUs are sold with RDMA, beside which the default link is far too slow.
+  bool usually_has_fabric() const { return bf16 > 0 && is_nvlink(interconnect); }
   auto operator<=>(const Gpu&) const = default;
 };
 

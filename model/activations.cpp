@@ -139,35 +139,37 @@ class SavedTensors {
     if (current.saved) return {current.saved->outputs, current.saved->other_bytes};
     const bool trains = std::ranges::any_of(current.variables, [&](int v) { return model_.variables()[v].trainable; });
     const double values = real(element_count(current.output));
-    const Needs inputs{current.inputs}, output{{index}};
-    const auto for_weights = [&] { return trains ? inputs : Needs(); };
-    return std::visit(Overloaded{[&](const op::Dense&) { return trains ? product_needs(index) : Needs(); },
-                                 [&](const op::Convolution&) { return for_weights(); },
-                                 [&](const op::Embedding&) { return for_weights(); },
-                                 [&](const op::Estimated& o) {
-                                   return !o.shared_weights ? output : trains ? product_needs(index) : Needs();
-                                 },
-                                 [&](const op::Timed&) { return output; }, [&](const op::BatchNorm&) { return inputs; },
-                                 [&](const op::Pooling& o) { return o.average ? Needs() : inputs; },
-                                 [&](const op::LayerNorm& o) {
-                                   if (!o.rms || !implementation_.composed_layers)
-                                     return Needs{.tensors = current.inputs, .share = stream_bytes() / value_bytes_};
-                                   return Needs{.own = values * (fp32_bytes + (trains ? stream_bytes() : 0)),
-                                                .temporary = values * 3 * fp32_bytes};
-                                 },
-                                 [&](const op::Activation& o) {
-                                   return o.function == op::Function::gelu || o.function == op::Function::silu ? inputs
-                                                                                                               : output;
-                                 },
-                                 [&](const op::Multiply&) { return gate_needs(current); },
-                                 [&](const op::Dropout&) { return Needs{.own = values}; },
-                                 [&](const op::Lstm&) {
-                                   return Needs{current.inputs, 5 * values * value_bytes_};
-                                 },  // Gates and cell.
-                                 [&](const op::Attention& o) { return attention_needs(index, o); },
-                                 [&](const op::CrossEntropy& o) { return loss_needs(real(o.rows) * real(o.classes)); },
-                                 [](const auto& /*moves data*/) { return Needs(); }},
-                      current.operation);
+    const auto inputs = [&] { return Needs{current.inputs}; };
+    const auto output = [&] { return Needs{{index}}; };
+    const auto for_weights = [&] { return trains ? inputs() : Needs(); };
+    return std::visit(
+        Overloaded{[&](const op::Dense&) { return trains ? product_needs(index) : Needs(); },
+                   [&](const op::Convolution&) { return for_weights(); },
+                   [&](const op::Embedding&) { return for_weights(); },
+                   [&](const op::Estimated& o) {
+                     return !o.shared_weights ? output() : trains ? product_needs(index) : Needs();
+                   },
+                   [&](const op::Timed&) { return output(); }, [&](const op::BatchNorm&) { return inputs(); },
+                   [&](const op::Pooling& o) { return o.average ? Needs() : inputs(); },
+                   [&](const op::LayerNorm& o) {
+                     if (!o.rms || !implementation_.composed_layers)
+                       return Needs{.tensors = current.inputs, .share = stream_bytes() / value_bytes_};
+                     return Needs{.own = values * (fp32_bytes + (trains ? stream_bytes() : 0)),
+                                  .temporary = values * 3 * fp32_bytes};
+                   },
+                   [&](const op::Activation& o) {
+                     const bool from_input = o.function == op::Function::gelu || o.function == op::Function::silu;
+                     return from_input ? inputs() : output();
+                   },
+                   [&](const op::Multiply&) { return gate_needs(current); },
+                   [&](const op::Dropout&) { return Needs{.own = values}; },
+                   [&](const op::Lstm&) {
+                     return Needs{current.inputs, 5 * values * value_bytes_};
+                   },  // Gates and cell.
+                   [&](const op::Attention& o) { return attention_needs(index, o); },
+                   [&](const op::CrossEntropy& o) { return loss_needs(real(o.rows) * real(o.classes)); },
+                   [](const auto& /*moves data*/) { return Needs(); }},
+        current.operation);
   }
 
   /// Its input, for the gradient of its weights.

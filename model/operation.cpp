@@ -51,16 +51,8 @@ std::string sizes(const Operation& operation) {
 
 }  // namespace
 
-Count element_count(const Shape& shape) {
-  constexpr Count limit = 1'000'000'000'000'000;
-  Count product = 1;
-  for (const Count size : shape) {
-    if (size < 0 || __builtin_mul_overflow(product, size, &product) || product > limit) {
-      throw InputError(
-          fmt::format("a tensor of shape [{}] is past the limit of 10^15 elements", fmt::join(shape, ", ")));
-    }
-  }
-  return product;
+void refuse_shape(const Shape& shape) {
+  throw InputError(fmt::format("a tensor of shape [{}] is past the limit of 10^15 elements", fmt::join(shape, ", ")));
 }
 
 std::string kind_name(const Operation& operation) {

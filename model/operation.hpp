@@ -16,8 +16,17 @@ namespace scalecast {
 using Count = std::int64_t;
 using Shape = std::vector<Count>;
 
+[[noreturn]] void refuse_shape(const Shape& shape);
+
 /// Throws an InputError past 10^15 elements, so that sums of such counts cannot overflow.
-Count element_count(const Shape& shape);
+inline Count element_count(const Shape& shape) {
+  constexpr Count limit = 1'000'000'000'000'000;
+  Count product = 1;
+  for (const Count size : shape) {
+    if (size < 0 || __builtin_mul_overflow(product, size, &product) || product > limit) refuse_shape(shape);
+  }
+  return product;
+}
 
 namespace op {
 

@@ -8,7 +8,7 @@ namespace scalecast {
 enum class Detail {
   full,      ///< Every micro-batch and every collective, as a real run and --exact need.
   abridged,  ///< A long steady state once, and the collectives of many layers a few at a time.
-  memory     ///< Only what bears on the buffers.
+  memory     ///< Only what bears on the buffers, so it cannot be run.
 };
 
 /// All of a scenario that its program depends on, so that equal requests can share one.

@@ -168,6 +168,7 @@ class Resolver {
     t.min_shard = optional_value(training_["min_shard_size"], parse_bytes).value_or(t.min_shard);
     if (!training_["sparse_gradients"].is_null()) t.sparse_gradients = training_["sparse_gradients"].as_bool();
     t.fused_kernels = flag_or(training_["fused_kernels"], false);
+    t.objective = choice_or(training_["objective"], Objective::supervised);
     t.threads = whole_or(training_["threads"], 0);
     t.input_rate = optional_value(training_.at("input.samples_per_second_per_host"), parse_plain);
     t.input_rate_per_cpu = optional_value(training_.at("input.samples_per_second_per_cpu"), parse_plain);

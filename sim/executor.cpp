@@ -1,9 +1,27 @@
 #include "sim/executor.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace scalecast {
+
+Executor::TaskOrder::TaskOrder(const RankProgram& ranks)
+    : in_stream(ranks.streams.size()), first_dependent(ranks.tasks.size() + 1) {
+  for (TaskId id = 0; id < std::ssize(ranks.tasks); ++id) {
+    const Task& task = ranks.tasks[id];
+    in_stream[task.stream].push_back(id);
+    for (const TaskId earlier : task.after) ++first_dependent[earlier + 1];
+    // A pull also waits for its server's gate.
+    waits.push_back(static_cast<int>(task.after.size()) + (task.as<Pull>() != nullptr ? 1 : 0));
+  }
+  std::partial_sum(first_dependent.begin(), first_dependent.end(), first_dependent.begin());
+  dependents.resize(first_dependent.back());
+  std::vector<int> next_place = first_dependent;
+  for (TaskId id = 0; id < std::ssize(ranks.tasks); ++id) {
+    for (const TaskId earlier : ranks.tasks[id].after) dependents[next_place[earlier]++] = id;
+  }
+}
 
 Executor::Executor(const Simulation& simulation, const Fold& fold)
     : fabric(fold.batches_sharing),
@@ -22,22 +40,12 @@ Executor::Executor(const Simulation& simulation, const Fold& fold)
       for (const int receiver : channel.receivers)
         mailboxes_[{receiver, fold.representatives[channel.members[0]].of_class}].unread[channel.members[0]] = 0;
     }
+    met_.resize(collectives_->communicators().size());
   }
   for (const DeviceTimes& device : simulation.devices)
     compute_causes_.push_back(fabric.paths().cause(device.computing));
-  for (ClassId index = 0; index < std::ssize(program_.classes); ++index) {
-    const RankProgram& own = fold.tasks_of(program_, index);
-    TaskOrder& order = orders_.emplace_back();
-    order.in_stream.resize(own.streams.size());
-    order.dependents.resize(own.tasks.size());
-    for (TaskId task = 0; task < std::ssize(own.tasks); ++task) {
-      order.in_stream[own.tasks[task].stream].push_back(task);
-      for (const TaskId earlier : own.tasks[task].after) order.dependents[earlier].push_back(task);
-      // A pull also waits for its server's gate.
-      order.waits.push_back(static_cast<int>(own.tasks[task].after.size()) +
-                            (own.tasks[task].as<Pull>() != nullptr ? 1 : 0));
-    }
-  }
+  for (ClassId index = 0; index < std::ssize(program_.classes); ++index)
+    orders_.emplace_back(fold.tasks_of(program_, index));
   for (const Representative& representative : fold.representatives)
     ranks.push_back({static_cast<int>(ranks.size()), representative, fold.tasks_of(program_, representative.of_class)});
 }
@@ -129,9 +137,9 @@ void Executor::finish(RankState& rank, TaskId task, PathId at) {
   }
   const bool device_idles =
       done.stream != device_stream && done.as<Collective>() != nullptr && !rank.streams[device_stream].busy;
-  if (device_idles && std::ranges::count(order_of(rank).dependents[task], task_at(rank, device_stream)) > 0)
+  if (device_idles && std::ranges::count(order_of(rank).dependents_of(task), task_at(rank, device_stream)) > 0)
     note_wait(rank, done);
-  for (const TaskId dependent : order_of(rank).dependents[task]) release(rank, dependent, at);
+  for (const TaskId dependent : order_of(rank).dependents_of(task)) release(rank, dependent, at);
   if (--rank.unfinished == 0 && !stopped_) on_step_end(rank, at);
 }
 
@@ -168,8 +176,7 @@ void Executor::work_on_host(RankState& rank, TaskId task, CauseId cause, PathId 
 
 void Executor::note_wait(RankState& rank, const Task& collective) {
   const double waited = fabric.now() - rank.streams[device_stream].busy_since;
-  group_waits[{rank.index, program_.groups[collective.as<Collective>()->group].name}] +=
-      waited * program_.repetition.runs_of(collective);
+  rank.group_waits[collective.as<Collective>()->group] += waited * program_.repetition.runs_of(collective);
   rank.streams[device_stream].busy_since = fabric.now();
 }
 
@@ -218,9 +225,10 @@ size_t Executor::fusable_tasks(const std::vector<int>& members, StreamId stream,
 }
 
 void Executor::finish_collective(int communicator, size_t tasks, PathId at) {
-  const std::vector<std::pair<int, TaskId>> met = std::exchange(met_[communicator], {});
-  for (const auto& [member, task] : met) ranks[member].exchanging.stop(fabric.now());
-  for (const auto& [member, task] : met) {
+  parting_.clear();
+  parting_.swap(met_[communicator]);  // Those who go on may come to the next at once.
+  for (const auto& [member, task] : parting_) ranks[member].exchanging.stop(fabric.now());
+  for (const auto& [member, task] : parting_) {
     RankState& rank = ranks[member];
     const StreamId stream = rank.program.tasks[task].stream;
     const size_t first = rank.streams[stream].next;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "sim/collectives.hpp"
@@ -19,8 +20,6 @@ class Executor {
   std::optional<ParameterServers> servers;
   std::vector<RankState> ranks;  ///< By representative.
   std::function<void(RankState&, PathId)> on_step_end;
-  /// By representative and name of a group, over all steps so far.
-  std::map<std::pair<int, std::string>, double> group_waits;
 
   /// A worker that has fallen behind synchronous servers skips to their step.
   Count next_step(const RankState& rank) const { return std::max(rank.step + 1, servers ? servers->updates() : 0); }
@@ -33,8 +32,15 @@ class Executor {
  private:
   /// A class's tasks, as their order is looked up.
   struct TaskOrder {
-    std::vector<std::vector<TaskId>> in_stream, dependents;
-    std::vector<int> waits;  ///< At the start of a step.
+    explicit TaskOrder(const RankProgram& ranks);
+    std::span<const TaskId> dependents_of(TaskId task) const {
+      return {dependents.begin() + first_dependent[task], dependents.begin() + first_dependent[task + 1]};
+    }
+
+    std::vector<std::vector<TaskId>> in_stream;
+    std::vector<TaskId> dependents;    ///< Of all tasks, end to end.
+    std::vector<int> first_dependent;  ///< By task, and then their number.
+    std::vector<int> waits;            ///< At the start of a step.
   };
   /// The messages from one class to one representative.
   struct Mailbox {
@@ -73,7 +79,8 @@ class Executor {
   std::vector<TaskOrder> orders_;                            ///< By class.
   std::map<std::pair<int, ClassId>, Mailbox> mailboxes_;     ///< By representative and sending class.
   std::map<std::pair<int, ClassId>, TaskId> waiting_sends_;  ///< By representative and receiving class.
-  std::map<int, std::vector<std::pair<int, TaskId>>> met_;   ///< By communicator: who has come, and with which task.
+  std::vector<std::vector<std::pair<int, TaskId>>> met_;     ///< By communicator: who has come, and with which task.
+  std::vector<std::pair<int, TaskId>> parting_;              ///< The same, of the collective that is ending.
   std::vector<CauseId> compute_causes_;                      ///< By kind of machine.
   CauseId input_cause_, host_cause_, late_cause_, exchange_cause_, copy_cause_, host_update_cause_;
   Trace* trace_ = nullptr;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "sim/fabric.hpp"
@@ -39,7 +40,8 @@ struct RankState {
   Lateness lateness;
   std::uint64_t share_draw = 0;  ///< Random bits that decide its share of busy links in this step.
   BusyClock exchanging;
-  bool was_held = false;  ///< A server's gate made it wait in this step.
+  bool was_held = false;                  ///< A server's gate made it wait in this step.
+  std::map<GroupId, double> group_waits;  ///< Over all steps so far.
 
   int unfinished = 0;
   std::vector<int> waits;  ///< For each task, the things that it still waits for, apart from its stream.

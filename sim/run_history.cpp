@@ -75,9 +75,11 @@ SteadyState RunHistory::unpaced() const {
     double& busiest = state.utilisation[resource.cause.kind];
     busiest = std::max(busiest, resource.load / resource.capacity / std::max(shortest_step, executor_.fabric.now()));
   }
-  for (const auto& [where, seconds] : executor_.group_waits) {
-    Seconds& longest = state.group_waits[where.second];
-    longest = std::max(longest, Seconds(seconds / std::max(1, rounds())));
+  for (const RankState& rank : executor_.ranks) {
+    std::map<std::string, Seconds> by_name;
+    for (const auto& [group, seconds] : rank.group_waits) by_name[program_.groups[group].name] += Seconds(seconds);
+    for (const auto& [name, waited] : by_name)
+      state.group_waits[name] = std::max(state.group_waits[name], waited / std::max(1, rounds()));
   }
   state.fullest.load /= worker_steps_;
   return state;

@@ -7,7 +7,7 @@
 #include "formats/pattern.hpp"
 #include "formats/readers.hpp"
 #include "formats/settings/options.hpp"
-#include "model/transformer.hpp"
+#include "scenario/scenario.hpp"
 
 namespace scalecast::formats {
 namespace {
@@ -229,8 +229,9 @@ class TrainingBlock {
   }
 
   void objective() {
-    if (among(options_.word("objective"), "dpo ipo kto orpo cpo simpo rm reward ppo grpo gdpo rloo"))
-      imported_.notes.emplace_back(objective_not_modelled);
+    if (!among(options_.word("objective"), "dpo ipo kto orpo cpo simpo rm reward ppo grpo gdpo rloo")) return;
+    set("objective", name_of(Objective::preferences));
+    imported_.notes.emplace_back(preferences_not_modelled);
   }
 
   void adapters() {

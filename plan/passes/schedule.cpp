@@ -91,6 +91,8 @@ class StageWriter {
 
   void write(int micro_batches) {
     if (micro_batches_communicate(context_)) {
+      constexpr size_t tasks_in_a_turn = 3;
+      ranks_.tasks.reserve(tasks_in_a_turn * pipeline_.turns[stage_].size() + 1);
       for (const Turn& turn : pipeline_.turns[stage_]) add_turn(turn, 1);
     } else {
       if (micro_batches > 1) add_task(ranks_, {Accumulate{micro_batches - 1}});
@@ -151,9 +153,13 @@ class StageWriter {
           static_cast<double>(context_.training.batch_size) * batches_loaded / parallel.tensor / parallel.context;
       add_task(ranks_, {.work = Input{samples}, .micro_batch = turn.micro_batch});
     }
+    const Compute compute{turn.pass, pipeline_.chunks[turn.chunk], turn.gradients};
+    if (context_.request.detail == Detail::memory) {  // Messages have no buffers of their own.
+      add_task(ranks_, {.work = compute, .micro_batch = turn.micro_batch});
+      return;
+    }
     const std::optional<int> from = pipeline_.previous(turn), to = pipeline_.next(turn);
     const TaskId received = from ? receive(turn, *from) : no_task;
-    const Compute compute{turn.pass, pipeline_.chunks[turn.chunk], turn.gradients};
     const TaskId computed = add_task(
         ranks_, {compute, device_stream, {received, std::exchange(blocking_send_, no_task)}, turn.micro_batch});
     computed_before_last_ = std::exchange(last_computed_, computed);
@@ -196,7 +202,7 @@ Pipeline lay_out_pipeline(const PassContext& context, int micro_batches) {
                     .trainable_parameters = static_cast<double>(context.model.trainable_parameters())};
   for (ClassId stage = 0; stage < parallel.pipeline && micro_batches_communicate(context); ++stage)
     pipeline.turns[stage] = stage_order(parallel, micro_batches, stage);
-  if (parallel.pipeline == 1) return pipeline;
+  if (parallel.pipeline == 1 || context.request.detail == Detail::memory) return pipeline;
   const std::vector<Count> crossing = values_crossing(context.model);
   const int senders = context.framework.scatters_sends && !parallel.sequence ? parallel.tensor : 1;
   for (const OperatorRange chunk : pipeline.chunks)

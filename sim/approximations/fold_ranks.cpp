@@ -43,14 +43,18 @@ Lateness slowest_pipeline(const Simulation& simulation, const DeviceSpeeds& spee
   const std::vector<std::vector<int>> feeders = feeders_of(unfolded);
   const int draws = std::clamp(20'000 / static_cast<int>(all.size()), 4, 400);
   LatenessDraws lateness(speeds, all, false, 0);
-  const auto length = [&](const PipelineLength& one) { return one.computing(program.micro_batches) + one.stalls; };
+  std::vector<double> usual_steps;
+  for (const Representative& one : all) usual_steps.push_back(speeds.step_seconds(one.of_class, one.kind));
+  std::vector<PipelineLength> up_to(all.size());  // The longest way through the stages that ends in each place.
+  std::vector<double> lengths(all.size());
   const auto slowest = [&](auto lateness_of) {
-    std::vector<PipelineLength> up_to(all.size());  // The longest way through the stages that ends in each place.
     for (int place = 0; place < std::ssize(all); ++place) {
-      for (const int feeder : feeders[place]) up_to[place] = std::ranges::max(up_to[place], up_to[feeder], {}, length);
-      up_to[place].add_stage(speeds.step_seconds(all[place].of_class, all[place].kind), lateness_of(place));
+      const auto feeder = std::ranges::max_element(feeders[place], {}, [&](int earlier) { return lengths[earlier]; });
+      up_to[place] = feeder == feeders[place].end() ? PipelineLength() : up_to[*feeder];
+      up_to[place].add_stage(usual_steps[place], lateness_of(place));
+      lengths[place] = up_to[place].computing(program.micro_batches) + up_to[place].stalls;
     }
-    return std::ranges::max(up_to, {}, length);
+    return up_to[std::ranges::max_element(lengths) - lengths.begin()];
   };
   const double usual = slowest([](int /*place*/) { return Lateness(); }).computing(program.micro_batches);
   if (usual <= 0) return {};

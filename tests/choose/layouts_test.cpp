@@ -209,6 +209,15 @@ TEST(Layouts, MemoryIsNamedFirstWhenNothingFits) {
   EXPECT_TRUE(run.json()["nearest_miss"]["usd"].is_null());
 }
 
+TEST(Layouts, PreferenceTuningIsNeverPricedWithoutAWarning) {
+  const Job job(language_job("llama3-8b", "tokens: 10M, keep_cluster: true", "objective: preferences") +
+                "cluster: {workers: {instance: p5.48xlarge}}");
+  EXPECT_THAT(job.simulate()["warnings"].dump(), HasSubstr("preferences or rewards"));
+  EXPECT_THAT(job.run({}).out, HasSubstr("preferences or rewards"));
+  EXPECT_THAT(job.choose({"training.objective=supervised"})["warnings"].dump(),
+              ::testing::Not(HasSubstr("preferences")));
+}
+
 TEST(Recommenders, LargeTablesGetMachinesThatHoldThem) {
   const Job job(R"(
 model: {layers: [{type: embedding, rows: 400M, width: 128, lookups: 26, gradient: sparse}, {type: dense, units: 512}, {type: dense, units: 2}]}

@@ -61,8 +61,10 @@ TEST(Settings, ModulesToSaveAreTrainedCopies) {
 
 TEST(Settings, PreferenceTuningIsNotTakenForFineTuningInSilence) {
   for (const char* text : {"stage: dpo\ncutoff_len: 64\n", "base_model: x\nsequence_len: 64\nrl: grpo\n",
-                           "torchrun --nproc_per_node 8 scripts/run_dpo.py --bf16\n"})
+                           "torchrun --nproc_per_node 8 scripts/run_dpo.py --bf16\n"}) {
     EXPECT_THAT(import_text(text).notes, Contains(HasSubstr("preferences"))) << text;
+    EXPECT_EQ(setting(import_text(text), "training.objective"), "preferences") << text;
+  }
   EXPECT_THAT(import_text("stage: sft\ncutoff_len: 64\n").notes, Not(Contains(HasSubstr("preferences"))));
 }
 
