@@ -1,6 +1,6 @@
 """Trains the Keras example under ParameterServerStrategy, on tasks that are already up.
 
-It prints the seconds between two updates. Usage: keras_coordinator.py CLUSTER STEPS
+It prints the seconds between two updates. Usage: keras_coordinator.py CLUSTER STEPS BATCH
 """
 
 import json
@@ -14,11 +14,11 @@ os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 import keras  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
-BATCH_SIZE, LEARNING_RATE = 64, 0.01
+LEARNING_RATE = 0.01
 
 
 def main() -> None:
-    cluster, steps = json.loads(sys.argv[1]), int(sys.argv[2])
+    cluster, steps, batch_size = json.loads(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
     example = runpy.run_path(str(Path(__file__).resolve().parent.parent / "examples" / "keras_classifier.py"))
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec(cluster), task_type="chief", task_id=0, rpc_layer="grpc"
@@ -41,7 +41,7 @@ def main() -> None:
             return tf.timestamp()
 
     step = tf.function(lambda batches: strategy.run(replica_step, next(batches)), autograph=False)
-    batches = iter(coordinator.create_per_worker_dataset(lambda: example["images"](BATCH_SIZE)))
+    batches = iter(coordinator.create_per_worker_dataset(lambda: example["images"](batch_size)))
     workers = len(cluster["worker"])
     for _ in range(4 * workers):  # Each worker's first call also builds the function.
         coordinator.schedule(step, (batches,))

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """From one measurement of one process, predicts real DDP and real TensorFlow parameter servers over shaped links.
 
-It needs root, and a core for each of its two workers. It takes about six minutes. The target is 10%.
+It needs root, and a core for each of its two workers. It takes about three minutes a round. The target is 10%.
 """
 
 import argparse
@@ -20,6 +20,8 @@ from shaped_hosts import hosts
 HERE = Path(__file__).resolve().parent
 WORKERS, PORT = 2, 2222
 Setup = tuple[str, int, int]  # The job, its workers and their Mbit/s.
+# Workers, Mbit/s and batch. The last two are the two before them, slowed four times in compute and link alike.
+SERVER_SETUPS = ((1, 200, 64), (2, 600, 64), (2, 150, 64), (2, 150, 256), (2, 38, 256))
 
 
 def predicted_step(mbps: int, *settings: str) -> float:
@@ -47,28 +49,28 @@ def data_parallel(python: str, seconds: float) -> Iterator[tuple[Setup, Trial]]:
 
 
 def parameter_server(python: str, seconds: float) -> Iterator[tuple[Setup, Trial]]:
-    scalecast("measure", "-o", "job.yaml", "--", python, EXAMPLES / "keras_classifier.py")
     # A remote call deadlocks on a single thread, so each worker gets several and is held to one core instead.
     os.environ["TF_NUM_INTEROP_THREADS"] = "4"
-    cores = sorted(os.sched_getaffinity(0))
+    one_core = [["taskset", "--cpu-list", str(core)] for core in sorted(os.sched_getaffinity(0))]
+    scalecast("measure", "-o", "job.yaml", "--", *one_core[0], python, EXAMPLES / "keras_classifier.py")
     with hosts(WORKERS + 2) as (chief, server, *workers), contextlib.ExitStack() as stack:
         jobs = {"worker": workers, "ps": [server]}
         cluster = {job: [f"{host.address()}:{PORT}" for host in own] for job, own in jobs.items()}
         for job, own in jobs.items():
             for index, host in enumerate(own):
                 task = [python, str(HERE / "tensorflow_cluster.py"), json.dumps(cluster), job, str(index)]
-                one_core = ["taskset", "--cpu-list", str(cores[index])] if job == "worker" else []
-                stack.enter_context(background([*host.prefix(), *one_core, *task]))
-        for count, mbps in ((1, 200), (2, 600), (2, 150)):
+                stack.enter_context(background([*host.prefix(), *(one_core[index] if job == "worker" else []), *task]))
+        for count, mbps, batch in SERVER_SETUPS:
             for host in (server, *workers):
                 host.shape(mbps)
             settings = (f"cluster.workers.count={count}", "cluster.servers.count=1", "training.steps_per_execution=1")
-            predicted = predicted_step(mbps, *settings)
+            predicted = predicted_step(mbps, *settings, f"training.batch_size={batch}")
             used = {**cluster, "worker": cluster["worker"][:count], "chief": [f"{chief.address()}:{PORT}"]}
             steps = max(40, round(seconds / predicted))
-            command = [*chief.prefix(), python, str(HERE / "keras_coordinator.py"), json.dumps(used), str(steps)]
+            coordinator = [python, str(HERE / "keras_coordinator.py"), json.dumps(used), str(steps), str(batch)]
+            command = [*chief.prefix(), *coordinator]
             real = float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300).stdout)
-            yield ("Parameter server, Keras", count, mbps), Trial(predicted, real)
+            yield (f"Parameter server, Keras, batch {batch}", count, mbps), Trial(predicted, real)
 
 
 def main() -> None:

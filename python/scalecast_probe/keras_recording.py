@@ -107,6 +107,17 @@ def _describe_optimizer(seen: Observed, recording: Recording) -> None:
         )
 
 
+def _threads() -> int:
+    """Those of the larger of TensorFlow's two pools. Its settings do not show what it takes from the environment."""
+    cores, threading = len(os.sched_getaffinity(0)), tf.config.threading
+    pools = {
+        "TF_NUM_INTRAOP_THREADS": threading.get_intra_op_parallelism_threads(),
+        "TF_NUM_INTEROP_THREADS": threading.get_inter_op_parallelism_threads(),
+    }
+    sizes = [stated or os.environ.get(name, "") for name, stated in pools.items()]
+    return min(cores, max(int(size) if str(size).isdigit() and int(size) > 0 else cores for size in sizes))
+
+
 def _describe_gpu(recording: Recording, device: str) -> None:
     spec = tf.DeviceSpec.from_string(device)
     if spec.device_type != "GPU":
@@ -135,7 +146,7 @@ def record(seen: Observed, steps: Steps, stated_batch: int | None) -> Recording:
         phases={},
         steps=len(steps.usual()) * seen.steps_in_a_call,
         jitter=steps.jitter(["graph"]),
-        threads=tf.config.threading.get_intra_op_parallelism_threads() or len(os.sched_getaffinity(0)),
+        threads=_threads(),
         precision=_precision(trace),
         tf32="everywhere" if tf.config.experimental.tensor_float_32_execution_enabled() else "nowhere",
         compiled=seen.compiled or any(getattr(model, "jit_compile", False) is True for model in models),

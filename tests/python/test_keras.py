@@ -1,5 +1,6 @@
 """Keras scripts on TensorFlow, measured unchanged."""
 
+import json
 import os
 
 from pytest import approx
@@ -26,6 +27,11 @@ def test_a_loop_of_ones_own_shows_sparse_and_frozen_variables(tmp_path):
     assert [variable["name"] for variable in job["variables"] if variable["sparse"]] == ["words/embeddings"]
     assert [v["name"] for v in job["variables"] if not v["trainable"]] == ["frozen/kernel", "frozen/bias"]
     assert job["batch_size"] == 6 and {"embedding", "dense", "product"} <= {o["kind"] for o in operators(tmp_path)}
+
+
+def test_threads_that_the_environment_limits_are_not_taken_for_all_cores(tmp_path):
+    measured(tmp_path, "env", "TF_NUM_INTRAOP_THREADS=1", "TF_NUM_INTEROP_THREADS=1", PYTHON, LOOPS, "own_loop")
+    assert json.loads((tmp_path / "job.profile.json").read_text())["compute"]["threads"] == 1
 
 
 def test_a_slow_generator_is_the_bottleneck(tmp_path):
