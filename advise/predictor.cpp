@@ -234,8 +234,6 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
   add_language_figures(prediction, flops->second);
   diagnose(prediction, *compiled.program, compiled.times(fit_.corrections)[0], compiler_.profile());
   std::ranges::copy(rental_warnings(scenario, file_.catalog()), std::back_inserter(prediction.warnings));
-  if (scenario.training.objective == Objective::preferences)
-    prediction.warnings.insert(prediction.warnings.begin(), preferences_not_modelled);
   if (goal.has_work()) {
     prediction.finish = finish_of(goal, scenario, prediction.samples_per_second, uncertainty);
     // What does not fit never finishes.
@@ -248,6 +246,10 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
     }
     const std::vector<Assumption> costs = finish_assumptions(goal, scenario, *prediction.finish);
     prediction.assumptions.insert(prediction.assumptions.end(), costs.begin(), costs.end());
+  }
+  if (scenario.training.objective == Objective::preferences) {
+    prediction.warnings.insert(prediction.warnings.begin(), preferences_not_modelled);
+    if (prediction.finish) prediction.finish->chance_late.reset();
   }
   return prediction;
 }

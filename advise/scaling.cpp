@@ -72,8 +72,8 @@ ScalingLimit limit_at_its_global_batch(const Predictor& predictor, Scenario scen
     const bool has_spare_steps =
         training.accumulation % 2 == 0 && training.accumulation >= 2 * training.parallel.pipeline;
     if (!has_spare_steps && training.batch_size % 2 != 0) {
-      return {workers,
-              fmt::format("Twice as many cannot share a global batch of {} in this layout.", scenario.global_batch())};
+      return {workers, fmt::format("{} of this kind could share the global batch of {} in this layout, but not {}.",
+                                   counted(workers, "worker"), scenario.global_batch(), 2 * workers)};
     }
     if (has_spare_steps) training.accumulation /= 2;
     if (!has_spare_steps) training.batch_size /= 2;

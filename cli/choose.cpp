@@ -45,6 +45,8 @@ Choice within_format(Choice choice, const Predictor& predictor, const std::strin
   Question question{choice.goal(), limits + winner.cluster};
   question.goal.keep_cluster = true;
   Choice narrowed = choose(predictor, question, {});
+  if (describe_layout(narrowed.candidates[0].prediction.scenario) == describe_layout(winner.prediction.scenario))
+    return choice;
   const std::string cannot =
       fmt::format("{} cannot run the best layout ({})", format, describe_layout(winner.prediction.scenario));
   if (!narrowed.goal_met) {

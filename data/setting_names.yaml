@@ -8,7 +8,7 @@ training.placement=partitioned:
 training.placement=greedy: {tensorflow: ps_strategy=GreedyLoadBalancingStrategy}
 training.sparse_gradients=true: {tensorflow: tf.nn.embedding_lookup on the variable itself, pytorch: nn.Embedding(sparse=True), horovod: sparse_as_dense=False, mxnet: sparse_grad=True}
 training.sparse_gradients=false: {tensorflow: tf.convert_to_tensor on the gradient, pytorch: nn.Embedding(sparse=False), horovod: sparse_as_dense=True, mxnet: sparse_grad=False}
-training.wire_precision: {megatron: --grad-reduce-in-bf16, deepspeed: communication_data_type, pytorch: register_comm_hook with fp16_compress_hook, horovod: compression=hvd.Compression.fp16, byteps: compression=bps.Compression.fp16}
+training.wire_precision: {megatron: --grad-reduce-in-bf16, deepspeed: communication_data_type, pytorch: "DDP's register_comm_hook with VALUE_compress_hook, or FSDP's reduce_dtype", horovod: compression=hvd.Compression.fp16, byteps: compression=bps.Compression.fp16}
 training.bucket_size: {pytorch: bucket_cap_mb, horovod: HOROVOD_FUSION_THRESHOLD, tensorflow: CommunicationOptions(bytes_per_pack)}
 training.accumulation: {pytorch: gradient_accumulation_steps or no_sync(), deepspeed: "gradient_accumulation_steps: VALUE", megatron: --global-batch-size and --micro-batch-size, horovod: backward_passes_per_step, byteps: backward_passes_per_step, tensorflow: gradient_accumulation_steps}
 training.steps_per_execution: {any: Model.compile(steps_per_execution)}
@@ -39,7 +39,7 @@ training.recompute=full:
   megatron: --recompute-granularity full --recompute-method uniform --recompute-num-layers 1
   tensorflow: tf.recompute_grad
 training.attention: {pytorch: scaled_dot_product_attention, megatron: --use-flash-attn, any: FlashAttention}
-training.fused_loss: {pytorch: use_liger_kernel=True, deepspeed: use_liger_kernel=True, any: a chunked linear cross-entropy}
+training.fused_loss: {pytorch: "a chunked loss, or Trainer's use_liger_kernel=True", deepspeed: use_liger_kernel=True, any: a chunked linear cross-entropy}
 training.precision=fp8: {pytorch: torchao's convert_to_float8_training, megatron: --fp8-format hybrid, any: Transformer Engine}
 training.lora.rank: {megatron: NeMo's peft.LoRA(dim=VALUE), any: PEFT's LoraConfig(r=VALUE)}
 training.lora.base_precision: {any: 'BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")'}

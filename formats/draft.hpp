@@ -60,6 +60,7 @@ class Draft {
   void settle_batch();
   void settle_work();
   void assume_arithmetic(const Graph& model, bool measured);
+  void assume_one_replica();
   void assume_link();
   void assume_machines(bool needs_a_gpu);
   void observe(const std::string& key, Node value, Node set);

@@ -197,6 +197,17 @@ void Draft::assume_machines(bool needs_a_gpu) {
     assume("cluster.workers.gpus", "1", "in each machine; 0 trains on the CPUs");
 }
 
+/// A layout that splits the model cannot run on the one GPU that is the default.
+void Draft::assume_one_replica() {
+  const Count needed = gpus_of_a_replica();
+  if (needed == 1 || document_.at("cluster.workers").is_list() || !first_workers()["count"].is_null()) return;
+  const bool stated = !first_workers()["instance"].is_null() || !first_workers()["gpus"].is_null();
+  const Count gpus = stated ? std::max<Count>(1, gpus_of_a_machine()) : formats::usual_gpus_per_machine(needed);
+  const std::string why = "the fewest that hold the layout";
+  if (!stated) assume("cluster.workers.gpus", std::to_string(gpus), why);
+  if (gpus % needed != 0) assume("cluster.workers.count", std::to_string(std::lcm(needed, gpus) / gpus), why);
+}
+
 void Draft::assume_link() {
   const bool has_link = !document_.at("cluster.network.bandwidth").is_null() ||
                         !first_workers()["instance"].is_null() || !first_workers()["bandwidth"].is_null() ||
@@ -303,6 +314,7 @@ void Draft::fill_gaps() {
   } else if (!measured && document_["cluster"].is_null()) {
     assume("cluster.workers.gpu", "H100", "for `simulate`; `choose` tries them all");
   }
+  assume_one_replica();
   assume_link();
   observe_alone(trace);
   for (const File& file : files_) {

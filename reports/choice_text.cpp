@@ -73,6 +73,8 @@ std::string offers_text(const Choice& choice) {
 std::string risk_text(const Choice& choice) {
   const Prediction& p = choice.candidates[0].prediction;
   const Finish& finish = *p.finish;
+  if (p.scenario.training.objective == Objective::preferences)
+    return "unknown, as this kind of training is not modelled";
   Names risks;
   if (finish.chance_late) risks.push_back(chance(*finish.chance_late) + " chance of missing the deadline");
   if (const std::optional<double>& budget = choice.goal().budget; budget && finish.usd > 0)

@@ -33,6 +33,8 @@ JobEvidence size_of(const Options& options) {
                   options.count("gradient_accumulation_steps"),
                   options.count("global_batch_size"),
                   options.count("seq_length")};
+  if (const Figure completion = options.count("max_completion_length"))
+    fill(job.sequence_length, *completion + options.count("max_prompt_length").value_or(0));
   const Figure replica = gpus_of_a_replica(options);
   fill(job.world_size, product(job.machines, job.gpus_per_machine));
   fill(job.world_size, product(replica, quotient(job.global_batch, product(job.micro_batch, job.accumulation))));

@@ -21,8 +21,9 @@ constexpr const char* settings[] = {
     "gradient_accumulation_steps accumulate_grad_batches grad_accum_steps grad_accum accumulation_steps",
     "global_batch_size global_train_batch_size global_batch",
     "seq_length seq_len sequence_length sequence_len cutoff_len max_seq_length max_seq_len max_context_width "
-    "model_max_length context_length block_size max_length",
-    "tokens_per_step", "train_tokens", "train_samples", "train_iters max_steps max_train_steps",
+    "model_max_length context_length block_size max_length max_len",
+    "max_prompt_length prompt_max_len", "max_completion_length generate_max_len", "tokens_per_step", "train_tokens",
+    "train_samples", "train_iters max_steps max_train_steps",
     // The machines
     "world_size num_processes", "nnodes num_nodes num_machines",
     "nproc_per_node gpus_per_node num_gpus_per_node num_gpus", "gpu_model", "cpus_per_node", "use_cpu",
@@ -36,7 +37,7 @@ constexpr const char* settings[] = {
     "fsdp_sharding_strategy sharding_strategy fsdp", "use_fsdp use_torch_fsdp2 use_megatron_fsdp",
     "fsdp_reshard_after_forward reshard_after_forward", "distributed_type strategy",
     "data_parallel_shard_degree dp_shard_size", "data_parallel_replicate_degree dp_replicate_size", "mics_shard_size",
-    "offload_optimizer_device", "offload_param_device", "optimizer_cpu_offload cpu_optimizer",
+    "offload_optimizer_device", "offload_param_device", "optimizer_cpu_offload cpu_optimizer adam_offload",
     "fsdp_offload_params offload_params enable_cpu_offload fsdp_cpu_offload cpu_offload",
     "offload_activations activation_offloading enable_activation_offloading cpu_checkpointing",
     "recompute_granularity activations_checkpoint_granularity", "recompute_activations",
@@ -57,9 +58,13 @@ constexpr const char* settings[] = {
     "quantization_bit", "modules_to_save lora_modules_to_save additional_target",
     "unfrozen_parameters freeze_trainable_layers",
     // What is learnt from
-    "objective rl stage",
+    "objective rl stage", "beta",
+    // Only trainers on preferences or rewards have any of these.
+    "dpo_beta pref_beta rl_beta precompute_ref_log_probs num_generations kl_coef ref_model ref_model_name_or_path "
+    "reward_model_path",
     // The model
-    "model_name_or_path base_model_name_or_path base_model pretrained_model_name_or_path model_name model_id model",
+    "model_name_or_path base_model_name_or_path base_model pretrained_model_name_or_path model_name model_id pretrain "
+    "model",
     "num_layers num_hidden_layers n_layers n_layer", "hidden_size hidden_width n_embd",
     "num_attention_heads num_heads n_heads n_head", "num_key_value_heads n_kv_heads", "num_query_groups",
     "group_query_attention", "kv_channels head_dim", "ffn_hidden_size intermediate_size", "swiglu",

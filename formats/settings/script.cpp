@@ -154,9 +154,13 @@ void put_command(const Names& words, Allocation& allocation, Options& options) {
       options.put_default("trainer_framework", "pytorch");
     }
   }
-  static const Pattern of_an_objective(R"((?:^|[/_])(dpo|kto|orpo|cpo|ppo|grpo|rloo)(?:_\w+)?\.py$)");
+  // Beside OpenRLHF's micro_train_batch_size, train_batch_size is the whole step's.
+  if (const auto batch = options.count("batch_size"); batch && has("--micro_train_batch_size"))
+    options.put_if_absent("global_batch_size", *batch);
+  static const Pattern of_an_objective(R"((?:^|[/_.])(dpo|kto|orpo|cpo|ppo|grpo|rloo)(?:_\w+)?\.py$)");
   for (size_t i = 0; i < words.size(); ++i) {
-    if (const auto found = of_an_objective.find(words[i])) options.put_word("objective", std::string((*found)[1]));
+    const std::string program = i > 0 && among(words[i - 1], "-m --module") ? words[i] + ".py" : words[i];
+    if (const auto found = of_an_objective.find(program)) options.put_word("objective", std::string((*found)[1]));
     if (i > 0 && words[i - 1] == "trl") options.put_word("objective", words[i]);
   }
   if (has("horovodrun")) options.put_word("trainer_framework", "horovod");

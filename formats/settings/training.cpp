@@ -174,7 +174,7 @@ class TrainingBlock {
   void kernels() {
     const std::string attention = options_.word("attn_implementation");
     if (options_.is_on("flash_attention") || contains(attention, "flash") ||
-        among(attention, "sdpa fused fa2 fa3 xformers"))
+        among(attention, "true sdpa fused fa2 fa3 xformers"))
       set("attention", "fused");
     if (among(attention, "eager unfused local disabled")) set("attention", "stored");
     if (options_.is_on("use_liger_kernel")) set("fused_loss", "true");
@@ -229,7 +229,11 @@ class TrainingBlock {
   }
 
   void objective() {
-    if (!among(options_.word("objective"), "dpo ipo kto orpo cpo simpo rm reward ppo grpo gdpo rloo")) return;
+    // TRL's trainers add a beta to the settings of Hugging Face's.
+    const bool implied = options_.has("dpo_beta") || options_.has("max_completion_length") ||
+                         (options_.has("beta") && options_.has("micro_batch_size"));
+    const std::string named = options_.word("objective");
+    if (named.empty() ? !implied : !among(named, "dpo ipo kto orpo cpo simpo rm reward ppo grpo gdpo rloo")) return;
     set("objective", name_of(Objective::preferences));
     imported_.notes.emplace_back(preferences_not_modelled);
   }

@@ -209,13 +209,35 @@ TEST(Layouts, MemoryIsNamedFirstWhenNothingFits) {
   EXPECT_TRUE(run.json()["nearest_miss"]["usd"].is_null());
 }
 
-TEST(Layouts, PreferenceTuningIsNeverPricedWithoutAWarning) {
-  const Job job(language_job("llama3-8b", "tokens: 10M, keep_cluster: true", "objective: preferences") +
+TEST(Layouts, PreferenceTuningIsPricedWithAWarningAndNoOdds) {
+  const Job job(language_job("llama3-8b", "tokens: 10M, deadline: 1d, keep_cluster: true", "objective: preferences") +
                 "cluster: {workers: {instance: p5.48xlarge}}");
   EXPECT_THAT(job.simulate()["warnings"].dump(), HasSubstr("preferences or rewards"));
-  EXPECT_THAT(job.run({}).out, HasSubstr("preferences or rewards"));
-  EXPECT_THAT(job.choose({"training.objective=supervised"})["warnings"].dump(),
-              ::testing::Not(HasSubstr("preferences")));
+  EXPECT_THAT(text_of(job.choose()["verdict"]), HasSubstr("plain fine-tuning"));
+  EXPECT_THAT(job.run({}).out, ::testing::Not(HasSubstr("chance of missing")));
+  const std::string supervised = job.run({"--set=training.objective=supervised"}).out;
+  EXPECT_THAT(supervised, ::testing::AllOf(HasSubstr("chance of missing"), ::testing::Not(HasSubstr("preferences"))));
+}
+
+TEST(Layouts, AStatedSplitIsExportedWithoutContradiction) {
+  const Job job(language_job("llama3-8b", "tokens: 10M, keep_cluster: true",
+                             "batch_size: 1, accumulation: 4, strategy: fsdp, parallel: {context: 4}") +
+                "cluster: {workers: {instance: p5.48xlarge}}");
+  const Finished run = job.run({"--export=deepspeed"});
+  EXPECT_THAT(run.err, ::testing::Not(HasSubstr("cannot run")));
+  EXPECT_FALSE(run.json().contains("train_batch_size"));
+  EXPECT_THAT(run.json()["_notes"].dump(), HasSubstr("parallel.context: 4"));
+}
+
+TEST(Layouts, InitGivesASplitModelEnoughGpus) {
+  const Scratch scratch;
+  for (const int degree : {4, 16}) {
+    const std::string settings = scratch.write(
+        "settings.yaml", fmt::format("base_model: llama3-8b\nsequence_len: 8192\ncontext_parallel_size: {}\n", degree));
+    const std::string path = scratch.path(fmt::format("job{}.yaml", degree));
+    EXPECT_EQ(run_scalecast({"init", settings, "-o", path}).status, 0);
+    EXPECT_EQ(ScenarioFile::read(path).resolve().cluster.device_count(), degree);
+  }
 }
 
 TEST(Recommenders, LargeTablesGetMachinesThatHoldThem) {

@@ -61,11 +61,27 @@ TEST(Settings, ModulesToSaveAreTrainedCopies) {
 
 TEST(Settings, PreferenceTuningIsNotTakenForFineTuningInSilence) {
   for (const char* text : {"stage: dpo\ncutoff_len: 64\n", "base_model: x\nsequence_len: 64\nrl: grpo\n",
-                           "torchrun --nproc_per_node 8 scripts/run_dpo.py --bf16\n"}) {
+                           "torchrun --nproc_per_node 8 scripts/run_dpo.py --bf16\n",
+                           "deepspeed --num_gpus 8 --module openrlhf.cli.train_dpo --bf16\n",
+                           "per_device_train_batch_size: 2\nbeta: 0.01\nmax_length: 64\n",
+                           "torchrun --nproc_per_node 8 train.py --precompute_ref_log_probs --bf16\n"}) {
     EXPECT_THAT(import_text(text).notes, Contains(HasSubstr("preferences"))) << text;
     EXPECT_EQ(setting(import_text(text), "training.objective"), "preferences") << text;
   }
-  EXPECT_THAT(import_text("stage: sft\ncutoff_len: 64\n").notes, Not(Contains(HasSubstr("preferences"))));
+  for (const char* text : {"stage: sft\ncutoff_len: 64\npref_beta: 0.1\n",
+                           "torchrun --nproc_per_node 8 train.py --beta 0.9 --output_dir saves/dpo --bf16\n"})
+    EXPECT_THAT(import_text(text).notes, Not(Contains(HasSubstr("preferences")))) << text;
+}
+
+TEST(Settings, PreferenceTrainersHaveTheirOwnNamesForBatchAndLength) {
+  const Imported open_rlhf = import_text(
+      "deepspeed --num_gpus 8 --module openrlhf.cli.train_dpo --train_batch_size 256 --micro_train_batch_size 2 "
+      "--max_len 8192 --zero_stage 3 --adam_offload\n");
+  EXPECT_EQ(setting(open_rlhf, "training.accumulation"), "16");
+  EXPECT_EQ(setting(open_rlhf, "training.sequence_length"), "8192");
+  EXPECT_EQ(setting(open_rlhf, "training.offload"), "optimizer");
+  const Imported grpo = import_text("accelerate launch grpo.py --max_prompt_length 512 --max_completion_length 4096\n");
+  EXPECT_EQ(setting(grpo, "training.sequence_length"), "4608");
 }
 
 TEST(Settings, AxolotlAndLlamaFactoryHaveDefaultsOfTheirOwn) {
