@@ -8,6 +8,7 @@ import itertools
 import os
 import shutil
 import stat
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -36,7 +37,8 @@ def _path_of(target: Any) -> str | None:
 class CheckpointGuard:
     """Once training has begun nothing is saved, and files older than the script are not replaced or removed.
 
-    Until then the script may be preparing its data, so only a save over an older file is skipped.
+    Until then the script may be preparing its data, so only a save over an older file is skipped. What else it clears
+    away in its working folder is moved aside.
     """
 
     def __init__(self, patches: Patches, training: Callable[[], bool], before_saving: Callable[[], None]) -> None:
@@ -44,6 +46,7 @@ class CheckpointGuard:
         self._started = time.time()
         self._training, self._before_saving = training, before_saving
         self._unwritten: set[str] = set()
+        self._folder, self._move = Path.cwd(), os.rename
         for module, names in SAVERS.items():
             patches.when_imported(module, lambda loaded, names=names: self._watch(patches, loaded, names))  # type: ignore[misc]
         # Before Python 3.11, pathlib keeps the functions that it found when it was imported.
@@ -74,6 +77,22 @@ class CheckpointGuard:
             return any(self._is_older(os.path.join(at, name)) for at, _, names in os.walk(path or "") for name in names)
         return stat.S_ISREG(status.st_mode) and status.st_mtime < self._started
 
+    def _move_aside(self, path: str | None) -> bool:
+        """Returns whether it is gone. Hidden folders hold caches, which are left to their owners."""
+        if not path or self._folder not in Path(path).parents or os.path.islink(path) or not self._is_older(path):
+            return False
+        inside = Path(path).relative_to(self._folder)
+        if any(part.startswith(".") for part in inside.parts):
+            return False
+        kept = self._folder / time.strftime("before-measure-%Y%m%d-%H%M%S", time.localtime(self._started)) / inside
+        try:
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            self._move(path, kept)
+        except OSError:  # Another of the job's processes came first, or it lies on another disk.
+            return False
+        print(f"scalecast: the script clears {inside}, which is kept as {kept}", file=sys.stderr)
+        return True
+
     def _save(self, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         given = [*args, *kwargs.values()]
         if any(isinstance(target, io.BytesIO) for target in given):  # That is how objects travel between processes.
@@ -90,6 +109,8 @@ class CheckpointGuard:
         if "w" in mode and self._training() and self._is_older(_path_of(file)):
             self.skipped += 1
             file = Path(os.devnull)
+        elif "w" in mode and os.path.isfile(_path_of(file) or ""):
+            self._move_aside(_path_of(file))
         return open_file(file, mode, *args, **kwargs)
 
     def _copy(self, copy: Callable[..., Any], src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
@@ -105,10 +126,12 @@ class CheckpointGuard:
         if never_written or (self._training() and (self._is_older(source) or self._is_older(target))):
             self._unwritten.add(target or "")
             return Path(os.fsdecode(dst))
+        if source != target and os.path.isfile(target or ""):
+            self._move_aside(target)
         return rename(*args, **kwargs)
 
     def _remove(self, remove: Callable[..., Any], path: Any, *args: Any, **kwargs: Any) -> None:
         whole = None if kwargs.get("dir_fd") is not None else _path_of(path)
         never_written = whole in self._unwritten and not os.path.lexists(path)
-        if not never_written and not (self._training() and self._is_older(whole)):
+        if not never_written and not (self._training() and self._is_older(whole)) and not self._move_aside(whole):
             remove(path, *args, **kwargs)

@@ -23,7 +23,8 @@ class Observed:
         self.traces: list[Trace] = []
         self.optimizers: list[Any] = []
         self.dataset: Any = None
-        self.steps_in_a_call = 1
+        self.steps_in_a_call = 1  # Micro-batches in what is timed as one.
+        self.accumulation = 1
         self.eager = self.compiled = self.loads_in_graph = self.distributed = False
 
 
@@ -59,16 +60,24 @@ def _time_parts(seen: Observed, recording: Recording) -> dict[str, float]:
                     "call": keras_replay.empty_call(),
                     "forward": keras_replay.passes(trace, recording.compiled, batch, batch, backward=False),
                     "both": keras_replay.passes(trace, recording.compiled, batch, batch),
-                    "update": keras_replay.update(trace, seen.optimizers[0], recording.compiled),
+                    "update": keras_replay.update(trace, seen.optimizers[0], recording.compiled, seen.accumulation),
                 }
             )
     except Exception as error:  # Any model may refuse to run outside its own step.
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:120]
         recording.notes.append(f"The update could not be timed apart ({reason}), so it is counted in the passes.")
         return {name: sum(getattr(traced, name) for traced in trace.calls) for name in ("forward", "backward")}
+    alone["update"] /= seen.accumulation
     parts = {name: alone[name] - alone["call"] for name in ("forward", "update")}
     parts.update(backward=alone["both"] - alone["forward"], host=alone["call"] / seen.steps_in_a_call)
     return {name: max(seconds, 1e-7) for name, seconds in parts.items()}
+
+
+def _works_ahead(dataset: Any) -> bool:
+    """Whether the pipeline ends in a prefetch, but for stages that do no work."""
+    while type(dataset).__name__ in ("_OptionsDataset", "_RepeatDataset", "_TakeDataset"):
+        dataset = dataset._input_dataset
+    return type(dataset).__name__ == "_PrefetchDataset"
 
 
 def _split(seen: Observed, steps: Steps, recording: Recording) -> None:
@@ -82,7 +91,12 @@ def _split(seen: Observed, steps: Steps, recording: Recording) -> None:
     recording.notes += steps.left_out(step * seen.steps_in_a_call)
     parts = _time_parts(seen, recording)
     loader = keras_replay.seconds_for_a_batch(seen.dataset) if seen.dataset is not None else 0.0
-    hidden_wait = min(max(timed["graph"] - sum(parts.values()), 0.0), loader) if seen.loads_in_graph else 0.0
+    keeps_up = _works_ahead(seen.dataset) and loader <= STARVED * step and not recurring
+    if keeps_up:  # Taking a batch that is ready costs the same for any size.
+        timed["host"] += timed["input"]
+        timed["input"] = 0.0
+    may_wait = seen.loads_in_graph and not keeps_up
+    hidden_wait = min(max(timed["graph"] - sum(parts.values()), 0.0), loader) if may_wait else 0.0
     # A pipeline that does not work ahead adds its whole time to the step's, so that the step waits as long as it loads.
     recording.prefetches = loader > STARVED * step and timed["input"] + hidden_wait < loader - sum(parts.values()) / 2
     recording.phases = dict.fromkeys(PHASES, 0.0)
@@ -90,6 +104,7 @@ def _split(seen: Observed, steps: Steps, recording: Recording) -> None:
         recording.phases[name] = seconds * (timed["graph"] - hidden_wait) / sum(parts.values())
     recording.phases["input"] = timed["input"] + hidden_wait
     recording.phases["host"] += timed["host"]
+    recording.phases = {name: seconds * seen.accumulation for name, seconds in recording.phases.items()}
     if seen.eager:
         recording.notes.append("The script runs eagerly. Python's time is shared out among the passes and the update.")
 
@@ -144,7 +159,8 @@ def record(seen: Observed, steps: Steps, stated_batch: int | None) -> Recording:
         operators=operators,
         variables=trace.variables,
         phases={},
-        steps=len(steps.usual()) * seen.steps_in_a_call,
+        steps=len(steps.usual()) * seen.steps_in_a_call // seen.accumulation,
+        accumulation=seen.accumulation,
         jitter=steps.jitter(["graph"]),
         threads=_threads(),
         precision=_precision(trace),

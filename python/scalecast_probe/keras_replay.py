@@ -52,14 +52,20 @@ def passes(trace: Trace, compiled: bool, batch: int, size: int, backward: bool =
     return _finishing(run, compiled, *given)
 
 
-def update(trace: Trace, optimizer: Any, compiled: bool) -> Callable[[], None]:
-    """A copy of the optimizer, on copies of the variables."""
+def update(trace: Trace, optimizer: Any, compiled: bool, calls: int) -> Callable[[], None]:
+    """A copy of the optimizer, on copies of the variables. One that accumulates updates once in so many `calls`."""
     optimizer = getattr(optimizer, "inner_optimizer", optimizer)
     twin = type(optimizer).from_config(optimizer.get_config())
     pairs = [(gradient, variable) for gradient, variable in trace.gradients if gradient is not None]
     copies = [tf.Variable(backend_variable(variable)) for _, variable in pairs]
     twin.build(copies)
-    return _finishing(lambda given: twin.apply_gradients(zip(given, copies)), compiled, [g for g, _ in pairs])
+    apply = _finishing(lambda given: twin.apply_gradients(zip(given, copies)), compiled, [g for g, _ in pairs])
+
+    def run() -> None:
+        for _ in range(calls):
+            apply()
+
+    return run
 
 
 def seconds_of_each(runs: dict[str, Callable[[], None]]) -> dict[str, float]:

@@ -36,7 +36,7 @@ class KerasProbe(Probe):
         self._function: Any = None  # The outermost one that is running.
         self._in_update = False
         self._optimizers: list[Any] = []
-        self._updates = 0
+        self._updates = self._calls = 0
         self._phases: dict[str, float] = defaultdict(float)
         self._step_began: float | None = None
         self._trace: Trace | None = None
@@ -113,6 +113,8 @@ class KerasProbe(Probe):
         self._seen.distributed |= tf.distribute.has_strategy() and tf.distribute.get_strategy().num_replicas_in_sync > 1
         if optimizer not in self._optimizers:
             self._optimizers.append(optimizer)
+            inner = getattr(optimizer, "inner_optimizer", optimizer)
+            self._seen.accumulation = getattr(inner, "gradient_accumulation_steps", None) or 1
         if self._function is not None:
             self._training_functions.add(self._function)
         if self._trace and tf.executing_eagerly():
@@ -136,7 +138,8 @@ class KerasProbe(Probe):
             trace.paused = True  # With steps_per_execution, more steps follow in this call.
 
     def _after_update(self) -> None:
-        if not self.options.caller_ends_steps:
+        self._calls += 1  # An optimizer that accumulates is called for every micro-batch.
+        if not self.options.caller_ends_steps and self._calls % self._seen.accumulation == 0:
             self.end_step()
 
     def end_step(self) -> None:
@@ -173,7 +176,7 @@ class KerasProbe(Probe):
         trace, batch = self._seen.traces[0], recording.batch
         if self._seen.eager:
             raise ValueError("the script runs eagerly")
-        seconds = recording.phases["forward"] + recording.phases["backward"]
+        seconds = (recording.phases["forward"] + recording.phases["backward"]) / recording.accumulation
         growth = 1 if recording.gpu_name else free_memory() / max(1, 3 * recording.memory["activations"])
         with keras_replay.leaving_no_trace(trace):
             return passes_by_batch(

@@ -179,8 +179,9 @@ class Trace:
         data = [tensor for tensor, source in zip(inputs, sources) if source is None]
         if name in LOOKUPS and sources[0] and inputs[1].shape.rank > 0:
             data = [inputs[1]]  # However few, they are ids.
-        if not data or name in ("Shape", "Size", "Rank"):
-            self._made_of.update({output._id: variables for output in outputs})
+        reads_no_values = name in ("Shape", "VariableShape", "Size", "Rank")
+        if not data or reads_no_values:
+            self._made_of.update({output._id: [] if reads_no_values else variables for output in outputs})
             return
         makers = list(dict.fromkeys(map(self._maker_of, data)))
         if name in VIEWS:

@@ -15,6 +15,7 @@ from typing import Any
 Json = dict[str, Any]
 MOST_OPERATORS = 30_000
 NOTABLE_SHARE = 0.25
+LEAST_TELLING_BATCH = 4  # A smaller one divides too many sizes by chance.
 PRECISIONS = {"float16": "fp16", "bfloat16": "bf16"}
 
 
@@ -130,7 +131,7 @@ class Recording:
             "settings": self.settings,
             "memory_bytes": {**self.memory, "host_peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024},
             "passes_by_batch": [{"batch": size, "ratio": ratio} for size, ratio in self.passes_by_batch.items()],
-            "notes": self.notes + self._unknown_work(),
+            "notes": self.notes + self._unknown_work() + self._pairwise_work(),
             "blocks": self._blocks(),
             "variables": [asdict(variable) for variable in self.variables],
             "operators": [asdict(operator) for operator in self.operators],
@@ -148,6 +149,17 @@ class Recording:
             f"{name} takes {seconds / whole:.0%} of the passes. On other devices it counts as a pass over memory."
             for name, seconds in unknown.items()
             if seconds > NOTABLE_SHARE * whole
+        ]
+
+    def _pairwise_work(self) -> list[str]:
+        """Sizes are kept for one sample, which is wrong for a matrix that has a column for every sample too."""
+        products = [o for o in self.operators if o.kind == "product" and o.sizes["count"] == 1 and len(o.output) == 1]
+        if self.batch < LEAST_TELLING_BATCH or all(product.sizes["n"] % self.batch for product in products):
+            return []
+        return [
+            "Samples seem to be scored against each other, as with in-batch negatives. That grows with the square of "
+            f"the batch, so one above {self.batch} needs more memory and time than predicted. Measure at the batch "
+            "that you will use."
         ]
 
     def _blocks(self) -> list[Json]:

@@ -34,6 +34,23 @@ def test_threads_that_the_environment_limits_are_not_taken_for_all_cores(tmp_pat
     assert json.loads((tmp_path / "job.profile.json").read_text())["compute"]["threads"] == 1
 
 
+def test_two_towers_send_only_their_rows_and_warn_of_larger_batches(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "two_towers")
+    served = simulated(tmp_path, "cluster.workers.count=2", "cluster.servers.count=1")
+    values, ids = 2 * 16 * 8 * 4, 2 * 16 * 8
+    assert served["payload_bytes_per_step"] == approx(2 * (values + ids))
+    assert any("square of the batch" in warning for warning in served["warnings"])
+    assert not any(variable["tied"] for variable in job["variables"])
+    assert job["split_seconds"]["input"] == 0
+
+
+def test_an_optimizer_that_accumulates_makes_one_step_of_its_calls(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "accumulates")
+    assert (job["accumulation"], job["batch_size"]) == (4, 8) and job["step_seconds"] > 4 * 0.05
+    assert simulated(tmp_path)["samples_per_second"] == approx(32 / job["step_seconds"], rel=0.02)
+    assert not any("square of the batch" in note for note in job["notes"])
+
+
 def test_a_slow_generator_is_the_bottleneck(tmp_path):
     measured(tmp_path, PYTHON, LOOPS, "slow_input", steps=12)
     assert simulated(tmp_path)["bottleneck"]["kind"] == "input"

@@ -82,6 +82,28 @@ def test_checkpoints_of_earlier_runs_are_left_as_they_were(tmp_path):
     assert {path.read_text() for path in earlier} == {"a week of training"}
 
 
+def test_what_a_script_clears_as_it_starts_is_kept_and_named(tmp_path):
+    (tmp_path / "run").mkdir()
+    earlier = ("run/final.pt", "metrics.csv", "data.bin")
+    for name in earlier:
+        (tmp_path / name).write_text("a week of training")
+        os.utime(tmp_path / name, (0, 0))
+    script = f"""if True:
+        import os, runpy, shutil, sys
+        shutil.rmtree("run")
+        os.makedirs("run")
+        open("metrics.csv", "w").write("new")
+        open("data.part", "w").write("new")
+        os.replace("data.part", "data.bin")
+        sys.argv[1:] = ["autocasts"]
+        runpy.run_path({str(LOOPS)!r}, run_name="__main__")"""
+    done = scalecast(tmp_path, "measure", "-o", "job.yaml", "--steps", 3, "--", PYTHON, "-c", script)
+    assert done.returncode == 0 and done.stderr.count("the script clears") == 3
+    (kept,) = tmp_path.glob("before-measure-*")
+    assert {(kept / name).read_text() for name in earlier} == {"a week of training"}
+    assert (tmp_path / "data.bin").read_text() == "new" and not list((tmp_path / "run").iterdir())
+
+
 def test_a_script_that_fails_while_training_writes_nothing(tmp_path):
     done = scalecast(tmp_path, "measure", "-o", "job.yaml", "--", PYTHON, LOOPS, "fails")
     assert done.returncode == 1 and "ZeroDivisionError" in done.stderr and not list(tmp_path.iterdir())

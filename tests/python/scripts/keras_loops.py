@@ -37,6 +37,30 @@ def own_loop():
         step(ids)
 
 
+def two_towers():
+    class Towers(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.users, self.items = layers.Embedding(20_000, 8), layers.Embedding(10_000, 8)
+
+        def call(self, ids):
+            return tf.matmul(self.users(ids[:, 0]), self.items(ids[:, 1]), transpose_b=True)
+
+    model, batch = Towers(), (tf.random.uniform((16, 2), 0, 10_000, tf.int32), tf.range(16))
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.fit(tf.data.Dataset.from_tensors(batch).repeat().prefetch(2), steps_per_epoch=1000, verbose=0)
+
+
+def accumulates():
+    def wait(batch, logs):
+        time.sleep(0.05)
+
+    model = small()
+    model.compile(keras.optimizers.Adam(gradient_accumulation_steps=4), "mse")
+    waiting = keras.callbacks.LambdaCallback(on_train_batch_end=wait)
+    model.fit(numpy.ones((8000, 20)), numpy.ones(8000), batch_size=8, callbacks=[waiting], verbose=0)
+
+
 def slow_input():
     def batches():
         while True:
