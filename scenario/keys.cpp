@@ -96,7 +96,7 @@ Keys training_keys() {
        {"fused", "stored"}},
       {"training.fused_loss", flag, "The logits are never held whole. Default false"},
       one_of<Objective>("training.objective",
-                        "preferences is for DPO, PPO and GRPO. They are not modelled, and every answer then says so"),
+                        "preferences is for DPO, PPO and GRPO. They are not modelled, and reports then say so"),
       {"training.lora.rank", count, "Of the adapters; all else is frozen. Default 8", 1, 1e4},
       one_of<Lora::Targets>("training.lora.targets", "The matrices that get adapters. Default qv"),
       one_of<Lora::Base>("training.lora.base_precision",
