@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(scalecast VERSION 0.1.0 LANGUAGES C CXX
+project(scalecast VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Predicts distributed training throughput and cost before you rent the cluster")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -25,7 +25,7 @@ find_package(Boost REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 option(SCALECAST_FUZZ "Build only the parsers and their libFuzzer target; scripts/fuzz sets it" OFF)
-set(folders plan sim exec calibrate predict advise diagnose reports cli bench)
+set(folders sandbox plan sim exec calibrate predict advise diagnose reports cli bench)
 if(SCALECAST_FUZZ)
   set(folders bench/fuzz)
 endif()

@@ -4,19 +4,22 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
+
 namespace scalecast {
 namespace {
 
 /// The environment variables in which a launcher tells a process its place.
 struct Launcher {
-  const char *rank, *size, *local_rank, *local_size;
+  const char *rank, *size, *local_rank, *local_size, *job;
 };
 
 constexpr Launcher launchers[] = {
-    {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"}};
+    {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE",
+     "PMIX_NAMESPACE"},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PMI_KVSNAME"},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", "SLURM_JOB_ID"}};
 
 int number_in(const Environment& environment, const std::string& name) {
   const std::string text = environment(name);
@@ -28,19 +31,19 @@ int number_in(const Environment& environment, const std::string& name) {
   return static_cast<int>(value);
 }
 
-std::string root_address(const Environment& environment, const std::string& given, int machines) {
+Address root_address(const Environment& environment, const std::string& given, int machines) {
   const int usual_port = NodeFlags().first_port;
-  if (given.find(':') != std::string::npos) return parse_address(given).text();
-  if (!given.empty()) return Address{given, usual_port}.text();
-  if (!environment("MASTER_ADDR").empty()) {
-    // torchrun's own store holds MASTER_PORT.
-    const int port = environment("MASTER_PORT").empty() ? usual_port : number_in(environment, "MASTER_PORT") + 1;
-    return Address{environment("MASTER_ADDR"), port}.text();
-  }
+  if (given.find(':') != std::string::npos) return parse_address(given);
+  if (!given.empty()) return {given, usual_port};
+  // torchrun's own store holds MASTER_PORT.
+  const bool by_torchrun = !environment("MASTER_ADDR").empty();
+  const int port =
+      by_torchrun && !environment("MASTER_PORT").empty() ? number_in(environment, "MASTER_PORT") + 1 : usual_port;
+  if (machines == 1) return {"127.0.0.1", port};
+  if (by_torchrun) return {environment("MASTER_ADDR"), port};
   if (const std::string list = environment("SLURM_STEP_NODELIST");
       !list.empty() && environment("OMPI_COMM_WORLD_RANK").empty() && environment("MPI_LOCALNRANKS").empty())
-    return Address{at_position({"SLURM_STEP_NODELIST"}, [&] { return slurm_hosts(list, ""); })[0], usual_port}.text();
-  if (machines == 1) return Address{"127.0.0.1", usual_port}.text();
+    return {at_position({"SLURM_STEP_NODELIST"}, [&] { return slurm_hosts(list, ""); })[0], port};
   throw InputError("mpirun does not tell its processes where the first one is; name its machine with --root");
 }
 
@@ -63,7 +66,10 @@ LaunchedProcess find_launched_process(const Environment& environment, const std:
                     size, local_size));
   }
   const int machines = size / local_size;
-  LaunchedProcess process{{rank, size, root_address(environment, root, machines)}, machines};
+  LaunchedProcess process{{rank, size},
+                          root_address(environment, root, machines),
+                          fmt::format("{} processes of {}", size, canonical_name(environment(launcher->job))),
+                          machines};
   if (local_size > 1) {
     process.first_gpu = number_in(environment, launcher->local_rank);
     process.gpus = 1;

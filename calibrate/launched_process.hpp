@@ -8,6 +8,8 @@ namespace scalecast {
 /// One of the processes that a launcher started to time collectives together.
 struct LaunchedProcess {
   Peers peers;
+  Address root;        ///< Where process 0 awaits the others.
+  std::string launch;  ///< The same in all processes that were started together, and in no others.
   int machines = 1;
   int first_gpu = 0, gpus = 0;  ///< One GPU each; or 0 for all, if the process is alone on its machine.
 };

@@ -13,6 +13,7 @@
 #include "core/serialize.hpp"
 #include "core/statistics.hpp"
 #include "exec/local/loopback.hpp"
+#include "exec/rpc/proof.hpp"
 #include "exec/rpc/wire.hpp"
 
 namespace scalecast {

@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "hand_over.cpp$")
 add_library(scalecast_cli OBJECT ${sources})
-target_link_libraries(scalecast_cli PUBLIC scalecast_reports PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(scalecast_cli PUBLIC scalecast_reports scalecast_sandbox PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(command_line.cpp manual.cpp PROPERTIES COMPILE_DEFINITIONS SCALECAST_VERSION="${PROJECT_VERSION}")
 scalecast_embed_folder(scalecast_cli probe ${PROJECT_SOURCE_DIR}/python/scalecast_probe/*.py)
 

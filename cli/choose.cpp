@@ -6,7 +6,6 @@
 #include "advise/settings.hpp"
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
-#include "core/files.hpp"
 #include "reports/choice_report.hpp"
 #include "reports/exports/export.hpp"
 #include "reports/html/report.hpp"
@@ -76,7 +75,7 @@ Export export_winner(const Choice& choice, const Predictor& predictor, const std
 
 int choose_command(const Arguments& arguments) {
   ScenarioFile file = scenario_argument(arguments);
-  check_outputs(arguments, file, {"csv", "html", "output"});
+  const Outputs outputs = outputs_of(arguments, file, {"csv", "html", "output"});
   if (arguments.has("output") && !arguments.has("export"))
     throw InputError({"--output"}, "names the file for --export, which is missing");
   if (arguments.has("merge") != arguments.has("shards"))
@@ -105,12 +104,12 @@ int choose_command(const Arguments& arguments) {
   if (arguments.has("export") && choice.goal_met) {
     choice = within_format(std::move(choice), predictor, arguments.text("export"));
     exported = export_winner(choice, predictor, arguments.text("export"));
-    if (arguments.has("output")) write_file(arguments.text("output"), exported.text);
+    if (arguments.has("output")) outputs.at("output").write(exported.text);
   }
-  if (arguments.has("csv")) write_file(arguments.text("csv"), choice_csv(choice));
+  if (arguments.has("csv")) outputs.at("csv").write(choice_csv(choice));
   if (arguments.has("html")) {
     const Scaling scaling = scaling_around(predictor, choice.candidates[0].prediction.scenario);
-    write_file(arguments.text("html"), choice_html(choice, scaling, {arguments.words, file}));
+    outputs.at("html").write(choice_html(choice, scaling, {arguments.words, file}));
   }
   if (arguments.has("json")) {
     fmt::print("{}", choice_json_text(choice, exported.text, exported.notes));

@@ -38,6 +38,8 @@ struct Option {
   bool required = false;
 };
 
+inline const Option force_option{"--force", "", "Replace a file that scalecast did not write, or that was edited"};
+
 /// Commands are data, so that parsing, --help, the man page and completion cannot disagree.
 struct Command {
   std::string name;

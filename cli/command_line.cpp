@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "core/names.hpp"
 #include "core/units.hpp"
+#include "sandbox/guard_thread.hpp"
 
 namespace scalecast {
 namespace {
@@ -36,6 +37,10 @@ void declare(CLI::App& app, const Option& option, Arguments& arguments) {
 
 int parse_and_run(int argc, char** argv) {
   Arguments arguments{{}, {argv, argv + argc}};
+  if (argc > 1 && arguments.words[1] == "--guard-thread") {  // For the Python package, and so no part of the manual.
+    sandbox::guard_thread({arguments.words.begin() + 2, arguments.words.end()});
+    return 0;
+  }
   CLI::App app("Predicts how fast, and at what cost, a cluster will train your model.", "scalecast");
   app.set_version_flag("--version", "scalecast " SCALECAST_VERSION);
   app.footer("Start with: scalecast init --model resnet50 --gpu V100 -o job.yaml");

@@ -4,7 +4,6 @@
 
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
-#include "core/files.hpp"
 #include "reports/diagnosis_report.hpp"
 
 namespace scalecast {
@@ -56,7 +55,6 @@ ScenarioFile job_argument(const Arguments& arguments) {
 
 int diagnose_command(const Arguments& arguments) {
   ScenarioFile file = job_argument(arguments);
-  check_outputs(arguments, file, {"html"});
   const auto reading = [&](const std::string& name) {
     return arguments.has(name) ? std::optional(arguments.parsed(name, parse_percentage)) : std::nullopt;
   };
@@ -67,11 +65,11 @@ int diagnose_command(const Arguments& arguments) {
   Names paths;
   for (const std::string& argument : arguments.all("files"))
     paths.push_back(files.emplace_back(named_file(argument)).path);
-  if (arguments.has("html")) check_output_path(arguments.text("html"), paths);
+  const Outputs outputs = outputs_of(arguments, file, {"html"}, paths);
   for (EvidenceFile& evidence : files) evidence.content = import_file(evidence.path);
 
   const Diagnosis diagnosis = diagnose_job(file, files, adopt_profile(arguments, file), options);
-  if (arguments.has("html")) write_file(arguments.text("html"), diagnosis_html(diagnosis, {arguments.words, file}));
+  if (arguments.has("html")) outputs.at("html").write(diagnosis_html(diagnosis, {arguments.words, file}));
   fmt::print("{}", arguments.has("json") ? diagnosis_json_text(diagnosis) : diagnosis_text(diagnosis));
   return 0;
 }

@@ -1,6 +1,5 @@
 #include "cli/scenario_arguments.hpp"
 
-#include "core/files.hpp"
 #include "scenario/profiled_kernels.hpp"
 
 namespace scalecast {
@@ -25,16 +24,19 @@ std::optional<Profile> adopt_profile(const Arguments& arguments, ScenarioFile& f
 
 std::uint64_t seed_argument(const Arguments& arguments) { return arguments.count("seed", 0, 0, 1'000'000'000'000'000); }
 
-void check_outputs(const Arguments& arguments, const ScenarioFile& file, const std::vector<std::string>& options) {
-  std::vector<std::string> taken = file.input_paths();
-  for (const char* input : {"profile", "shards"}) {
-    for (const std::string& path : arguments.all(input)) taken.push_back(path);
-  }
+Outputs outputs_of(const Arguments& arguments, const ScenarioFile& file, const Names& options, Names other_inputs) {
+  Names taken = std::move(other_inputs);
+  for (const Names& paths : {file.input_paths(), arguments.all("profile"), arguments.all("shards")})
+    taken.insert(taken.end(), paths.begin(), paths.end());
+  Outputs outputs;
   for (const std::string& option : options) {
     if (!arguments.has(option)) continue;
-    check_output_path(arguments.text(option), taken);
+    // Any command's report may replace another's, but an export may not replace a profile.
+    const std::string kind = option == "output" ? arguments.words.at(1) : option;
+    outputs.try_emplace(option, arguments, arguments.text(option), kind, taken);
     taken.push_back(arguments.text(option));
   }
+  return outputs;
 }
 
 }  // namespace scalecast

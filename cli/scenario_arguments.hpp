@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "cli/command.hpp"
+#include "cli/outputs.hpp"
 #include "formats/scenario_file.hpp"
 #include "hardware/profile.hpp"
 
@@ -15,7 +16,8 @@ std::optional<Profile> profile_argument(const Arguments& arguments, const Scenar
 /// The same, and the scenario's unnamed GPUs become the one that was profiled.
 std::optional<Profile> adopt_profile(const Arguments& arguments, ScenarioFile& file);
 std::uint64_t seed_argument(const Arguments& arguments);
-/// Refuses, before any work, outputs that would overwrite an input or each other.
-void check_outputs(const Arguments& arguments, const ScenarioFile& file, const std::vector<std::string>& options);
+/// Those of the `options` that were given. Refuses, before any work, any that would overwrite an input, each other or
+/// a file of the user's.
+Outputs outputs_of(const Arguments& arguments, const ScenarioFile& file, const Names& options, Names other_inputs = {});
 
 }  // namespace scalecast

@@ -3,7 +3,6 @@
 #include "advise/predictor.hpp"
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
-#include "core/files.hpp"
 #include "reports/html/report.hpp"
 #include "reports/prediction_json.hpp"
 #include "reports/prediction_text.hpp"
@@ -13,7 +12,7 @@ namespace scalecast {
 
 int simulate_command(const Arguments& arguments) {
   ScenarioFile file = scenario_argument(arguments);
-  check_outputs(arguments, file, {"html", "trace"});
+  const Outputs outputs = outputs_of(arguments, file, {"html", "trace"});
   const bool draws_schedule = arguments.has("html") && !file.document().at("training.parallel.pipeline").is_null();
   const Predictor predictor(file, adopt_profile(arguments, file),
                             {.effort = arguments.has("exact") ? Effort::exact : Effort::usual,
@@ -21,10 +20,10 @@ int simulate_command(const Arguments& arguments) {
                              .progress = true,
                              .seed = seed_argument(arguments)});
   const Prediction prediction = arguments.has("no-advice") ? predictor.assess(file.resolve()) : predictor.predict();
-  if (arguments.has("trace")) write_file(arguments.text("trace"), timeline_json(prediction.trace));
+  if (arguments.has("trace")) outputs.at("trace").write(timeline_json(prediction.trace));
   if (arguments.has("html")) {
-    write_file(arguments.text("html"),
-               prediction_html(prediction, scaling_around(predictor, prediction.scenario), {arguments.words, file}));
+    outputs.at("html").write(
+        prediction_html(prediction, scaling_around(predictor, prediction.scenario), {arguments.words, file}));
   }
   fmt::print("{}", arguments.has("json") ? prediction_json_text(prediction) : prediction_text(prediction));
   return 0;

@@ -10,10 +10,10 @@
 #include "calibrate/kernels_support.hpp"
 #include "calibrate/launched_process.hpp"
 #include "calibrate/links.hpp"
+#include "calibrate/peer_meeting.hpp"
 #include "cli/runtime/handlers.hpp"
 #include "cli/runtime/network_arguments.hpp"
 #include "cli/scenario_arguments.hpp"
-#include "core/files.hpp"
 #include "core/progress.hpp"
 #include "exec/cpu/cpu_device.hpp"
 #include "exec/device/open_devices.hpp"
@@ -126,11 +126,13 @@ LaunchedProcess launched_process(const Arguments& arguments) {
   return find_launched_process(variable, arguments.text("root", ""));
 }
 
-std::vector<CollectiveProfile> measure_with_peers(const LaunchedProcess& process, Seconds startup_limit,
-                                                  Seconds budget) {
-  const std::unique_ptr<DeviceGroup> gpus = within(startup_limit, "the other processes did not all join", [&] {
-    return open_gpus(process.first_gpu, process.gpus, process.peers);
-  });
+std::vector<CollectiveProfile> measure_with_peers(const LaunchedProcess& process, const Credentials& credentials,
+                                                  Seconds startup_limit, Seconds budget) {
+  require_token(process.root, credentials);
+  Peers peers = process.peers;
+  peers.share = [&](const std::string& id) { return share_with_peers(process, credentials, id, startup_limit); };
+  const std::unique_ptr<DeviceGroup> gpus = within(startup_limit * 2, "the other processes did not all join",
+                                                   [&] { return open_gpus(process.first_gpu, process.gpus, peers); });
   return within(startup_limit + budget * 2, "the collectives did not end",
                 [&] { return measure_collectives(*gpus, process.peers.processes, process.machines, budget); });
 }
@@ -150,12 +152,13 @@ int calibrate_command(const Arguments& arguments) {
   const Seconds budget = arguments.parsed("budget", parse_budget, "2m");
   Seconds deadline = steady_now() + budget;
   const ScenarioFile file = scenario_argument(arguments);
-  check_outputs(arguments, file, {"output"});
+  const Outputs outputs = outputs_of(arguments, file, {"output"});
   const Scenario scenario = file.resolve();
   std::vector<CollectiveProfile> across;
   if (arguments.has("across-machines")) {
     const LaunchedProcess process = launched_process(arguments);
-    across = measure_with_peers(process, arguments.parsed("startup-limit", parse_budget, "2m"), budget * 0.2);
+    across = measure_with_peers(process, credentials_argument(arguments),
+                                arguments.parsed("startup-limit", parse_budget, "2m"), budget * 0.2);
     if (process.peers.process > 0) return 0;
     deadline = steady_now() + budget * 0.8;  // The wait for the others does not count.
   }
@@ -194,7 +197,7 @@ int calibrate_command(const Arguments& arguments) {
   warn_of_short_curves(profile.collectives, measured.warnings);
 
   const std::string text = to_json(profile);
-  write_file(arguments.text("output"), text);
+  outputs.at("output").write(text);
   for (const std::string& warning : measured.warnings) fmt::print(stderr, "warning: {}\n", warning);
   if (arguments.has("json")) {
     fmt::print("{}", text);

@@ -4,7 +4,6 @@
 
 #include "advise/predictor.hpp"
 #include "cli/scenario_arguments.hpp"
-#include "core/files.hpp"
 #include "reports/run_report.hpp"
 #include "reports/timeline.hpp"
 
@@ -14,7 +13,7 @@ TrialRun trial_run_argument(const Arguments& arguments, Links links) {
   const RunRequest request{arguments.text("device", "cpu"), links, arguments.count("steps", 30, 1, 10'000'000),
                            seed_argument(arguments)};
   const ScenarioFile file = scenario_argument(arguments);
-  check_outputs(arguments, file, {"trace", "save-weights"});
+  outputs_of(arguments, file, {"trace", "save-weights"});
   if (arguments.has("save-weights") && request.device == "replay") {
     throw InputError({"--save-weights"}, "a replay trains nothing; use --device cpu or cuda");
   }
@@ -30,7 +29,8 @@ void predict_and_run(const Arguments& arguments, TrialRun& trial, const std::fun
   const ScenarioFile blank = ScenarioFile::parse("{}", "");
   const Prediction predicted = Predictor(blank, trial.profile, {.seed = job.seed}).assess(job.scenario);
   const RunResult result = run();
-  if (job.traced) write_file(arguments.text("trace"), timeline_json(trace_of(job, result.tasks)));
+  if (job.traced)
+    Output(arguments, arguments.text("trace"), "trace", {}).write(timeline_json(trace_of(job, result.tasks)));
   const RunReport report{result.measured, predicted, trial.notes};
   fmt::print("{}", arguments.has("json") ? run_json_text(report) : run_text(report));
 }

@@ -42,7 +42,7 @@ class GpuGroup : public DeviceGroup {
     if (ranks_ == 1) return;
     std::vector<ncclComm_t> made(count);
     if (peers.processes > 1) {
-      join(peers.root, made);
+      join(peers, made);
     } else {
       std::vector<int> ordinals(count);
       std::iota(ordinals.begin(), ordinals.end(), first);
@@ -75,19 +75,19 @@ class GpuGroup : public DeviceGroup {
   }
 
  private:
-  /// Given NCCL_COMM_ID, every process derives the same id from that address, and rank 0 listens there (NCCL's
-  /// src/bootstrap.cc). So the processes need no channel of their own to pass the id round.
-  void join(const std::string& root, std::vector<ncclComm_t>& made) {
-    ::setenv("NCCL_COMM_ID", root.c_str(), 1);
+  /// NCCL admits whoever has its id, which holds a random number (NCCL's src/bootstrap.cc). Given NCCL_COMM_ID, it
+  /// would derive the id from that address alone, and so admit anyone.
+  void join(const Peers& peers, std::vector<ncclComm_t>& made) {
+    ::unsetenv("NCCL_COMM_ID");
     ncclUniqueId id{};
-    check_nccl(ncclGetUniqueId(&id), "finding the first machine");
+    if (peers.process == 0) check_nccl(ncclGetUniqueId(&id), "awaiting the other machines");
+    peers.share({id.internal, sizeof id.internal}).copy(id.internal, sizeof id.internal);
     as_one_group("joining the other machines", [&] {
       for (int i = 0; i < size(); ++i) {
         gpus_[i]->activate();
         check_nccl(ncclCommInitRank(&made[i], ranks_, id, first_rank_ + i), "joining the other machines");
       }
     });
-    ::unsetenv("NCCL_COMM_ID");
   }
 
   void mark(const Owned<cudaEvent_t>& event) {

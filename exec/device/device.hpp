@@ -124,7 +124,8 @@ class Device {
 /// A process among others with as many GPUs each, whose collectives span them all.
 struct Peers {
   int process = 0, processes = 1;
-  std::string root;  ///< HOST:PORT, where process 0 awaits the others.
+  /// Each process calls it once, and gets what process 0 gave it.
+  std::function<std::string(const std::string&)> share;
 };
 
 /// The devices of one worker: a CPU, or some GPUs of one machine.

@@ -12,6 +12,7 @@
 #include "exec/local/loopback.hpp"
 #include "exec/local/shaped_links.hpp"
 #include "exec/node/node.hpp"
+#include "exec/rpc/proof.hpp"
 
 namespace scalecast {
 namespace {

@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 
 #include <cstring>
-#include <random>
 
 #include "core/errors.hpp"
 
@@ -20,11 +19,6 @@ ReservedPort::ReservedPort() : socket_(::socket(AF_INET, SOCK_STREAM | SOCK_CLOE
     throw RunError(fmt::format("cannot open a port on loopback: {}", std::strerror(errno)));
   }
   address_.port = ntohs(where.sin_port);
-}
-
-std::string random_token() {
-  std::random_device source;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
 }
 
 }  // namespace scalecast

@@ -20,7 +20,4 @@ class ReservedPort {
   Address address_;
 };
 
-/// Keeps the machine's other users out of a local run.
-std::string random_token();
-
 }  // namespace scalecast

@@ -16,19 +16,14 @@ std::string label(const Route& route) {
                      route.purpose.index);
 }
 
-Address listening_address(const Membership& membership) {
-  if (membership.listen) return *membership.listen;
-  const Address& own = membership.nodes[membership.rank];
-  return own.numeric() || own.loopback() ? own : Address{"0.0.0.0", own.port};
-}
-
 }  // namespace
 
 Connections::Connections(const RunJob& job, const Membership& membership)
     : job_(job),
       membership_(membership),
       fingerprint_(fingerprint(job)),
-      listener_(listening_address(membership), membership.credentials, fingerprint_),
+      listener_(membership.listen.value_or(membership.nodes[membership.rank].to_listen_on()), membership.credentials,
+                fingerprint_),
       watch_(job.name(membership.rank)) {}
 
 std::string Connections::describe(int node) const {

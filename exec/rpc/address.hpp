@@ -13,6 +13,8 @@ struct Address {
   bool numeric() const;
   /// By its spelling alone: a machine's own name may resolve to loopback there and to a network elsewhere.
   bool loopback() const;
+  /// For the machine that has this address: all of its addresses, if this is a name that others resolve.
+  Address to_listen_on() const { return numeric() || loopback() ? *this : Address{"0.0.0.0", port}; }
 };
 
 /// "host:port" or "[::1]:port". A bare port is on loopback. Throws an InputError without a place.

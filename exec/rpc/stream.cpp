@@ -14,16 +14,19 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <utility>
 
 #include "core/progress.hpp"
 #include "core/text.hpp"
+#include "exec/rpc/proof.hpp"
 
 namespace scalecast {
 namespace {
 
 constexpr const char* method = "/scalecast.Node/Exchange";
+constexpr size_t longest_challenge = 64;
 
 void start_grpc() {
   static std::once_flag once;
@@ -76,11 +79,10 @@ std::string field(const grpc_metadata_array& fields, std::string_view key) {
   return {};
 }
 
-/// Takes as long wherever the first difference is.
-bool same_secret(const std::string& given, const std::string& secret) {
-  size_t difference = given.size() ^ secret.size();
-  for (size_t i = 0; i < secret.size(); ++i) difference |= secret[i] ^ (i < given.size() ? given[i] : 0);
-  return difference == 0;
+/// What either `side` proves of one greeting.
+std::string proof_by(const std::string& side, const std::string& token, const std::string& challenge,
+                     const std::string& word, const std::string& purpose) {
+  return proof_of(token, {side, challenge, word, purpose});
 }
 
 grpc_op operation(grpc_op_type type) {
@@ -97,7 +99,7 @@ struct Stream::Call {
   grpc_channel* channel = nullptr;
   grpc_call* call = nullptr;
   grpc_metadata_array fields{}, trailers{};
-  std::string greeting[4];  ///< gRPC borrows these for as long as the call lives.
+  std::string greeting[6];  ///< gRPC borrows these for as long as the call lives.
   grpc_byte_buffer* incoming = nullptr;
   bool receiving = false;
 
@@ -193,21 +195,29 @@ struct Status {
   std::string details;
 };
 
-Status greet(Stream::Call& call, const std::string& token, const Greeting& greeting, Seconds patience) {
+Status greet(Stream::Call& call, const std::string& token, const std::string& challenge, const Greeting& greeting,
+             Seconds patience) {
   call.call = grpc_channel_create_call(call.channel, nullptr, GRPC_PROPAGATE_DEFAULTS, call.queue, borrowed(method),
                                        nullptr, after({}), nullptr);
-  const char* keys[] = {"token-bin", "version", "job", "purpose"};
-  const std::string values[] = {token, std::to_string(greeting.version), greeting.job, greeting.purpose};
-  grpc_metadata fields[4]{};
-  for (int i = 0; i < 4; ++i) {
+  const char* keys[] = {"challenge", "word", "proof", "version", "job", "purpose"};
+  const std::string word = random_token();
+  const auto proof = [&](const char* side) { return proof_by(side, token, challenge, word, greeting.purpose); };
+  const std::string values[] = {
+      challenge,       word, challenge.empty() ? "" : proof("caller"), std::to_string(greeting.version), greeting.job,
+      greeting.purpose};
+  grpc_metadata fields[std::size(keys)]{};
+  for (int i = 0; i < std::ssize(keys); ++i) {
     call.greeting[i] = values[i];
     fields[i] = {borrowed(keys[i]), borrowed(call.greeting[i])};
   }
   grpc_op ask = operation(GRPC_OP_SEND_INITIAL_METADATA), hear = operation(GRPC_OP_RECV_INITIAL_METADATA);
-  ask.data.send_initial_metadata.count = 4;
+  ask.data.send_initial_metadata.count = std::size(keys);
   ask.data.send_initial_metadata.metadata = fields;
   hear.data.recv_initial_metadata.recv_initial_metadata = &call.fields;
-  if (call.perform({ask, hear}, patience) && field(call.fields, "accepted") == "yes") return {};
+  if (call.perform({ask, hear}, patience) && !field(call.fields, "proof").empty()) {
+    if (same_proof(field(call.fields, "proof"), proof("listener"))) return {};
+    return {GRPC_STATUS_PERMISSION_DENIED, "it does not know the token"};
+  }
 
   Status status;
   grpc_slice details = grpc_empty_slice();
@@ -220,21 +230,36 @@ Status greet(Stream::Call& call, const std::string& token, const Greeting& greet
   return status;
 }
 
+void turn_away(const Stream::Call& call, grpc_status_code code, const std::string& text) {
+  grpc_slice details = grpc_slice_from_copied_string(text.c_str());
+  grpc_op end = operation(GRPC_OP_SEND_STATUS_FROM_SERVER);
+  end.data.send_status_from_server = {0, nullptr, code, &details};
+  call.perform({operation(GRPC_OP_SEND_INITIAL_METADATA), end}, Seconds(1));
+  grpc_slice_unref(details);
+}
+
 }  // namespace
 
 std::unique_ptr<Stream> dial(const std::string& peer, const Address& address, const Credentials& credentials,
                              const Greeting& greeting, Seconds deadline) {
   start_grpc();
   const Seconds began = steady_now();
+  std::string challenge;
   for (bool told = false;;) {
     auto call = std::make_unique<Stream::Call>();
     call->channel = open_channel(address, credentials.tls);
-    const Status status = greet(*call, credentials.token, greeting, std::max(deadline - steady_now(), Seconds(0.5)));
+    const Status status =
+        greet(*call, credentials.token, challenge, greeting, std::max(deadline - steady_now(), Seconds(0.5)));
     if (status.code == GRPC_STATUS_OK) {
       auto stream = std::make_unique<Stream>(std::move(call));
       stream->peer = peer;
       return stream;
     }
+    if (status.code == GRPC_STATUS_UNAUTHENTICATED && challenge.empty() && !status.details.empty()) {
+      challenge = canonical_name(status.details).substr(0, longest_challenge);
+      continue;
+    }
+    challenge.clear();  // The listener may have been started anew.
     // gRPC puts the cause last, after its own chain of reasons.
     const std::string cause = printable(trim(status.details.substr(status.details.rfind(':') + 1)));
     if (status.code == GRPC_STATUS_PERMISSION_DENIED) throw RunError(peer + " refused the connection: " + cause);
@@ -254,6 +279,8 @@ void require_token(const Address& address, const Credentials& credentials) {
 
 struct Listener::Server {
   std::string token, job;
+  std::string challenge = random_token();
+  std::set<std::string> words_taken;
   grpc_completion_queue* queue = grpc_completion_queue_create_for_pluck(nullptr);
   grpc_server* server = nullptr;
   std::unique_ptr<Stream::Call> awaited;
@@ -270,6 +297,24 @@ struct Listener::Server {
     grpc_completion_queue_pluck(queue, this, after({}), nullptr);
     grpc_server_destroy(server);
     grpc_completion_queue_destroy(queue);
+  }
+
+  /// Null if none came in time.
+  std::unique_ptr<Stream::Call> next_call(Seconds patience) {
+    if (!awaited) {
+      awaited = std::make_unique<Stream::Call>();
+      grpc_call_details_init(&details);
+      grpc_server_request_call(server, &awaited->call, &details, &awaited->fields, awaited->queue, queue, &details);
+    }
+    const grpc_event event = grpc_completion_queue_pluck(queue, &details, after(patience), nullptr);
+    if (event.type != GRPC_OP_COMPLETE) return nullptr;
+    std::unique_ptr<Stream::Call> call = std::move(awaited);
+    grpc_call_details_destroy(&details);
+    return event.success != 0 ? std::move(call) : nullptr;
+  }
+
+  std::string proof(const std::string& side, const grpc_metadata_array& fields) const {
+    return proof_by(side, token, challenge, field(fields, "word"), field(fields, "purpose"));
   }
 
   std::string objection(const grpc_metadata_array& fields) const {
@@ -315,32 +360,26 @@ Listener::~Listener() = default;
 std::optional<Listener::Caller> Listener::accept(Seconds patience,
                                                  const std::function<bool(const std::string&)>& wanted) {
   Server& own = *server_;
-  if (!own.awaited) {
-    own.awaited = std::make_unique<Stream::Call>();
-    grpc_call_details_init(&own.details);
-    grpc_server_request_call(own.server, &own.awaited->call, &own.details, &own.awaited->fields, own.awaited->queue,
-                             own.queue, &own.details);
+  const Seconds deadline = steady_now() + patience;
+  std::unique_ptr<Stream::Call> call = own.next_call(patience);
+  while (call && field(call->fields, "challenge") != own.challenge) {
+    turn_away(*call, GRPC_STATUS_UNAUTHENTICATED, own.challenge);
+    call = steady_now() < deadline ? own.next_call(deadline - steady_now()) : nullptr;
   }
-  const grpc_event event = grpc_completion_queue_pluck(own.queue, &own.details, after(patience), nullptr);
-  if (event.type != GRPC_OP_COMPLETE) return std::nullopt;
-  std::unique_ptr<Stream::Call> call = std::move(own.awaited);
-  grpc_call_details_destroy(&own.details);
-  if (event.success == 0) return std::nullopt;
+  if (!call) return std::nullopt;
 
   Caller caller{.purpose = field(call->fields, "purpose")};
-  caller.knew_token = same_secret(field(call->fields, "token-bin"), own.token);
+  caller.knew_token = same_proof(field(call->fields, "proof"), own.proof("caller", call->fields)) &&
+                      own.words_taken.insert(field(call->fields, "word")).second;
   caller.refusal = caller.knew_token ? own.objection(call->fields) : "the two have different tokens";
   if (caller.refusal.empty() && !wanted(caller.purpose)) caller.refusal = "that role is taken or not expected here";
-  grpc_op answer = operation(GRPC_OP_SEND_INITIAL_METADATA);
   if (!caller.refusal.empty()) {
-    grpc_slice details = grpc_slice_from_copied_string(caller.refusal.c_str());
-    grpc_op end = operation(GRPC_OP_SEND_STATUS_FROM_SERVER);
-    end.data.send_status_from_server = {0, nullptr, GRPC_STATUS_PERMISSION_DENIED, &details};
-    call->perform({answer, end}, Seconds(1));
-    grpc_slice_unref(details);
+    turn_away(*call, GRPC_STATUS_PERMISSION_DENIED, caller.refusal);
     return caller;
   }
-  grpc_metadata accepted{borrowed("accepted"), borrowed("yes")};
+  call->greeting[0] = own.proof("listener", call->fields);
+  grpc_metadata accepted{borrowed("proof"), borrowed(call->greeting[0])};
+  grpc_op answer = operation(GRPC_OP_SEND_INITIAL_METADATA);
   answer.data.send_initial_metadata.count = 1;
   answer.data.send_initial_metadata.metadata = &accepted;
   if (!call->perform({answer}, Seconds(1))) return std::nullopt;

@@ -2,6 +2,10 @@
 
 // Blocking two-way gRPC streams of raw bytes, each on a TCP connection of its own. A process that has used one must
 // not fork.
+//
+// The token itself is never sent. A listener answers a first call with a random challenge. The caller calls again with
+// a random word of its own and a proof of the token over both, and the listener answers with its own proof. Each word
+// is taken once, so a recording of the exchange is of no use.
 
 #include <cstddef>
 #include <functional>
@@ -21,7 +25,7 @@ using ByteSpan = std::span<const std::byte>;
 
 /// gRPC refuses a longer message before it stores it.
 inline constexpr size_t message_limit = 1 << 20;
-inline constexpr int protocol_version = 2;
+inline constexpr int protocol_version = 3;
 
 class ConnectionLost : public RunError {
  public:
@@ -91,7 +95,7 @@ class Listener {
   Listener(const Address& address, const Credentials& credentials, std::string job);
   ~Listener();
 
-  /// The next caller, accepted if its token, version and job are right and its purpose is `wanted`.
+  /// The next caller, accepted if its proof, version and job are right and its purpose is `wanted`.
   std::optional<Caller> accept(Seconds patience, const std::function<bool(const std::string&)>& wanted);
 
  private:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ._commands import File
+from ._guard import guarded
 from ._program import InputError, run
 from ._results import Json, Result
 
@@ -37,9 +38,16 @@ class Measurement(Result):
     def __fspath__(self) -> str:
         return self._document["scenario"]
 
-    def save(self, path: File) -> None:
-        """Writes the scenario, and its profile beside it. Unless they are saved, they go away with this object."""
-        run(["measure", f"--from-profile={self._document['profile']}", f"--output={os.fspath(path)}"])
+    def save(self, path: File, *, force: bool = False) -> None:
+        """Writes the scenario, and its profile beside it. Unless they are saved, they go away with this object.
+
+        Only with `force` does it replace a file that scalecast did not write, or that was edited.
+        """
+        arguments = ["measure", f"--from-profile={self._document['profile']}", f"--output={os.fspath(path)}"]
+        try:
+            run(arguments + ["--force"] * force)
+        except InputError as error:
+            raise InputError(str(error).replace("--force", "force=True")) from None
 
     def to_html(self) -> str:
         """The step, what could not be measured, and a table of the blocks."""
@@ -74,40 +82,53 @@ class Measurement(Result):
         return "\n! ".join([f"<Measurement of {self.model}: {speed}>", *self.notes])
 
 
-def _record(train_step: Callable[[], object], steps: int | None, batch_size: int | None) -> str:
+def _record(train_step: Callable[[], object], steps: int | None, batch_size: int | None, keep: list[str] | None) -> str:
+    """With `keep` None, files are not protected."""
     from scalecast_probe.in_process import record
     from scalecast_probe.recording import CannotMeasure
 
     try:
-        return json.dumps(record(train_step, steps, batch_size))
+        return json.dumps(
+            record(train_step, steps, batch_size, None if keep is None else lambda work: guarded(work, keep))
+        )
     except CannotMeasure as reason:
         raise InputError(str(reason)) from None
 
 
 def measure(
-    training: Callable[[], object] | Sequence[File], *, batch_size: int | None = None, steps: int | None = None
+    training: Callable[[], object] | Sequence[File],
+    *,
+    batch_size: int | None = None,
+    steps: int | None = None,
+    keep: Sequence[File] = (),
+    allow_writes: bool = False,
 ) -> Measurement:
     """Times your own training in PyTorch, or in Keras on TensorFlow.
 
     `training` is a function that does one whole step, or a command such as `["python", "train.py"]`. A function is
-    called again and again in this process, so its model does learn; an error of its own passes through. `steps` is the
-    number to time, by default until they are steady. `batch_size` is needed only if the samples are miscounted.
+    called again and again in this process; an error of its own passes through. `steps` is the number to time, by
+    default until they are steady. `batch_size` is needed only if the samples are miscounted.
+
+    Afterwards the weights, the optimizer and your files are as they were, but for what was added to caches and to the
+    folders in `keep`. With `allow_writes`, files are changed as in a real run.
     """
     for name, count in (("batch_size", batch_size), ("steps", steps)):
         if count is not None and not (hasattr(count, "__index__") and count > 0):
             raise InputError(f"{name} must be a positive whole number, not {count!r}")
     batch_size, steps = batch_size and int(batch_size), steps and int(steps)
+    kept = [os.path.abspath(path) for path in ([keep] if isinstance(keep, (str, os.PathLike)) else keep)]
     folder = tempfile.TemporaryDirectory(prefix="scalecast-")
     arguments = ["measure", "--json", f"--output={folder.name}/job.yaml"]
     try:
         if callable(training):
             recorded = Path(folder.name, "job.profile.json")
-            recorded.write_text(_record(training, steps, batch_size))
+            recorded.write_text(_record(training, steps, batch_size, None if allow_writes else kept))
             arguments.append(f"--from-profile={recorded}")
         elif isinstance(training, (list, tuple)):
             arguments += [
                 f"--{name}={count}" for name, count in (("batch-size", batch_size), ("steps", steps)) if count
             ]
+            arguments += [f"--keep={path}" for path in kept] + ["--allow-writes"] * allow_writes
             arguments += ["--", *map(os.fspath, training)]
         else:
             raise InputError('measure takes a function that does one step, or a list such as ["python", "train.py"]')

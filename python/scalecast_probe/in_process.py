@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+import threading
 from collections.abc import Callable
 
+from .caller_state import as_it_was
 from .patches import Patches
 from .probe import Options, Probe
+from .publishing import keep_private, silence_open_runs
 from .recording import CannotMeasure, Json
+
+# Calls its argument in another thread, whose files are protected, with an event that asks it to stop.
+Guard = Callable[[Callable[[threading.Event], Json]], Json]
 
 
 def _probes(patches: Patches, options: Options) -> list[Probe]:
@@ -29,18 +36,38 @@ def _probes(patches: Patches, options: Options) -> list[Probe]:
     return found
 
 
-def record(train_step: Callable[[], object], steps: int | None, batch_size: int | None) -> Json:
-    """The profile. Whatever happens, the framework is left as it was."""
+def _time_steps(train_step: Callable[[], object], options: Options, cancelled: threading.Event) -> Json:
     with Patches() as patches:
-        probes = _probes(patches, Options(steps, batch_size, caller_ends_steps=True))
+        probes = _probes(patches, options)
         train_step()
         probe = next((probe for probe in probes if probe.training), None)
         if probe is None:
             raise CannotMeasure("the function computed no gradient with PyTorch, or with Keras on TensorFlow")
         probe.end_step()
         while not probe.finished:
+            if cancelled.is_set():
+                raise KeyboardInterrupt
             train_step()
             probe.end_step()
         recording = probe.recording()
         probe.add_other_batches(recording)
         return recording.document()
+
+
+def record(train_step: Callable[[], object], steps: int | None, batch_size: int | None, guarded: Guard | None) -> Json:
+    """The profile. Whatever happens, the framework, the model and the optimizer are left as they were."""
+    options = Options(steps, batch_size, caller_ends_steps=True)
+    settings: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+    if guarded and "torch" in sys.modules:
+        from .torch_state import settings_of_this_thread
+
+        settings = settings_of_this_thread()
+
+    def work(cancelled: threading.Event) -> Json:
+        with settings():
+            return _time_steps(train_step, options, cancelled)
+
+    with as_it_was(), Patches() as patches:
+        keep_private(patches)
+        silence_open_runs(patches)
+        return guarded(work) if guarded else work(threading.Event())

@@ -77,7 +77,9 @@ class KerasProbe(Probe):
             return call(function, *args, **kwargs)
         self._function, start = function, time.perf_counter()
         try:
-            if self._trace and function in self._training_functions:
+            # A function that was traced before we came shows its update only when it runs eagerly.
+            unknown = self.options.caller_ends_steps and not self.training and function.experimental_get_tracing_count()
+            if unknown or (self._trace and function in self._training_functions):
                 result = self._call_eagerly(call, function, args, kwargs)
             else:
                 result = call(function, *args, **kwargs)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib.util
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 
 class Patches(contextlib.ExitStack):
@@ -29,6 +30,26 @@ class Patches(contextlib.ExitStack):
         else:
             self.callback(delattr, owner, name)
         setattr(owner, name, _Unbound(wrapped, original) if isinstance(original, BuiltinFunctionType) else wrapped)
+
+    def wrap_when_imported(self, functions: Mapping[str, Sequence[str]], wrapper: Callable[..., Any]) -> None:
+        """`functions` has, by module, names such as "save" or "Model.save"."""
+
+        def wrap_all(names: Sequence[str], module: ModuleType) -> None:
+            for dotted in names:
+                *owners, name = dotted.split(".")
+                owner = functools.reduce(lambda outer, inner: getattr(outer, inner, None), owners, cast(Any, module))
+                self.wrap(owner, name, wrapper)
+
+        for module, names in functions.items():
+            self.when_imported(module, functools.partial(wrap_all, names))
+
+    def set_variable(self, name: str, value: str) -> None:
+        """Of the environment."""
+        if name in os.environ:
+            self.callback(os.environ.__setitem__, name, os.environ[name])
+        else:
+            self.callback(os.environ.pop, name, None)
+        os.environ[name] = value
 
     def when_imported(self, name: str, action: Callable[[ModuleType], None]) -> None:
         """Calls `action` now if the module is loaded, and otherwise as soon as it is. It never loads it."""

@@ -12,29 +12,37 @@ import importlib.util
 import json
 import os
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
 from typing import Any
 
 from .batches import keep_freed_pages
-from .checkpoints import CheckpointGuard
 from .patches import Patches
 from .probe import Options, Probe
+from .publishing import keep_private
 from .recording import CannotMeasure
+from .saves import watch_saves
+
+LANDMARK = "/proc/sys/scalecast"  # Exists only in the view of the files; see sandbox/file_view.hpp.
 
 
 class Measurement:
     def __init__(self, folder: Path) -> None:
         asked = json.loads((folder / "options").read_text())
         self._folder, self._parent = folder, asked.pop("parent")
+        if asked.pop("protected") and not os.path.exists(LANDMARK):
+            self._write("error", "the script was started by another program's daemon, where files cannot be protected")
+            (folder / "done").touch()
+            os._exit(1)
         self._options = Options(**asked)
         self._probes: list[Probe] = []
         self._chosen: Probe | None = None
-        self._chosen_in = 0
-        self._concluded = False
+        self._chosen_in = (0, 0)  # A process and a thread.
         self._patches = Patches()
-        self._guard = CheckpointGuard(self._patches, self._training, self._before_saving)
+        keep_private(self._patches)
+        watch_saves(self._patches, self._before_saving)
         self._patches.when_imported("torch", self._watch_torch)
         for name in ("keras", "tf_keras"):
             self._patches.when_imported(name, self._watch_keras)
@@ -55,9 +63,6 @@ class Measurement:
 
             self._probes.append(KerasProbe(Patches(), self._options, self._on_step, keras))
 
-    def _training(self) -> bool:
-        return not self._concluded and any(probe.training for probe in self._probes)
-
     def _on_step(self, probe: Probe) -> None:
         if self._chosen is None:
             try:  # Of a job's processes, the first to finish a step is measured. The others just train.
@@ -65,20 +70,21 @@ class Measurement:
             except OSError:
                 probe.patches.close()
                 return
-            self._chosen, self._chosen_in = probe, os.getpid()
+            self._chosen, self._chosen_in = probe, (os.getpid(), threading.get_ident())
             atexit.register(self._at_exit)
         if probe is self._chosen and probe.finished:
             self._stop_script(probe)
 
     def _before_saving(self) -> None:
-        if self._chosen and self._chosen_in == os.getpid() and self._chosen.steps.would_do():
+        in_training = (
+            self._chosen_in == (os.getpid(), threading.get_ident()) and not (self._folder / "stopped").exists()
+        )
+        if self._chosen and in_training and self._chosen.steps.would_do():
             self._stop_script(self._chosen)
-        with contextlib.suppress(OSError):
-            (self._folder / "skipped").touch()
 
     def _at_exit(self) -> None:
         failed = hasattr(sys, "last_value")
-        if self._chosen and self._chosen_in == os.getpid() and not failed:
+        if self._chosen and self._chosen_in[0] == os.getpid() and not failed:
             self._conclude(self._chosen)
 
     def _stop_script(self, probe: Probe) -> None:
@@ -96,11 +102,8 @@ class Measurement:
         os._exit(1)
 
     def _conclude(self, probe: Probe) -> None:
-        self._concluded = True
         try:
             recording = probe.recording()
-            if self._guard.skipped:
-                recording.notes.append("The script's saves were skipped, and their time is no part of the step.")
             self._write("recording", json.dumps(recording.document()))  # What follows may run out of memory.
             keep_freed_pages()
             probe.add_other_batches(recording)

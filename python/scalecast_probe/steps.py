@@ -69,7 +69,7 @@ class Steps:
         return len(stalls) == 1 and stalls[0] > NOTABLE / 2 * sum(times)
 
     def would_do(self) -> bool:
-        """Whether to stop now, if going on means skipping a checkpoint."""
+        """Whether to stop now, if going on means writing a checkpoint."""
         return len(self._after_warm_up()) >= (self._wanted or LEAST_STEPS)
 
     def _warm(self) -> list[Step]:

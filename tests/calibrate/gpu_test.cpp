@@ -221,12 +221,15 @@ TEST_F(PretendedGpu, FiveCollectivesAreTimedInsideAndAcrossMachines) {
       "WORLD_SIZE=2 LOCAL_WORLD_SIZE=1 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 '{}' calibrate '{}' --device cuda "
       "--budget 10m --across-machines -o",
       program_path(), job_);
-  const Finished done = run_shell(fmt::format("RANK=1 {0} '{1}' & RANK=0 {0} '{2}' && wait $!", command,
-                                              folder_.path("second.json"), folder_.path("p.json")));
+  const Finished done = run_shell(
+      fmt::format("export SCALECAST_TOKEN=ours; RANK=0 {0} '{2}' & ! SCALECAST_TOKEN=theirs RANK=1 {0} '{1}' && "
+                  "! TORCHELASTIC_RUN_ID=another RANK=1 {0} '{1}' && RANK=1 {0} '{1}' && wait $!",
+                  command, folder_.path("second.json"), folder_.path("p.json")));
   ASSERT_EQ(done.status, 0) << done.err;
+  EXPECT_THAT(done.err, ::testing::AllOf(HasSubstr("different tokens"), HasSubstr("different scenarios")));
   EXPECT_NE(::access(folder_.path("second.json").c_str(), F_OK), 0);
   const std::string calls = read_text(meeting.path("0"));
-  EXPECT_TRUE(calls.starts_with("4 ranks at 127.0.0.1:29501\n"));
+  EXPECT_THAT(calls, ::testing::ContainsRegex("^4 ranks with the id [0-9]+\n"));
   for (const char* rank : {"1", "2", "3"}) EXPECT_TRUE(read_text(meeting.path(rank)) == calls) << rank;
 
   Profile profile = read_profile(folder_.path("p.json"));
@@ -251,6 +254,10 @@ TEST_F(PretendedGpu, FiveCollectivesAreTimedInsideAndAcrossMachines) {
                                                nobody.path(""), command, folder_.path("alone.json")));
   EXPECT_EQ(alone.status, 1);
   EXPECT_THAT(alone.err, HasSubstr("did not all join"));
+  const Finished open =
+      run_shell(fmt::format("SCALECAST_TOKEN= RANK=0 {} '{}' --root 0.0.0.0", command, folder_.path("alone.json")));
+  EXPECT_EQ(open.status, 2);
+  EXPECT_THAT(open.err, HasSubstr("needs a shared token"));
 }
 
 LaunchedProcess launched(std::map<std::string, std::string> variables, const std::string& root = "") {
@@ -264,7 +271,7 @@ TEST(LaunchedProcess, LearnsItsPlaceFromEachLauncher) {
                                            {"SLURM_STEP_TASKS_PER_NODE", "8(x2)"},
                                            {"SLURM_STEP_NODELIST", "gpu[08-09]"}};
   const LaunchedProcess task = launched(slurm);
-  EXPECT_EQ(std::tuple(task.peers.process, task.peers.root, task.machines, task.first_gpu, task.gpus),
+  EXPECT_EQ(std::tuple(task.peers.process, task.root.text(), task.machines, task.first_gpu, task.gpus),
             std::tuple(11, "gpu08:7070", 2, 3, 1));
   slurm["SLURM_STEP_TASKS_PER_NODE"] = "9,7";
   EXPECT_THAT(input_error([&] { launched(slurm); }), HasSubstr("the same number"));
@@ -273,7 +280,7 @@ TEST(LaunchedProcess, LearnsItsPlaceFromEachLauncher) {
       {"OMPI_COMM_WORLD_RANK", "2"}, {"OMPI_COMM_WORLD_SIZE", "4"}, {"OMPI_COMM_WORLD_LOCAL_SIZE", "1"}};
   EXPECT_THAT(input_error([&] { launched(mpi); }), HasSubstr("--root"));
   const LaunchedProcess rank = launched(mpi, "first:9000");
-  EXPECT_EQ(std::tuple(rank.peers.process, rank.peers.root, rank.machines, rank.gpus),
+  EXPECT_EQ(std::tuple(rank.peers.process, rank.root.text(), rank.machines, rank.gpus),
             std::tuple(2, "first:9000", 4, 0));
   EXPECT_THAT(input_error([] { launched({}); }), HasSubstr("srun, mpirun or torchrun"));
 }

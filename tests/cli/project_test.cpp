@@ -96,10 +96,10 @@ TEST(Layering, TheSimulatorKnowsNoScenario) {
 }
 
 TEST(Layering, NoFolderIncludesOneAboveIt) {
-  const std::map<std::string, int> level = {{"core", 0},    {"model", 1},     {"hardware", 2}, {"scenario", 3},
-                                            {"plan", 4},    {"formats", 4},   {"sim", 5},      {"exec", 5},
-                                            {"predict", 6}, {"calibrate", 6}, {"advise", 7},   {"diagnose", 8},
-                                            {"reports", 9}, {"cli", 10},      {"bench", 11},   {"tests", 11}};
+  const std::map<std::string, int> level = {
+      {"core", 0},     {"sandbox", 1}, {"model", 1}, {"hardware", 2}, {"scenario", 3},  {"plan", 4},
+      {"formats", 4},  {"sim", 5},     {"exec", 5},  {"predict", 6},  {"calibrate", 6}, {"advise", 7},
+      {"diagnose", 8}, {"reports", 9}, {"cli", 10},  {"bench", 11},   {"tests", 11}};
   const std::map<std::string, std::string> library_homes = {
       {"simgrid/", "sim"}, {"grpc", "exec"},      {"dnnl", "exec"}, {"oneapi/", "exec"},
       {"cud", "exec"},     {"yaml-cpp/", "core"}, {"CLI/", "cli"},  {"onnx/", "formats"}};

@@ -66,3 +66,7 @@ def test_an_earlier_checkpoint_is_left_as_it_was(tmp_path):
 def test_a_function_is_measured_in_its_own_process():
     job = printed_by(PYTHON, LOOPS, "function")
     assert (job["parameters"], job["batch_size"], job["optimizer"]) == (21 * 30 + 4 * 30 + 31, 8, "adam")
+
+
+def test_a_function_leaves_the_weights_and_the_optimizer_as_they_were():
+    assert printed_by(PYTHON, SCRIPTS / "keras_function.py") == [True, True]

@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from running import BARE, PROGRAM, number_in, scalecast
+from running import BARE, PROGRAM, scalecast
 
 STARTS_A_WORKER = """
-import pathlib, subprocess, sys, time
+import subprocess, sys, time
 worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"], start_new_session=True)
-pathlib.Path("worker").write_text(str(worker.pid))
+print(worker.pid, flush=True)
 time.sleep(float(sys.argv[1]))
 """
 
@@ -22,7 +22,8 @@ def measure(folder, *command, **environment):
 
 def test_a_failing_script_shows_its_own_error_and_nothing_is_written(tmp_path):
     (tmp_path / "job.yaml").write_text("mine")
-    done = measure(tmp_path, sys.executable, "-c", "raise KeyError('no such column')")
+    script = "raise KeyError('no such column')"
+    done = scalecast(tmp_path, "measure", "-o", "job.yaml", "--force", "--", sys.executable, "-c", script)
     assert done.returncode == 1 and "KeyError: 'no such column'" in done.stderr
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("job.yaml", "mine")]
 
@@ -50,14 +51,16 @@ def test_the_script_gets_its_own_arguments_path_and_sitecustomize(tmp_path):
 
 
 def test_no_process_outlives_the_script(tmp_path):
-    measure(tmp_path, sys.executable, "-c", STARTS_A_WORKER, 0)
-    assert not Path(f"/proc/{number_in(tmp_path / 'worker')}").exists()
+    done = measure(tmp_path, sys.executable, "-c", STARTS_A_WORKER, 0)
+    assert not Path(f"/proc/{int(done.stderr.split()[0])}").exists()
 
 
 def test_an_interruption_ends_every_process_and_leaves_no_file(tmp_path):
     command = [PROGRAM, "measure", "-o", "job.yaml", "--", sys.executable, "-c", STARTS_A_WORKER, "100"]
-    with subprocess.Popen(command, cwd=tmp_path, env=BARE | {"TMPDIR": str(tmp_path)}) as process:
-        worker = number_in(tmp_path / "worker")
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=BARE | {"TMPDIR": str(tmp_path)}, stderr=subprocess.PIPE
+    ) as process:
+        worker = int(process.stderr.readline())
         process.terminate()
     assert process.returncode == -signal.SIGTERM and not Path(f"/proc/{worker}").exists()
-    assert [path.name for path in tmp_path.iterdir()] == ["worker"]
+    assert not list(tmp_path.iterdir())

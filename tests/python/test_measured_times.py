@@ -35,12 +35,6 @@ def test_a_server_runs_the_scripts_optimizer_no_faster_than_the_script(tmp_path)
     assert step(tmp_path, "cluster.servers={count: 1, cpus: 4}", "training.strategy=ps_sync") > 5.0
 
 
-def test_an_edited_scenario_is_kept(tmp_path):
-    (tmp_path / "job.yaml").write_text("# mine")
-    answer(tmp_path, *write(tmp_path, recording()))
-    assert (tmp_path / "job.yaml.bak").read_text() == "# mine"
-
-
 def test_accumulation_repeats_all_but_the_update(tmp_path):
     answer(tmp_path, *write(tmp_path, recording(input=0.050)))
     assert step(tmp_path, "training.accumulation=4") == approx(4 * 0.081 + 0.004, rel=0.01)

@@ -87,7 +87,7 @@ def test_ctrl_c_ends_what_was_started(tmp_path):
     caller = f"""
 import signal, sys, scalecast
 signal.signal(signal.SIGINT, signal.default_int_handler)
-scalecast.measure([sys.executable, "-c", {script!r}])"""
+scalecast.measure([sys.executable, "-c", {script!r}], keep=["."])"""
     with subprocess.Popen([sys.executable, "-c", caller], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         started = number_in(tmp_path / "script")
         process.send_signal(signal.SIGINT)

@@ -1,10 +1,9 @@
 """PyTorch scripts, measured unchanged. Sizes are held to arithmetic, and only sleeps are held to a time."""
 
-import os
-
 import pytest
 from pytest import approx
 from running import EXAMPLES, SCRIPTS, answer, has, measured, operators, printed_by, python_with, scalecast, simulated
+from trees import fill, snapshot
 
 PYTHON = python_with("torch")
 LOOPS = SCRIPTS / "torch_loops.py"
@@ -72,36 +71,32 @@ def test_time_goes_to_the_block_and_the_pass_that_spend_it(tmp_path):
     assert 0.04 < sleeper["forward_seconds"] < sleeper["backward_seconds"] and sleeper["backward_seconds"] > 0.08
 
 
-def test_checkpoints_of_earlier_runs_are_left_as_they_were(tmp_path):
-    (tmp_path / "old").mkdir()
-    earlier = [tmp_path / name for name in ("best.pt", "metrics.txt", "old/weights.pt")]
-    for path in earlier:
-        path.write_text("a week of training")
-        os.utime(path, (0, 0))
-    assert any("saves were skipped" in note for note in measured(tmp_path, PYTHON, LOOPS, "saves")["notes"])
-    assert {path.read_text() for path in earlier} == {"a week of training"}
+@pytest.mark.parametrize(
+    "habit",
+    [
+        "clears_as_it_starts",
+        "keeps_the_newest",
+        "saves_a_state_to_resume_from",
+        "relies_on_its_own_writes",
+        "saves_through_libraries",
+    ],
+)
+def test_the_script_is_measured_and_an_earlier_runs_files_are_as_they_were(tmp_path, habit):
+    if not has(PYTHON, "accelerate"):
+        pytest.skip("it needs accelerate")
+    earlier = ["run/tensorboard/events", "run/model.pt", "run/epoch3.pt", ".out/model.pt", "history.npz", "history.csv"]
+    earlier += ["../out/run/model.pt", "../out/args.json"]
+    work = fill(tmp_path / "work", dict.fromkeys(earlier, "a week of training"))
+    (work / "latest.pt").symlink_to("run/model.pt")
+    before = snapshot(tmp_path, but=["work"])
+    assert measured(work, PYTHON, SCRIPTS / "torch_savers.py", habit)["parameters"] == 16 * 4 + 4
+    assert snapshot(tmp_path, but=["work", "job.yaml", "job.profile.json"]) == before
 
 
-def test_what_a_script_clears_as_it_starts_is_kept_and_named(tmp_path):
-    (tmp_path / "run").mkdir()
-    earlier = ("run/final.pt", "metrics.csv", "data.bin")
-    for name in earlier:
-        (tmp_path / name).write_text("a week of training")
-        os.utime(tmp_path / name, (0, 0))
-    script = f"""if True:
-        import os, runpy, shutil, sys
-        shutil.rmtree("run")
-        os.makedirs("run")
-        open("metrics.csv", "w").write("new")
-        open("data.part", "w").write("new")
-        os.replace("data.part", "data.bin")
-        sys.argv[1:] = ["autocasts"]
-        runpy.run_path({str(LOOPS)!r}, run_name="__main__")"""
-    done = scalecast(tmp_path, "measure", "-o", "job.yaml", "--steps", 3, "--", PYTHON, "-c", script)
-    assert done.returncode == 0 and done.stderr.count("the script clears") == 3
-    (kept,) = tmp_path.glob("before-measure-*")
-    assert {(kept / name).read_text() for name in earlier} == {"a week of training"}
-    assert (tmp_path / "data.bin").read_text() == "new" and not list((tmp_path / "run").iterdir())
+def test_a_script_that_saves_in_every_step_is_measured(tmp_path):
+    fill(tmp_path, {"best.pt": "a week of training"})
+    assert measured(tmp_path, PYTHON, LOOPS, "saves")["parameters"] == MLP_PARAMETERS
+    assert (tmp_path / "best.pt").read_text() == "a week of training"
 
 
 def test_a_script_that_fails_while_training_writes_nothing(tmp_path):
@@ -148,7 +143,7 @@ def test_a_sample_is_what_the_loader_gives(tmp_path):
     assert job["batch_size"] == 8 and "24 rows" in " ".join(job["notes"])
 
 
-def test_a_skipped_save_may_be_copied_and_the_model_scripted(tmp_path):
+def test_a_save_may_be_copied_and_the_model_scripted(tmp_path):
     assert measured(tmp_path, PYTHON, LOOPS, "copies_and_exports")["parameters"] == MLP_PARAMETERS
     assert not list(tmp_path.glob("*.pt"))
 
@@ -183,6 +178,11 @@ def test_under_torchrun_every_process_counts(tmp_path):
 
 
 def test_a_function_is_measured_in_its_own_process_and_left_as_it_was(tmp_path):
-    job = printed_by(PYTHON, SCRIPTS / "torch_function.py", tmp_path / "job.yaml")
-    assert (job["parameters"], job["restored"], job["extra_batches"]) == (MLP_PARAMETERS + 60, True, 0)
+    fill(tmp_path, dict.fromkeys(["last.pt", "best.pt"], "a week of training"))
+    before = snapshot(tmp_path)
+    job = printed_by(PYTHON, SCRIPTS / "torch_function.py", tmp_path)
+    assert (job["parameters"], job["precision_around_it"]) == (MLP_PARAMETERS + 60, "bf16")
+    assert [job[case] for case in ("restored", "untrained", "trained", "failed")] == [True] * 4
+    assert snapshot(tmp_path, but=["job.yaml", "job.profile.json", "train.log"]) == before
+    assert (tmp_path / "train.log").read_text() == "before\nafter\n"
     assert job["simulated"] == simulated(tmp_path)["samples_per_second"] == approx(job["samples_per_second"], rel=0.02)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <random>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -89,15 +90,14 @@ ncclResult_t ncclCommInitAll(ncclComm_t* communicators, int count, const int* gp
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  const char* root = std::getenv("NCCL_COMM_ID");
-  if (root == nullptr) return ncclInvalidUsage;  // The id would be this process's alone.
-  std::strncpy(id->internal, root, sizeof id->internal - 1);
+  if (std::getenv("NCCL_COMM_ID") != nullptr) return ncclInvalidUsage;  // Anyone could derive that id.
+  std::to_string(std::random_device()()).copy(id->internal, sizeof id->internal);
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank) {
   if (meeting_place().empty() || rank >= ranks) return ncclInvalidArgument;
-  log_of(rank) << ranks << " ranks at " << id.internal << '\n';
+  log_of(rank) << ranks << " ranks with the id " << id.internal << '\n';
   *communicator = reinterpret_cast<ncclComm_t>(new Rank{current_gpu, rank, ranks, true});
   awaited_ranks = ranks;
   return ncclSuccess;

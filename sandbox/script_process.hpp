@@ -5,12 +5,15 @@
 #include <string>
 #include <vector>
 
-namespace scalecast {
+#include "sandbox/tracer.hpp"
 
-/// Runs the user's command with `python_path` first on its PYTHONPATH, until it ends or `finished` says so. Whatever it
+namespace scalecast::sandbox {
+
+/// Runs the user's command until it ends or `finished` says so, under the `tracer` unless that is null. Whatever it
 /// started is ended with it. Returns how it failed, such as "exit status 1", or nothing if it did not.
+/// If the tracer cannot hold it, it throws before the command has started.
 /// On Ctrl-C it throws, and leaves the signal in `interruption` for the caller to raise once it has cleaned up.
-std::optional<std::string> run_script(const std::vector<std::string>& command, const std::string& python_path,
+std::optional<std::string> run_script(const std::vector<std::string>& command, Tracer* tracer,
                                       const std::function<bool()>& finished, int& interruption);
 
-}  // namespace scalecast
+}  // namespace scalecast::sandbox

@@ -1,0 +1,1 @@
+scalecast_module(sandbox SOURCES *.cpp PUBLIC scalecast_core)
