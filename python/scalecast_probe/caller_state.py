@@ -63,8 +63,8 @@ def _sparing_open_files(objects: Sequence[Any]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def as_it_was() -> Iterator[None]:
-    """The weights, the optimizers, the random generators, the open files and the working folder."""
+def as_it_was(with_open_files: bool) -> Iterator[None]:
+    """The weights, the optimizers, the random generators and the working folder."""
     gc.collect()
     objects = gc.get_objects()
     with contextlib.ExitStack() as stack:
@@ -80,6 +80,7 @@ def as_it_was() -> Iterator[None]:
             stack.callback(sys.modules["numpy.random"].set_state, sys.modules["numpy.random"].get_state())
         stack.callback(random.setstate, random.getstate())
         stack.callback(os.chdir, os.getcwd())
-        stack.enter_context(_sparing_open_files(objects))
+        if with_open_files:
+            stack.enter_context(_sparing_open_files(objects))
         del objects  # It would keep everything alive, the last step's activations too.
         yield

@@ -67,7 +67,7 @@ def record(train_step: Callable[[], object], steps: int | None, batch_size: int 
         with settings():
             return _time_steps(train_step, options, cancelled)
 
-    with as_it_was(), Patches() as patches:
+    with as_it_was(with_open_files=guarded is not None), Patches() as patches:
         keep_private(patches)
         silence_open_runs(patches)
         return guarded(work) if guarded else work(threading.Event())

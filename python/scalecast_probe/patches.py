@@ -43,13 +43,16 @@ class Patches(contextlib.ExitStack):
         for module, names in functions.items():
             self.when_imported(module, functools.partial(wrap_all, names))
 
-    def set_variable(self, name: str, value: str) -> None:
-        """Of the environment."""
+    def set_variable(self, name: str, value: str | None) -> None:
+        """Of the environment. None removes it."""
         if name in os.environ:
             self.callback(os.environ.__setitem__, name, os.environ[name])
         else:
             self.callback(os.environ.pop, name, None)
-        os.environ[name] = value
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
     def when_imported(self, name: str, action: Callable[[ModuleType], None]) -> None:
         """Calls `action` now if the module is loaded, and otherwise as soon as it is. It never loads it."""

@@ -18,7 +18,7 @@ from typing import Any
 
 from .patches import Patches
 
-OFFLINE = {
+OFFLINE: dict[str, str | None] = {
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
     "COMET_START_ONLINE": "0",
@@ -29,7 +29,7 @@ OFFLINE = {
     "DVC_STUDIO_OFFLINE": "true",
     "MLFLOW_ALLOW_FILE_STORE": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
-    **{f"TRACKIO_{name}": "" for name in ("SPACE_ID", "SERVER_URL", "DATASET_ID", "BUCKET_ID", "WEBHOOK_URL")},
+    **{f"TRACKIO_{name}": None for name in ("SPACE_ID", "SERVER_URL", "DATASET_ID", "BUCKET_ID", "WEBHOOK_URL")},
 }
 
 # A script's own arguments win over the environment. By module and function: those that it gets instead.
