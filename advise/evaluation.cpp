@@ -68,13 +68,13 @@ std::pair<size_t, double> climb(const Predictor& predictor, const Setup& setup, 
   return roomiest;
 }
 
-using Reply = std::tuple<Outcome, size_t, std::optional<Prediction>>;
+using Reply = std::tuple<ProposalOutcome, size_t, std::optional<Prediction>>;
 
 Reply evaluate_here(const Predictor& predictor, const Setup& setup, const Goal& goal, const Proposal& proposal,
                     const EvaluationOptions& options) {
   const auto [rung, fullness] =
       proposal.layout ? climb(predictor, setup, proposal) : std::pair(size_t{0}, proposal.fullness);
-  Outcome outcome{.fullness = fullness};
+  ProposalOutcome outcome{.fullness = fullness};
   if (fullness > 1 && !options.even_if_too_large) return {outcome, rung, {}};
   const CompiledScenario compiled = predictor.compile(
       proposal.layout ? predictor.file().resolve(settings_of(setup, proposal, rung)) : setup.scenario);

@@ -9,7 +9,7 @@
 namespace scalecast {
 
 /// All that a search needs to know of a proposal to go on. Shards hand these to their merge.
-struct Outcome {
+struct ProposalOutcome {
   std::optional<double> close_bound;  ///< On its speed, where there is one that is closer than the proposal's.
   double fullness = 0;                ///< Of the fullest device or host.
   double chance_fits = 1;
@@ -19,7 +19,7 @@ struct Outcome {
 };
 
 struct Evaluation {
-  Outcome outcome;
+  ProposalOutcome outcome;
   Settings set;
   std::optional<Prediction> prediction;  ///< If it was simulated; always with a `finish`.
   std::string failure;

@@ -157,7 +157,7 @@ class Search {
     std::vector<size_t> unknown;
     for (const size_t index : round) {
       const auto known = options_.known.find(index);
-      Outcome outcome = known != options_.known.end() ? known->second : Outcome();
+      ProposalOutcome outcome = known != options_.known.end() ? known->second : ProposalOutcome();
       const bool passed_over =
           (outcome.fullness > 1 && !how.even_if_too_large) ||
           (outcome.close_bound && how.is_beaten && how.is_beaten(space_.proposals[index], *outcome.close_bound));
@@ -168,7 +168,7 @@ class Search {
     predict(unknown, how);
     std::vector<Entrant> simulated;
     for (const size_t index : round) {
-      const Outcome& found = result_.outcomes[index];
+      const ProposalOutcome& found = result_.outcomes[index];
       if (found.simulated())
         simulated.push_back(entrant(index, Seconds(found.seconds), found.usd, found.fullness, found.chance_fits));
     }

@@ -27,13 +27,13 @@ struct SearchOptions {
   bool exhaustive = false;
   bool winner_only = false;  ///< And no frontier, best of each cloud, or nearest miss.
   size_t shard = 0, shards = 1;
-  std::map<size_t, Outcome> known;  ///< By place in the search: what its shards have found.
+  std::map<size_t, ProposalOutcome> known;  ///< By place in the search: what its shards have found.
 };
 
 struct SearchResult {
   Question question;                  ///< As it was applied.
   std::vector<Candidate> candidates;  ///< Those simulated, the best first: by the goal, then the nearest misses.
-  std::map<size_t, Outcome> outcomes;
+  std::map<size_t, ProposalOutcome> outcomes;
   size_t considered = 0, simulated = 0;
   /// Clusters that would be fast and cheap enough, if the job fitted them.
   size_t too_small = 0;

@@ -85,7 +85,7 @@ Explanation under(const Variation& change, Explanation explanation, const Scenar
     if (one.hypothesis->is_of_one_part() && change.elsewhere) one.from_size = parts_in(run, one.hypothesis->reach) + 1;
   }
   std::erase_if(explanation.suppositions, [&](const Supposition& one) {
-    return !one.hypothesis->sound && one.hypothesis->kinds[0] == change.removes;
+    return change.removes && one.hypothesis->shows_first_as(*change.removes);
   });
   return explanation;
 }
@@ -113,7 +113,7 @@ std::optional<DecidingRun> deciding_run(Experiments& experiments, const Run& run
   std::optional<DecidingRun> best;
   double clearest = 0;
   for (const Variation& variation : variations_of(run)) {
-    if (clearest >= 1 || experiments.time_spent() > 1.1) break;
+    if (clearest >= 1 || experiments.budget_spent() > 1.1) break;
     try {
       Settings set;
       for (const std::string& text : variation.set) set.push_back(parse_setting(text));

@@ -19,14 +19,17 @@ constexpr double least_blame = 0.02;    // For a finding to be listed.
 constexpr double open_question = 0.05;  // The second's blame over the first's, from which a run should decide.
 constexpr double spared = 1.1, poor_set_up = 1.7;  // Factors of slowness.
 constexpr double unexplained = 3.5;                // In standard deviations.
+constexpr double rough_estimate = 0.5;  // A standard deviation of the kernels' time from which it is only a guess.
 
 double doubt(const char* name) { return built_in_constants()["diagnosis"].at(name).as_number(); }
 
-/// Keeps the smallest, the largest, the subject, those with files, and then others that are spread over the sizes.
+/// Keeps the smallest, the largest, the subject, two that are slower on more devices, those with files, and then others
+/// that are spread over the sizes.
 void thin_out(Runs& runs) {
   if (runs.all.size() <= most_runs) return;
   const size_t all = runs.all.size();
   std::vector<size_t> kept = {0, all - 1, runs.subject};
+  if (const auto pair = slower_on_more_devices(runs)) kept.insert(kept.end(), {pair->smaller, pair->larger});
   for (size_t index = 0; index < all; ++index) {
     if (runs.all[index].signs.restarts || runs.all[index].signs.ranks_traced > 0) kept.push_back(index);
   }
@@ -77,20 +80,17 @@ class Diagnoser {
 
   Diagnosis diagnose() && {
     for (const Weighed& weighed : inference_.explanations)
-      result_.chance_healthy += weighed.harmful ? 0 : weighed.probability;
-    const bool sound = result_.chance_healthy >= 0.5;
+      result_.chance_of_fault = std::min(1.0, result_.chance_of_fault + (weighed.harmful ? weighed.probability : 0));
+    const bool sound = result_.chance_of_fault <= 0.5;
     best_ = &*std::ranges::find(inference_.explanations, !sound, &Weighed::harmful);
     choose_subject();
-    // An unnamed GPU has no speed to be held to, except in another run.
-    const auto speeds =
-        std::ranges::count_if(runs_.all, [](const Run& run) { return run.samples_per_second.has_value(); });
-    const int needed = experiments_.as_stated(0).basis() == ComputeBasis::none ? 2 : 1;
-    if (result_.chance_healthy < 0.15 || speeds >= needed) result_.healthy = sound;
     gather_leads();
     rank_suspects();
     const Lead& first = *std::ranges::find(leads_, result_.suspects[0].kind, &Lead::kind);
     if (first.likeliest->harmful == best_->harmful) best_ = first.likeliest;
     add_speeds();
+    compare_sizes();
+    judge(sound);
     add_findings();
     add_decision();
     add_warnings();
@@ -111,6 +111,7 @@ class Diagnoser {
   void choose_subject() {
     const Explanation& explanation = best_->explanation;
     subject_ = runs_.subject;
+    if (!best_->harmful && inversion_) subject_ = inversion_->larger;
     if (!best_->harmful || loss_in(subject_, explanation) > spared || set_up_loss(subject_, explanation) > poor_set_up)
       return;
     for (size_t run = 0; run < runs_.all.size(); ++run)
@@ -143,6 +144,66 @@ class Diagnoser {
     const double lost = best_->harmful && !result_.spared ? std::max(0.0, 1 - *own.observed / own.expected) : 0;
     result_.wasted_devices = lost * result_.scenario.cluster.device_count();
     if (const auto price = result_.scenario.cluster.usd_per_hour()) result_.wasted_usd_per_hour = lost * *price;
+  }
+
+  /// The user's own runs come first, and only then a simulation of part of the cluster.
+  void compare_sizes() {
+    const Run& run = runs_.all[inversion_ ? inversion_->larger : subject_];
+    std::optional<SmallerRun> smaller;
+    if (inversion_) {
+      const Run& made = runs_.all[inversion_->smaller];
+      smaller = {made.scenario.cluster, *made.samples_per_second, true};
+    } else if (!best_->harmful) {
+      smaller = faster_part_of(experiments_, run, best_->explanation);
+    }
+    if (!smaller) return;
+    result_.slower_on_more = {run.scenario.cluster, *run.samples_per_second, *smaller};
+    if (&run != &runs_.all[subject_]) return;
+    // Whatever the cause, its work needs no more devices than it would at the smaller run's pace.
+    const int devices = run.scenario.cluster.device_count();
+    const double needed = smaller->cluster.device_count() * *run.samples_per_second / smaller->samples_per_second;
+    if (result_.wasted_devices > 0) return;
+    result_.wasted_devices = devices - needed;
+    if (const auto price = run.scenario.cluster.usd_per_hour())
+      result_.wasted_usd_per_hour = (1 - needed / devices) * *price;
+  }
+
+  /// No fault was found, but that may be only because our own uncertainty covers one. Empty if it does not.
+  std::string room_for_a_fault() {
+    const Run& run = runs_.all[subject_];
+    if (!run.samples_per_second) return "";
+    const bool only_guessed = doubts_.kernel_time > rough_estimate;
+    if (only_guessed && speeds_seen() < 2)
+      return "with the model's work or the device's speed only a guess, one run shows nothing";
+    const Explanation sound = best_->explanation.without_faults();
+    const Outcome& outcome = experiments_.replay(subject_, sound).outcome;
+    const double on_network =
+        outcome.share(BottleneckKind::worker_network) + outcome.share(BottleneckKind::server_network);
+    if (run.scenario.cluster.workers[0].bandwidth_origin == Origin::assumed && on_network > 1 - 1 / least_harm)
+      return "it waits for the network, whose rate is only assumed. State cluster.network.bandwidth";
+    // The fit puts a mild slowness down to the devices' speed, which is just where a fault would hide.
+    Explanation as_estimated = sound;
+    if (!only_guessed) as_estimated.kernel_time = std::min(0.0, sound.kernel_time);
+    const double estimate = result_.expected_samples_per_second * experiments_.slowdown(subject_, as_estimated, sound);
+    if (estimate <= *run.samples_per_second * least_harm) return "";
+    return fmt::format("it is {} times slower than our estimate of {} samples/s, which may be a fault or our own error",
+                       show_number(estimate / *run.samples_per_second), show_number(estimate));
+  }
+
+  std::ptrdiff_t speeds_seen() const {
+    return std::ranges::count_if(runs_.all, [](const Run& run) { return run.samples_per_second.has_value(); });
+  }
+
+  void judge(bool sound) {
+    constexpr double sure = 0.85;
+    // An unnamed GPU has no speed to be held to, except in another run.
+    const int needed = experiments_.as_stated(0).basis() == ComputeBasis::none ? 2 : 1;
+    if (result_.slower_on_more || result_.chance_of_fault > sure) {
+      result_.healthy = false;
+      return;
+    }
+    if (sound) result_.cannot_tell = room_for_a_fault();
+    if (result_.cannot_tell.empty() && speeds_seen() >= needed) result_.healthy = sound;
   }
 
   void blame(BottleneckKind kind, const Hypothesis* hypothesis, const Weighed& weighed, double share) {
@@ -262,7 +323,7 @@ class Diagnoser {
       if (rival == nullptr || (rival->first->kind == first->kind && lead.kind != first->kind)) rival = &entry;
     }
     if (rival == nullptr ||
-        (result_.healthy == true && rival->first->hypothesis != nullptr && result_.chance_healthy > 0.8))
+        (result_.healthy == true && rival->first->hypothesis != nullptr && result_.chance_of_fault < 0.2))
       return;
     result_.undecided = {first_title, rival->second};
     Rival one{first_title, first->likeliest->explanation}, other{rival->second, rival->first->likeliest->explanation};
@@ -299,11 +360,10 @@ class Diagnoser {
       warnings.push_back(fmt::format("{}, though that costs this job little. {}", fault.title,
                                      fault.fix_for(run.scenario.training.framework)));
     }
-    if (doubts_.kernel_time > 0.5) {
+    if (doubts_.kernel_time > rough_estimate) {
       warnings.emplace_back(
           "The model's work or the device's speed is only a guess, so the expected speed is rough, and a fault that "
-          "slows "
-          "every run alike may pass for a heavier model. Name the GPU, and give the model's file or `scalecast "
+          "slows every run alike may pass for a heavier model. Name the GPU, and give the model's file or `scalecast "
           "measure` it.");
     }
     if (std::abs(explanation.model_size) > 0.3) {
@@ -313,7 +373,7 @@ class Diagnoser {
     if (!experiments_.fits(run))
       warnings.emplace_back("As described it would not fit in memory, so the scenario may differ from the job.");
     if (!inference_.untried.empty())
-      warnings.push_back("This job takes long to simulate, so these were not tried: " + join(inference_.untried, ", ") +
+      warnings.push_back("This job is large to simulate, so these were not tried: " + join(inference_.untried, ", ") +
                          ".");
     warnings.insert(warnings.end(), runs_.notes.begin(), runs_.notes.end());
   }
@@ -322,6 +382,7 @@ class Diagnoser {
   const Runs& runs_;
   Doubts doubts_;
   Inference inference_;
+  std::optional<Inversion> inversion_ = slower_on_more_devices(runs_);
   const Weighed* best_ = nullptr;  ///< The likeliest explanation that agrees with the verdict.
   size_t subject_ = 0;
   std::vector<Lead> leads_;

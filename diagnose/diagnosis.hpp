@@ -3,7 +3,7 @@
 // The answer to "why is my job slow?".
 
 #include "advise/prediction.hpp"
-#include "diagnose/runs.hpp"
+#include "diagnose/smaller_runs.hpp"
 
 namespace scalecast {
 
@@ -41,10 +41,19 @@ struct RunVerdict {
   std::optional<double> observed;
 };
 
+/// A run that is slower than the same job on fewer devices.
+struct SlowerOnMore {
+  Cluster cluster;
+  double samples_per_second = 0;
+  SmallerRun smaller;
+};
+
 struct Diagnosis {
   Scenario scenario;            ///< Of the run that the verdict is about.
   std::optional<bool> healthy;  ///< Unset if nothing tells.
-  double chance_healthy = 0;
+  std::string cannot_tell;      ///< Why, if there is a speed all the same. It follows a colon.
+  double chance_of_fault = 0;
+  std::optional<SlowerOnMore> slower_on_more;
   double expected_samples_per_second = 0;
   double expected_low = 0, expected_high = 0;  ///< Meant to hold a sound job 80% of the time.
   bool spared = false;                         ///< The likeliest faults slow only other runs.
@@ -57,6 +66,7 @@ struct Diagnosis {
   std::optional<DecidingRun> deciding_run;
   Names warnings;
 
+  double chance_healthy() const { return slower_on_more ? 0 : 1 - chance_of_fault; }
   /// One worker's, at this speed.
   Seconds step_at(double samples_per_second) const;
 };

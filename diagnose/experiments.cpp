@@ -30,6 +30,18 @@ double lateness_in(const Runs& runs) {
   return 1 - std::pow(1 - late_steps, 1 / devices);
 }
 
+double budget_constant(const char* name) { return built_in_constants().at("diagnosis.budget").at(name).as_number(); }
+
+/// In tasks of its program, with the setting-up of its operators and machines counted as some more.
+double size_of_simulation(const CompiledScenario& job, Effort effort) {
+  static const double setting_up = budget_constant("setting_up"), random_run = budget_constant("random_run");
+  const Program& program = *job.program;
+  auto tasks = setting_up + static_cast<double>(job.scenario.rank_model->operators().size()) + program.worker_count();
+  for (const RankProgram& ranks : program.classes) tasks += static_cast<double>(ranks.tasks.size());
+  const bool random = !program.synchronous() || job.scenario.training.stragglers.probability > 0;
+  return tasks + (random && effort != Effort::rough ? random_run : 0);
+}
+
 }  // namespace
 
 Explanation Explanation::without(const Hypothesis* mended) const {
@@ -62,7 +74,7 @@ int parts_in(const Scenario& run, Hypothesis::Reach reach) {
 
 bool reaches(const Supposition& supposition, const Run& run) {
   const Hypothesis& hypothesis = *supposition.hypothesis;
-  if (run.own_input && hypothesis.kinds[0] == BottleneckKind::input) return false;
+  if (run.own_input && hypothesis.shows_first_as(BottleneckKind::input)) return false;
   return hypothesis.applies(run.scenario) && parts_in(run.scenario, hypothesis.reach) >= supposition.from_size &&
          (supposition.only_in == nullptr || supposition.only_in == &run);
 }
@@ -128,20 +140,25 @@ const Replay& Experiments::replay(size_t index, const Explanation& explanation) 
   const std::pair key(index, as_it_bears_on(run, explanation));
   if (const auto known = replays_.find(key); known != replays_.end()) return known->second;
   const Trial tried = trial(run, key.second);
-  Replay made{outcome_of(tried, Effort::rough, seed_)};
+  Replay made{simulate(tried, Effort::rough)};
   made.signs = compare_signs(run.signs, tried, made.outcome);
   return replays_.emplace(key, std::move(made)).first->second;
 }
 
 Outcome Experiments::outcome(const Run& run, const Explanation& explanation, Effort effort) {
-  return outcome_of(trial(run, explanation), effort, seed_);
+  return simulate(trial(run, explanation), effort);
 }
 
-Effort Experiments::affordable() const { return time_spent() < 0.8 ? Effort::usual : Effort::rough; }
+Outcome Experiments::simulate(const Trial& trial, Effort effort) {
+  tasks_simulated_ += size_of_simulation(trial.job, effort);
+  return outcome_of(trial, effort, seed_);
+}
 
-double Experiments::time_spent() const {
-  constexpr double seconds = 4;
-  return static_cast<double>(std::clock() - start_) / CLOCKS_PER_SEC / seconds;
+Effort Experiments::affordable() const { return budget_spent() < 0.8 ? Effort::usual : Effort::rough; }
+
+double Experiments::budget_spent() const {
+  static const double budget = budget_constant("tasks");
+  return tasks_simulated_ / budget;
 }
 
 double Experiments::slowdown(size_t run, const Explanation& better, const Explanation& worse) {
@@ -152,6 +169,13 @@ double Experiments::harm(const Explanation& better, const Explanation& worse) {
   double most = 1;
   for (size_t run = 0; run < runs_.all.size(); ++run) most = std::max(most, slowdown(run, better, worse));
   return most;
+}
+
+bool Experiments::fits_as_well(const Run& run, const Run& made) const {
+  constexpr double rounding = 1.01;
+  const double fullness = compiler_.memory(run.scenario).shortfall();
+  return fullness <= 1 ||
+         (made.samples_per_second && fullness <= compiler_.memory(made.scenario).shortfall() * rounding);
 }
 
 Run Experiments::changed(const Run& run, const Settings& changes) const {

@@ -3,7 +3,6 @@
 // Simulates the user's runs, and others like them, as an explanation has them.
 
 #include <compare>
-#include <ctime>
 
 #include "diagnose/clues.hpp"
 #include "diagnose/hypotheses.hpp"
@@ -52,17 +51,19 @@ class Experiments {
   /// Of any run, such as one that has yet to be made. Throws an InputError if its settings do not go together.
   Trial trial(const Run& run, const Explanation& explanation);
   Outcome outcome(const Run& run, const Explanation& explanation, Effort effort);
-  /// The usual, while there is time for it.
+  /// The usual, while the budget allows it.
   Effort affordable() const;
-  /// The share that is spent of the time for a diagnosis. It counts the processor's time, so that a busy machine gives
-  /// the same answer.
-  double time_spent() const;
+  /// The share that is spent of a diagnosis's budget. It counts simulations by their size and reads no clock, so every
+  /// machine gives the same answer.
+  double budget_spent() const;
   /// The most by which any run is slower under `worse`.
   double harm(const Explanation& better, const Explanation& worse);
   double slowdown(size_t run, const Explanation& better, const Explanation& worse);
   /// `run` with these changes, and no signs.
   Run changed(const Run& run, const Settings& changes) const;
   bool fits(const Run& run) const { return compiler_.memory(run.scenario).fits(); }
+  /// It fits, or needs no more memory than `made`, which has run whatever we count for it.
+  bool fits_as_well(const Run& run, const Run& made) const;
 
   const Runs& runs() const { return runs_; }
   const ScenarioCompiler& compiler() const { return compiler_; }
@@ -72,12 +73,13 @@ class Experiments {
  private:
   const CompiledScenario& compiled(const Run& run, const Names& changes);
   void measure_yardstick();
+  Outcome simulate(const Trial& trial, Effort effort);
 
   const ScenarioFile& file_;
   const Runs& runs_;
   const ScenarioCompiler& compiler_;
   std::uint64_t seed_;
-  std::clock_t start_ = std::clock();
+  double tasks_simulated_ = 0;
   Yardstick yardstick_;
   std::map<Names, CompiledScenario> compiled_;  ///< By settings.
   std::map<std::pair<size_t, Explanation>, Replay> replays_;

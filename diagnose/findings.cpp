@@ -7,7 +7,7 @@
 
 #include "advise/diagnosis.hpp"
 #include "advise/what_if.hpp"
-#include "scenario/identity.hpp"
+#include "diagnose/smaller_runs.hpp"
 #include "scenario/named_machines.hpp"
 
 namespace scalecast {
@@ -92,10 +92,11 @@ std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, co
   const double before = experiments.outcome(run, explanation, Effort::rough).samples_per_second;
   std::vector<Advice> helping;
   for (Advice& idea : ideas_for(now)) {
-    if (experiments.time_spent() > 1 && !helping.empty()) break;
+    if (experiments.budget_spent() > 1 && !helping.empty()) break;
     try {
       const Run changed = experiments.changed(run, idea.set);
-      if (!experiments.fits(changed) || (outgrown_machine(changed.scenario) && !outgrown_machine(run.scenario)))
+      if (!experiments.fits_as_well(changed, run) ||
+          (outgrown_machine(changed.scenario) && !outgrown_machine(run.scenario)))
         continue;
       idea.samples_per_second = experiments.outcome(changed, explanation, Effort::rough).samples_per_second;
       idea.text += side_effects(run.scenario, changed.scenario);
@@ -119,18 +120,10 @@ std::vector<Advice> simulated_ideas(Experiments& experiments, const Run& run, co
 
 std::string against_one_device(Experiments& experiments, const Run& run, const Explanation& explanation,
                                const Prediction& now) {
-  const Cluster& cluster = run.scenario.cluster;
-  if (cluster.device_count() + cluster.servers.count == 1 || !now.compares_with_one_device() ||
-      run.scenario.training.sharded_embeddings)
-    return "";
-  const Run alone = experiments.changed(run, {parse_setting("training.strategy=single")});
-  double speed = experiments.outcome(alone, explanation, Effort::rough).samples_per_second;
-  for (const Run& made : experiments.runs().all) {
-    if (ScenarioIdentity(made.scenario) == ScenarioIdentity(alone.scenario))
-      speed = made.samples_per_second.value_or(speed);
-  }
-  if (speed <= run.samples_per_second.value_or(now.samples_per_second) || !experiments.fits(alone)) return "";
-  return fmt::format(" This cluster is slower than one device, which alone does {} samples/s.", show_number(speed));
+  const std::optional<SmallerRun> alone = on_one_device(experiments, run, explanation);
+  if (!alone || alone->samples_per_second <= run.samples_per_second.value_or(now.samples_per_second)) return "";
+  return fmt::format(" This cluster is slower than one device, which alone does {} samples/s.",
+                     show_number(alone->samples_per_second));
 }
 
 }  // namespace

@@ -47,6 +47,8 @@ struct Hypothesis {
   bool sound = false;
 
   bool is_of_one_part() const { return reach == Reach::one_machine || reach == Reach::one_device; }
+  /// A sound variant shows as none.
+  bool shows_first_as(BottleneckKind kind) const { return !kinds.empty() && kinds[0] == kind; }
   std::string fix_for(const std::string& framework) const;
 };
 

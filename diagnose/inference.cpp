@@ -16,11 +16,10 @@
 namespace scalecast {
 namespace {
 
-constexpr double least_harm = 1.2;      // A fault that slows no run by this factor is not worth a diagnosis.
-constexpr double good_fit = 1.2;        // In standard deviations.
-constexpr double prior_outlier = 2.5;   // The same.
-constexpr double time_for_fits = 0.75;  // Of that for the whole diagnosis.
-constexpr double telling = 2;           // A gain in the logarithm of the evidence.
+constexpr double good_fit = 1.2;         // In standard deviations.
+constexpr double prior_outlier = 2.5;    // The same.
+constexpr double share_for_fits = 0.75;  // Of the whole diagnosis's budget.
+constexpr double telling = 2;            // A gain in the logarithm of the evidence.
 constexpr double least_odds = 0.002;
 
 double sum_of_squares(const Vector& values) {
@@ -127,7 +126,7 @@ class Weigher {
     const std::vector<Ground> sound_jobs = grounds();
     for (const Candidate& candidate : candidates_) {
       const Hypothesis& hypothesis = *candidate.supposition.hypothesis;
-      if (hypothesis.sound || !has_time_for(hypothesis.name)) continue;
+      if (hypothesis.sound || !can_afford(hypothesis.name)) continue;
       for (const Ground& ground : sound_jobs) fits_.push_back(fit_with(candidate, ground.starts, ground.odds));
     }
     sort_fits();
@@ -136,9 +135,9 @@ class Weigher {
   }
 
  private:
-  bool has_time_for(const std::string& what) {
-    progress_.update(experiments_.time_spent(), time_for_fits);
-    if (experiments_.time_spent() < time_for_fits) return true;
+  bool can_afford(const std::string& what) {
+    progress_.update(experiments_.budget_spent(), share_for_fits);
+    if (experiments_.budget_spent() < share_for_fits) return true;
     if (std::ranges::count(untried_, what) == 0) untried_.push_back(what);
     return false;
   }
@@ -289,7 +288,7 @@ class Weigher {
       for (const Candidate& second : candidates_) {
         const Hypothesis& other = *second.supposition.hypothesis;
 
-        if (other.sound || other.kinds == first.kinds || !has_time_for("some pairs")) continue;
+        if (other.sound || other.kinds == first.kinds || !can_afford("some pairs")) continue;
         const Fit fit = fit_with(second, {lead.explanation, milder}, lead.odds);
         std::set<Supposition> which;
         for (const Supposition& one : fit.explanation.suppositions)

@@ -4,6 +4,9 @@
 
 namespace scalecast {
 
+/// A fault that slows no run by this factor is not worth a diagnosis.
+inline constexpr double least_harm = 1.2;
+
 /// Standard deviations of the logarithms of what the scenario does not pin down.
 struct Doubts {
   double kernel_time = 0;
@@ -19,7 +22,7 @@ struct Weighed {
 
 struct Inference {
   std::vector<Weighed> explanations;  ///< The likeliest first.
-  Names untried;                      ///< What there was no time for.
+  Names untried;                      ///< What the budget of simulations did not reach.
 };
 
 /// Fits the sound job, each hypothesis and, where one is not enough, pairs of them.

@@ -59,7 +59,8 @@ std::string diagnosis_json_text(const Diagnosis& diagnosis) {
                     {"observed_samples_per_second", if_known(run.observed)}});
   }
   return json_text({{"healthy", if_known(diagnosis.healthy)},
-                    {"chance_healthy", diagnosis.chance_healthy},
+                    {"chance_healthy", diagnosis.chance_healthy()},
+                    {"chance_of_fault", diagnosis.chance_of_fault},
                     {"verdict", verdict_sentence(diagnosis)},
                     {"expected_samples_per_second", diagnosis.expected_samples_per_second},
                     {"expected_range", {diagnosis.expected_low, diagnosis.expected_high}},

@@ -68,29 +68,60 @@ std::string runs_text(const Diagnosis& diagnosis) {
 }
 
 std::string verdict_word(const Diagnosis& diagnosis) {
-  const bool sure = std::max(diagnosis.chance_healthy, 1 - diagnosis.chance_healthy) >= 0.8;
+  const bool sure = std::max(diagnosis.chance_of_fault, 1 - diagnosis.chance_of_fault) >= 0.8;
   if (*diagnosis.healthy) return sure ? "Healthy" : "Probably healthy";
   return diagnosis.spared ? "Slow by its set-up" : sure ? "Slow" : "Probably slow";
+}
+
+std::string in_words(int count) {
+  const Names small = {"one", "two", "three", "four", "five", "six", "seven", "eight", "nine"};
+  return count <= std::ssize(small) ? small[count - 1] : std::to_string(count);
+}
+
+/// "two machines are 7.6 times slower than one"
+std::string comparison_of(const SlowerOnMore& slower) {
+  const Cluster &large = slower.cluster, &small = slower.smaller.cluster;
+  const int each = large.workers[0].devices();
+  const bool by_machines = each > 1 && large.workers.size() == 1 && small.device_count() == each * small.worker_count();
+  const double factor = slower.smaller.samples_per_second / slower.samples_per_second;
+  return fmt::format("{} {} are {} slower than {}{} ({} against {} samples/s)",
+                     in_words(by_machines ? large.worker_count() : large.device_count()),
+                     by_machines                 ? "machines"
+                     : large.workers[0].gpus > 0 ? "GPUs"
+                                                 : "workers",
+                     factor < 1.1 ? "a little" : fmt::format("{:.{}f} times", factor, factor < 10 ? 1 : 0),
+                     in_words(by_machines ? small.worker_count() : small.device_count()),
+                     slower.smaller.measured ? "" : " should be", show_number(slower.samples_per_second),
+                     show_number(slower.smaller.samples_per_second));
 }
 
 }  // namespace
 
 std::string verdict_sentence(const Diagnosis& diagnosis) {
   const double expected = diagnosis.expected_samples_per_second;
+  const std::optional<double> observed = diagnosis.observed_samples_per_second;
   const std::string should =
       fmt::format("should do about {} samples/s ({} a step)", show_number(expected), show(diagnosis.step_at(expected)));
-  const std::string verdict = diagnosis.healthy ? verdict_word(diagnosis) + ": it" : "It";
-  const std::optional<double> observed = diagnosis.observed_samples_per_second;
-  if (!observed) return fmt::format("{} {}.", verdict, should);
-  return fmt::format("{} {}, and does {} ({}).", verdict, should, show_number(*observed),
-                     show(diagnosis.step_at(*observed)));
+  const std::string does =
+      observed ? fmt::format("does {} ({})", show_number(*observed), show(diagnosis.step_at(*observed))) : "";
+  const std::string speeds = should + (observed ? ", and " + does : "");
+  if (diagnosis.slower_on_more) {
+    return fmt::format(
+        "Slow: {}. {}.", comparison_of(*diagnosis.slower_on_more),
+        diagnosis.chance_of_fault > 0.5 ? "It " + speeds : "The set-up, as described, is enough to explain that");
+  }
+  if (!diagnosis.cannot_tell.empty()) {
+    return fmt::format("Cannot tell: {}. It does {} samples/s ({} a step).", diagnosis.cannot_tell,
+                       show_number(*observed), show(diagnosis.step_at(*observed)));
+  }
+  return fmt::format("{} {}.", diagnosis.healthy ? verdict_word(diagnosis) + ": it" : "It", speeds);
 }
 
 std::string waste_sentence(const Diagnosis& diagnosis) {
   const std::string range = fmt::format("Without a fault it would most likely do {} to {}.",
                                         show_number(diagnosis.expected_low), show_number(diagnosis.expected_high));
-  if (diagnosis.healthy == true)
-    return fmt::format("{} The chance of one is {}.", range, chance(1 - diagnosis.chance_healthy));
+  if (diagnosis.healthy == true || !diagnosis.cannot_tell.empty())
+    return fmt::format("{} The chance that something is wrong is {}.", range, chance(diagnosis.chance_of_fault));
   if (diagnosis.wasted_devices.value_or(0) == 0) return range;
   const Cluster& cluster = diagnosis.scenario.cluster;
   if (diagnosis.wasted_usd_per_hour) {

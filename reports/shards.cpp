@@ -38,7 +38,7 @@ std::string shapes_of(const Graph& model) {
   return text;
 }
 
-void read_outcomes(const Node& listed, std::map<size_t, Outcome>& outcomes) {
+void read_outcomes(const Node& listed, std::map<size_t, ProposalOutcome>& outcomes) {
   for (const Node& item : listed.items()) {
     const std::vector<Node>& fields = item.items();
     if (fields.size() != outcome_fields) item.fail("this shard is damaged");
@@ -78,8 +78,8 @@ std::string shard_text(const SearchResult& result, const SearchOptions& options,
       fmt::join(finalists, ", "), join(outcomes, ",\n"));
 }
 
-std::map<size_t, Outcome> read_shards(const std::vector<std::string>& paths, const SearchInputs& inputs) {
-  std::map<size_t, Outcome> outcomes;
+std::map<size_t, ProposalOutcome> read_shards(const std::vector<std::string>& paths, const SearchInputs& inputs) {
+  std::map<size_t, ProposalOutcome> outcomes;
   std::set<Count> seen;
   Count shards = 0;
   for (const std::string& path : paths) {

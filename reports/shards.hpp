@@ -21,6 +21,6 @@ SearchInputs inputs_of(const ScenarioFile& file, const std::optional<Profile>& p
 std::string shard_text(const SearchResult& result, const SearchOptions& options, const SearchInputs& inputs);
 
 /// Throws an InputError unless the files are all the shards of this search.
-std::map<size_t, Outcome> read_shards(const std::vector<std::string>& paths, const SearchInputs& inputs);
+std::map<size_t, ProposalOutcome> read_shards(const std::vector<std::string>& paths, const SearchInputs& inputs);
 
 }  // namespace scalecast

@@ -98,7 +98,7 @@ class Choice(Result):
 class Diagnosis(Result):
     """Of a job that has run. Its table has a row for each suspect, likeliest first."""
 
-    healthy: bool
+    healthy: bool | None  # None where the evidence cannot tell.
     expected_samples_per_second: float
     suspects: list[Json]
 
@@ -107,4 +107,5 @@ class Diagnosis(Result):
 
     def __repr__(self) -> str:
         kinds = ", ".join(suspect["kind"] for suspect in self.suspects[:3])
-        return f"<Diagnosis: {'healthy' if self.healthy else 'too slow'}; {kinds}>"
+        verdict = {True: "healthy", False: "too slow", None: "cannot tell"}[self.healthy]
+        return f"<Diagnosis: {verdict}; {kinds}>"
