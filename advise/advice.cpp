@@ -89,6 +89,10 @@ class Adviser {
 
   void try_out(Advice idea) {
     std::erase_if(idea.set, [&](const Setting& s) { return s.value.is_null() && stated_.at(s.key).is_null(); });
+    // Among the same settings, a price would be taken for that of the idea's own GPUs.
+    if (sets(changes_, "cluster.workers.price") &&
+        (sets(idea.set, "cluster.workers.gpu") || sets(idea.set, "cluster.workers.gpus")))
+      idea.set.push_back({"cluster.workers.price", {}});
     Scenario changed = file_.resolve(changes_ + idea.set);
     move_to_a_rental(idea, changed);
     idea.set = changes_ + idea.set;

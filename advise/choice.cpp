@@ -7,7 +7,7 @@
 #include <set>
 
 #include "advise/choice_warnings.hpp"
-#include "advise/scaling.hpp"
+#include "advise/scaling_limit.hpp"
 #include "advise/settings.hpp"
 #include "core/statistics.hpp"
 
@@ -16,6 +16,10 @@ namespace {
 
 constexpr double real_chance = 0.25;
 constexpr size_t most_rivals = 3, most_next_best = 4, most_layouts = 6;
+
+std::string bare_time_and_cost(const Candidate& c) {
+  return show(c.time()) + (c.prediction.finish->usd ? " for " + show_usd(c.usd()) : "");
+}
 
 std::string verdict_of_a_miss(const Choice& choice) {
   const Candidate& first = choice.candidates[0];
@@ -46,13 +50,15 @@ std::string verdict(const Choice& choice) {
     least = other.obstacle.empty() ? std::min(least, objective(other)) : least;
   const std::string best = goal.minimize_time || goal.keep_cluster ? "fastest" : "cheapest";
   const double behind = objective(first) / least - 1;
+  const std::optional<double> hourly = job.cluster.usd_per_hour();
   Names limits;
   if (goal.deadline) limits.push_back("the deadline of " + show(*goal.deadline));
   if (goal.budget) limits.push_back("the budget of " + show_usd(*goal.budget));
-  return fmt::format("{}. It trains on {} in {}, {} of {}{}, and is limited by {}.{}",
+  return fmt::format("{}. It {}trains on {} in {}, {} of {}{}, and is limited by {}.{}",
                      goal.keep_cluster ? "On " + describe_machines(job.cluster) + ", use " + describe_layout(job)
                                        : "Rent " + describe_rental(job),
-                     goal.work_text(), time_and_cost(first), behind > 0.005 ? "nearly the " + best : "the " + best,
+                     goal.work != WorkUnit::whole && hourly ? "costs " + show_usd(*hourly) + " an hour and " : "",
+                     goal.work_text(), bare_time_and_cost(first), behind > 0.005 ? "nearly the " + best : "the " + best,
                      counted(static_cast<long long>(choice.considered), goal.keep_cluster ? "layout" : "candidate"),
                      limits.empty() ? "" : " that keeps " + join(limits, " and "), first.prediction.bottleneck.resource,
                      behind > 0.005 ? fmt::format(" The {} gains {:.0f}%, but is harder to set up or may not fit.",
@@ -110,8 +116,12 @@ bool may_well_be_better(const Candidate& rival, const Candidate& best, const Goa
   // An error in the model's work hits both alike; only what differs between them can change their order.
   const double between_devices =
       std::min(std::hypot(ours.compute, theirs.compute), built_in_constants().at("ranges.other_gpu").as_number());
-  const double doubt = std::hypot(device_of(best) == device_of(rival) ? ours.compute - theirs.compute : between_devices,
-                                  ours.communication, theirs.communication);
+  const bool same_device = device_of(best) == device_of(rival);
+  const bool same_biases = best.prediction.known_biases == rival.prediction.known_biases;
+  const double of_biases =
+      same_biases ? ours.biased_below - theirs.biased_below : std::hypot(ours.biased_below, theirs.biased_above);
+  const double doubt = std::hypot(same_device ? ours.compute - theirs.compute : between_devices,
+                                  std::hypot(ours.communication, theirs.communication), of_biases);
   const double gap =
       std::log(goal.minimize_time ? rival.time() / best.time() : (rival.usd() + 1e-12) / (best.usd() + 1e-12));
   return rival.obstacle.empty() && doubt > 0 && normal_cdf(-gap / doubt) >= real_chance;
@@ -165,7 +175,10 @@ void compare_clouds_and_layouts(Choice& choice) {
 }  // namespace
 
 std::string time_and_cost(const Candidate& c) {
-  return show(c.time()) + (c.prediction.finish->usd ? " for " + show_usd(c.usd()) : "");
+  const Finish& finish = *c.prediction.finish;
+  if (finish.work == WorkUnit::whole) return bare_time_and_cost(c);
+  return fmt::format("{}{} for {}", show(c.time()), finish.usd ? " and " + show_usd(c.usd()) : "",
+                     name_of(finish.work));
 }
 
 std::string in_brief(const Candidate& c) { return describe_rental(c.prediction.scenario) + ", " + time_and_cost(c); }
@@ -193,11 +206,8 @@ Choice choose(const Predictor& predictor, const Question& question, const Search
   choice.verdict = verdict(choice) + outstanding_offer(choice);
   if (first.prediction.scenario.training.objective == Objective::preferences)
     choice.verdict += " That is for plain fine-tuning: learning from preferences takes several times as long.";
-  if (first.prediction.memory.fits() && !choice.goal().keep_cluster) {
-    const bool holds_batch = first.laid_out || choice.goal().global_batch;
-    std::tie(choice.useful_workers, choice.scaling_limit) =
-        scaling_limit(predictor, first.prediction.scenario, holds_batch);
-  }
+  if (first.prediction.memory.fits() && !choice.goal().keep_cluster)
+    std::tie(choice.useful_workers, choice.scaling_limit) = scaling_limit(predictor, choice);
   choice.warnings = warnings_about(choice, predictor);
   return choice;
 }

@@ -23,7 +23,7 @@ struct Choice : SearchResult {
   const Goal& goal() const { return question.goal; }
 };
 
-/// "3 h for $12"
+/// "3 h for $12", or without a goal "2 min and $0.50 for a million tokens"
 std::string time_and_cost(const Candidate& candidate);
 /// Its machines, their cloud, and that.
 std::string in_brief(const Candidate& candidate);

@@ -99,7 +99,9 @@ std::string failures_warning(const Names& failures) {
 Names warnings_about(const Choice& choice, const Predictor& predictor) {
   Names warnings = choice.warnings;
   warn_of_training(choice, predictor.file(), warnings);
-  if (!choice.goal().keep_cluster) warn_of_price(choice, predictor.file().catalog(), warnings);
+  // An export lays rented machines out again as if they were the user's own.
+  if (!choice.goal().keep_cluster || sets(choice.question.changes, "cluster.workers.instance"))
+    warn_of_price(choice, predictor.file().catalog(), warnings);
   warn_of_deadline(choice, warnings);
   if (!choice.failures.empty()) warnings.push_back(failures_warning(choice.failures));
   std::ranges::copy(choice.candidates[0].prediction.warnings, std::back_inserter(warnings));

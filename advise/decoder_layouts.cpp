@@ -16,6 +16,7 @@ constexpr int most_stages_tried = 32, most_chunks_tried = 40, most_virtual_stage
 constexpr Count fewest_tokens_in_a_context_rank = 8192;
 constexpr Count fewest_tokens_in_a_micro_batch = 1024, most_tokens_in_a_micro_batch = 32768;
 constexpr Count most_micro_batches = 100'000;
+constexpr double usual_tokens_in_a_step = 262'144;  // Where the work is unknown: between tuning's and pre-training's.
 
 /// The others train replicas and nothing else.
 bool knows_large_models(const std::string& framework) {
@@ -49,7 +50,8 @@ Count usual_global_batch(const Goal& goal, Count sequence_length) {
   // pre-training?"). The factor gives the customary 2M tokens a step for 100B tokens, and 64k for 100M.
   const auto length = static_cast<double>(sequence_length);
   const double tokens = goal.tokens.value_or(goal.samples.value_or(0) * length);
-  const double samples = std::max(1.0, 6 * std::sqrt(tokens) / length);
+  const double in_a_step = goal.work == WorkUnit::whole ? 6 * std::sqrt(tokens) : usual_tokens_in_a_step;
+  const double samples = std::max(1.0, in_a_step / length);
   const auto usual = static_cast<Count>(std::exp2(std::round(std::log2(samples))));
   return std::min(usual, static_cast<Count>(std::bit_floor<std::uint64_t>(goal.max_global_batch.value_or(usual))));
 }

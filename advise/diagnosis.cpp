@@ -285,6 +285,8 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
     found.push_back(fmt::format("Memory is tight{}. The chance that it fits is about {}.",
                                 p.memory.fits() ? ": " + describe(p.memory.fullest_device()) : "",
                                 percent(p.memory.chance_fits())));
+    if (const Bytes more = p.memory.fullest_device().undercount; more.value > 0)
+      found.back() += fmt::format(" Some trainers need {} more: {}.", show(more), p.memory.undercounted);
   }
   if (p.bottleneck.kind == server_network && p.split.communication > p.step * 0.75) {
     found.emplace_back(

@@ -32,6 +32,8 @@ Seconds best_interval(Seconds checkpoint, double rate) {
   return Seconds(std::max(find_root(logarithm, 0, 1, 1e-12) / rate, 1.0));
 }
 
+Seconds restart_of(const Goal& goal) { return goal.startup.value_or(usual_startup); }
+
 Seconds work_of(const Goal& goal, const Scenario& scenario, double samples_per_second) {
   return Seconds(samples_of(goal, scenario) / samples_per_second);
 }
@@ -40,7 +42,8 @@ Seconds work_of(const Goal& goal, const Scenario& scenario, double samples_per_s
 double failure_rate(const Goal& goal, const Scenario& scenario, Seconds work) {
   const double usual = scenario.training.framework == "ideal" ? 0 : usual_failures_per_gpu_hour;
   const double rate = gpus_of(scenario.cluster) * goal.failures_per_gpu_hour.value_or(usual) / 3600;
-  return goal.failures_per_gpu_hour || rate * work.value >= failures_worth_counting ? rate : 0;
+  const bool likely = goal.work == WorkUnit::whole && rate * work.value >= failures_worth_counting;
+  return goal.failures_per_gpu_hour || likely ? rate : 0;
 }
 
 Finish finish_after(Seconds time, const Cluster& cluster) {
@@ -54,6 +57,7 @@ Finish finish_after(Seconds time, const Cluster& cluster) {
 }  // namespace
 
 std::string Goal::work_text() const {
+  if (work != WorkUnit::whole) return name_of(work);
   return tokens ? show_count(*tokens) + " tokens" : show_count(*samples) + " samples";
 }
 
@@ -88,7 +92,7 @@ double samples_of(const Goal& goal, const Scenario& scenario) {
   return goal.tokens ? *goal.tokens / static_cast<double>(*scenario.tokens_in_a_sample()) : *goal.samples;
 }
 
-Seconds startup_of(const Goal& goal) { return goal.startup.value_or(usual_startup); }
+Seconds startup_of(const Goal& goal) { return goal.work == WorkUnit::whole ? restart_of(goal) : Seconds(); }
 
 Seconds expected_time(Seconds work, Seconds interval, Seconds checkpoint, Seconds restart, double failure_rate) {
   const double exponent = std::min(300.0, failure_rate * (interval + checkpoint).value);
@@ -114,12 +118,14 @@ Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_
     const Seconds work = stated ? training / (1 + stall / *stated) : training;  // The speed has those stalls in it.
     best = best_interval(stall, rate);
     const Seconds interval = stated.value_or(*best);
-    // Nothing need be saved after the last stretch.
-    training = work > interval ? expected_time(work - interval, interval, stall, startup, rate) +
-                                     expected_time(interval, interval, {}, startup, rate)
-                               : expected_time(work, work, {}, startup, rate);
+    const Seconds restart = restart_of(goal);
+    // Nothing need be saved after the last stretch of a job. A unit is a part of a job that goes on.
+    const Seconds last = goal.work == WorkUnit::whole ? std::min(work, interval) : Seconds();
+    training = expected_time(work - last, interval, stall, restart, rate) +
+               (last.value > 0 ? expected_time(last, last, {}, restart, rate) : Seconds());
   }
   Finish finish = finish_after(startup + training, scenario.cluster);
+  finish.work = goal.work;
   finish.checkpoint_interval = best;
   finish.preemptions = preempted * training.value;
   finish.failures = failed * training.value;
@@ -134,7 +140,8 @@ Finish finish_of(const Goal& goal, const Scenario& scenario, double samples_per_
 
 std::vector<Assumption> finish_assumptions(const Goal& goal, const Scenario& scenario, const Finish& finish) {
   std::vector<Assumption> used;
-  if (!goal.startup) used.push_back({"goal.startup", show(usual_startup)});
+  if (!goal.startup && (goal.work == WorkUnit::whole || finish.checkpoint_interval))
+    used.push_back({"goal.startup", show(usual_startup)});
   if (spot_machines(scenario.cluster) > 0 && !goal.preemptions_per_hour) {
     used.push_back({"goal.preemptions_per_hour", show_number(usual_preemptions_per_hour) + " for each spot machine"});
   }

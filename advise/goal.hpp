@@ -21,6 +21,7 @@ struct Goal {
   std::optional<double> failures_per_gpu_hour;
   bool keep_cluster = false;
   std::optional<bool> layouts;
+  WorkUnit work = WorkUnit::whole;  ///< Otherwise none was stated, and `samples` or `tokens` is one unit.
 
   bool has_work() const { return samples || tokens; }
   /// "2B tokens"
@@ -30,7 +31,7 @@ struct Goal {
 Goal read_goal(const Node& block);
 /// The goal's work, which it must have. Throws an InputError for tokens if the model has no sequences.
 double samples_of(const Goal& goal, const Scenario& scenario);
-/// From renting to the first step.
+/// From renting to the first step. A unit of work has none.
 Seconds startup_of(const Goal& goal);
 
 /// The goal must have work. `uncertainty` is the standard deviation of the logarithm of the speed.

@@ -23,7 +23,7 @@ struct Idea {
 /// Adapters can stand in for tuning, never for pre-training, which takes many tokens for each parameter.
 bool is_fine_tuning(const Goal& goal, const Scenario& job) {
   const double tokens = goal.tokens.value_or(goal.samples.value_or(0) * static_cast<double>(*job.tokens_in_a_sample()));
-  return tokens <= static_cast<double>(job.model->all_parameters());
+  return goal.work == WorkUnit::whole && tokens <= static_cast<double>(job.model->all_parameters());
 }
 
 Idea leaving_the_layout_open(const Node& stated) {

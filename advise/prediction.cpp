@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "hardware/catalog.hpp"
+#include "predict/beyond_data.hpp"
 #include "scenario/parallelism.hpp"
 
 namespace scalecast {
@@ -32,6 +33,18 @@ Names sharing_of(const Scenario& scenario) {
 }
 
 }  // namespace
+
+std::optional<double> Prediction::usd_per_million_samples() const {
+  const std::optional<double> hourly = scenario.cluster.usd_per_hour();
+  if (!hourly || !memory.fits() || (finish && finish->never)) return {};
+  if (!finish || finish->work == WorkUnit::whole) return *hourly / 3600 * unit_of_work / samples_per_second;
+  return *finish->usd * (finish->work == WorkUnit::million_tokens ? *tokens_per_second / samples_per_second : 1);
+}
+
+std::optional<double> Prediction::usd_per_million_tokens() const {
+  const std::optional<double> usd = usd_per_million_samples();
+  return usd && tokens_per_second ? std::optional(*usd * samples_per_second / *tokens_per_second) : std::nullopt;
+}
 
 std::string describe(const MemoryLoad& overflow) {
   return fmt::format("{} needs {} and has {}", overflow.name, show(overflow.needed()), show(*overflow.capacity));
@@ -72,6 +85,8 @@ std::string describe(const Scenario& scenario) {
   parts.insert(parts.begin(), describe_machines(scenario.cluster));
   if (const std::optional<Lora>& lora = scenario.training.lora)
     parts.emplace_back(lora->base == Lora::Base::nf4 ? "QLoRA" : "LoRA");
+  // Every list of clusters describes them here, so none shows such a GPU's speed without saying so.
+  if (unmeasured_gpu(scenario.cluster) != nullptr) parts.emplace_back("GPU not measured");
   return join(parts, ", ");
 }
 

@@ -47,6 +47,11 @@ struct Advice {
   std::optional<double> usd_per_hour, usd;  ///< The last for the goal's work.
 };
 
+/// What a time and a cost are for. Without a goal there is no total, and a unit stands in.
+enum class WorkUnit { whole, million_samples, million_tokens };
+inline Names names_of(WorkUnit /*tag*/) { return {"the work", "a million samples", "a million tokens"}; }
+inline constexpr double unit_of_work = 1e6;
+
 /// The time and money to do the goal's work.
 struct Finish {
   Seconds time;  ///< Start-up, checkpoints and restarts included.
@@ -57,6 +62,7 @@ struct Finish {
   double failures = 0;                         ///< Expected; 0 where they are too rare to count.
   Seconds least_time, most_time;               ///< Meant to hold the truth 80% of the time.
   bool never = false;                          ///< It is nearly always interrupted before its next checkpoint.
+  WorkUnit work = WorkUnit::whole;             ///< A unit has no start-up.
 
   std::optional<double> usd_after(Seconds other) const {
     return usd ? std::optional(*usd * (other / time)) : std::nullopt;
@@ -91,7 +97,8 @@ struct Prediction {
   std::vector<Advice> no_gain;  ///< What was tried too, and does not help.
   std::vector<Assumption> assumptions;
   std::vector<std::string> warnings;
-  Names beyond_data;  ///< The ways in which no measurement is like it.
+  Names beyond_data;   ///< The ways in which no measurement is like it.
+  Names known_biases;  ///< That its range allows for.
   std::vector<std::string> shortcuts;
   Trace trace;
 
@@ -100,6 +107,10 @@ struct Prediction {
     return fits_one_device && !scenario.training.parallel.splits_model() && scenario.training.sharding_stage() == 0;
   }
   bool finishes() const { return finish && !finish->never && memory.fits(); }
+  bool has_total() const { return finishes() && finish->work == WorkUnit::whole; }
+  /// Without start-up. Restarts count only if `finish` is for a unit.
+  std::optional<double> usd_per_million_samples() const;
+  std::optional<double> usd_per_million_tokens() const;
   double speedup() const { return samples_per_second / one_device_samples_per_second; }
 };
 

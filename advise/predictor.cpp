@@ -9,9 +9,8 @@
 #include "advise/diagnosis.hpp"
 #include "advise/rentals.hpp"
 #include "model/flops.hpp"
+#include "plan/undercount.hpp"
 #include "predict/beyond_data.hpp"
-#include "predict/faulty_runs.hpp"
-#include "predict/physical_limit.hpp"
 
 namespace scalecast {
 namespace {
@@ -118,17 +117,12 @@ Predictor::Predictor(const ScenarioFile& file, std::optional<Profile> profile, S
       compiler_(std::move(profile)),
       options_(options),
       goal_(read_goal(file.document()["goal"])),
-      observations_(file.observations()) {
-  Names set_aside = set_aside_impossible(observations_);
-  std::ranges::move(set_aside_faulty(observations_, compiler_, options.seed), std::back_inserter(set_aside));
-  fit_ = fit_observations(observations_, compiler_, options.seed);
-  fit_.warnings.insert(fit_.warnings.begin(), set_aside.begin(), set_aside.end());
-}
+      observed_(file.observations(), compiler_, options.seed) {}
 
 CompiledScenario Predictor::compile(Scenario scenario) const {
   CompiledScenario compiled =
       compiler_.compile(std::move(scenario), options_.effort == Effort::exact ? Detail::full : Detail::abridged);
-  if (compiled.basis() == ComputeBasis::none && observations_.empty()) {
+  if (compiled.basis() == ComputeBasis::none && observed_.bearing_on(compiled.scenario).observations.empty()) {
     const Node& workers = file_.document().at("cluster.workers");
     (workers.is_null() ? file_.document() : workers)
         .fail(std::string(compiler_.profile() ? "the profile has no times for this model's kernels, and " : "") +
@@ -139,12 +133,19 @@ CompiledScenario Predictor::compile(Scenario scenario) const {
 }
 
 Simulated Predictor::simulate(const CompiledScenario& compiled) const {
-  return compiled.simulate(fit_.corrections, {.effort = options_.effort, .seed = options_.seed});
+  return simulate(compiled, {.effort = options_.effort, .seed = options_.seed});
+}
+
+Simulated Predictor::simulate(const CompiledScenario& compiled, const SimulationOptions& options) const {
+  const FittedRuns& runs = observed_.bearing_on(compiled.scenario);
+  Simulated result = compiled.simulate(runs.fit.corrections, options);
+  runs.remove_misfit(compiled.scenario, result);
+  return result;
 }
 
 double Predictor::speed_bound(const Scenario& scenario) const {
   const CompiledScenario compiled = compiler_.compile_times(scenario);
-  const std::vector<GroupTimes> times = compiled.times(fit_.corrections);
+  const std::vector<GroupTimes> times = compiled.times(corrections_for(compiled));
   double speed = 0;
   for (size_t index = 0; index < times.size(); ++index) {
     const WorkerGroup& group = compiled.scenario.cluster.workers[index];
@@ -201,13 +202,16 @@ double Predictor::one_device_speed(const Scenario& scenario) const {
 
 Prediction Predictor::assess(Scenario scenario) const {
   const CompiledScenario compiled = compile(std::move(scenario));
-  return assess(compiled, compiled.simulate(fit_.corrections, options_));
+  return assess(compiled, simulate(compiled, options_));
 }
 
 Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result, const Goal& goal) const {
   const Scenario& scenario = compiled.scenario;
-  const bool alone = scenario.cluster.device_count() == 1 && scenario.cluster.servers.count == 0;
-  const Uncertainty uncertainty = uncertainty_of(compiled, result, observations_, fit_);
+  const bool alone = is_alone(scenario);
+  const auto& [observations, fit] = observed_.bearing_on(scenario);
+  const Uncertainty uncertainty = uncertainty_of(compiled, result, observations, fit);
+  Names biases;
+  for (const KnownBias& bias : known_biases(compiled, result)) biases.push_back(bias.text);
   Prediction prediction{.scenario = scenario,
                         .samples_per_second = result.samples_per_second,
                         .low = result.samples_per_second * uncertainty.low_factor(),
@@ -221,18 +225,20 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
                         .payload_per_step = payload_per_step(*compiled.program),
                         .group_traffic = group_traffic(*compiled.program),
                         .group_waits = std::move(result.group_waits),
-                        .memory = ProgramMemory(*compiled.program).on(scenario.cluster),
-                        .assumptions = assumptions_of(compiled, fit_),
-                        .warnings = fit_.warnings,
+                        .memory = with_undercount(ProgramMemory(*compiled.program).on(scenario.cluster), scenario),
+                        .assumptions = assumptions_of(compiled, fit),
+                        .warnings = fit.warnings,
                         .beyond_data = beyond_data(scenario),
+                        .known_biases = biases,
                         .shortcuts = std::move(result.shortcuts),
                         .trace = std::move(result.trace)};
+  for (const std::string& bias : biases) prediction.assumptions.push_back({"range", "allows that " + bias});
   if (!alone && !scenario.training.parallel.splits_model())
     prediction.fits_one_device = memory(on_one_device(scenario)[0]).fits();
   const auto [flops, fresh] = model_flops_.try_emplace(scenario.model);
   if (fresh) flops->second = model_flops(*scenario.model);
   add_language_figures(prediction, flops->second);
-  diagnose(prediction, *compiled.program, compiled.times(fit_.corrections)[0], compiler_.profile());
+  diagnose(prediction, *compiled.program, times(compiled)[0], compiler_.profile());
   std::ranges::copy(rental_warnings(scenario, file_.catalog()), std::back_inserter(prediction.warnings));
   if (goal.has_work()) {
     prediction.finish = finish_of(goal, scenario, prediction.samples_per_second, uncertainty);

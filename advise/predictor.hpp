@@ -2,11 +2,12 @@
 
 #include "advise/goal.hpp"
 #include "advise/prediction.hpp"
+#include "predict/observed_runs.hpp"
 #include "scenario/identity.hpp"
 
 namespace scalecast {
 
-/// Answers for a scenario file and its variations, from one fit of its observations.
+/// Answers for a scenario file and its variations, held to its observations.
 class Predictor {
  public:
   /// `file` must outlive it.
@@ -33,32 +34,39 @@ class Predictor {
 
   /// A closer one, for those whose simulation is long.
   std::optional<double> close_speed_bound(const CompiledScenario& compiled) const {
-    return compiled.speed_bound(fit_.corrections);
+    return compiled.speed_bound(corrections_for(compiled));
   }
+  /// Either bound is on the simulation, which the observations may then raise by up to this factor.
+  double most_speed_up(const Scenario& scenario) const { return observed_.bearing_on(scenario).most_speed_up(); }
 
   MemoryUse memory(const Scenario& scenario) const { return compiler_.memory(scenario); }
   /// Without the program.
   CompiledScenario compile_times(Scenario scenario) const { return compiler_.compile_times(std::move(scenario)); }
   ComputeBasis basis(const Scenario& scenario) const { return compile_times(scenario).basis(); }
   /// As the observations correct them.
-  std::vector<GroupTimes> times(const CompiledScenario& compiled) const { return compiled.times(fit_.corrections); }
+  std::vector<GroupTimes> times(const CompiledScenario& compiled) const {
+    return compiled.times(corrections_for(compiled));
+  }
   Scenario as_simulated(Scenario scenario) const { return compiler_.as_simulated(std::move(scenario)); }
 
   const ScenarioFile& file() const { return file_; }
   const Goal& goal() const { return goal_; }
-  const std::vector<Observation>& observations() const { return observations_; }
+  const std::vector<Observation>& observations() const { return observed_.all(); }
 
  private:
   /// For each group of workers.
   static std::vector<Scenario> on_one_device(const Scenario& scenario);
   double one_device_speed(const Scenario& scenario) const;
+  const Corrections& corrections_for(const CompiledScenario& compiled) const {
+    return observed_.bearing_on(compiled.scenario).fit.corrections;
+  }
+  Simulated simulate(const CompiledScenario& compiled, const SimulationOptions& options) const;
 
   const ScenarioFile& file_;
   ScenarioCompiler compiler_;
   SimulationOptions options_;
   Goal goal_;
-  std::vector<Observation> observations_;
-  ObservationFit fit_;
+  ObservedRuns observed_;
   mutable std::map<ScenarioIdentity, double> one_device_speeds_;
   mutable std::map<std::shared_ptr<const Graph>, double> model_flops_;
 };

@@ -28,10 +28,8 @@ struct Scaling {
   std::vector<std::vector<double>> grid;
 };
 
-/// Past how many workers more stop paying, if they do, and the same in a sentence. With `holds_batch`, more replicas
-/// each run fewer micro-batches.
-std::pair<std::optional<int>, std::string> scaling_limit(const Predictor& predictor, Scenario scenario,
-                                                         bool holds_batch);
+/// With so many machines in its first group, and a server on each if it had that.
+Scenario with_workers(Scenario scenario, int count);
 
 /// With several groups of workers, the first one grows and shrinks.
 Scaling scaling_around(const Predictor& predictor, const Scenario& scenario);

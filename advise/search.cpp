@@ -12,7 +12,6 @@
 namespace scalecast {
 namespace {
 
-constexpr double usual_samples = 1e8;
 constexpr size_t round_size = 24;  // Fixed, so that what is pruned does not depend on the number of cores.
 constexpr int most_connections_for_show = 64;
 constexpr size_t most_shown_of_shards = 200;
@@ -27,6 +26,11 @@ class Search {
                .warnings = space_.warnings,
                .from_catalog = space_.from_catalog};
     goal().global_batch = space_.held_global_batch;
+    const auto is_of_a_decoder = [](const Setup& setup) { return setup.scenario.model->is_decoder(); };
+    if (goal().work == WorkUnit::million_samples && std::ranges::all_of(space_.setups, is_of_a_decoder)) {
+      goal().work = WorkUnit::million_tokens;
+      std::swap(goal().samples, goal().tokens);
+    }
     // What would fail them all is reported as bad input.
     predictor_.compile(space_.setups[space_.proposals[0].setup].scenario);
   }
@@ -72,9 +76,15 @@ class Search {
     const Node& stated = predictor_.file().document()["goal"];
     if (goal().budget || (!goal().minimize_time && !stated["minimize"].is_null())) {
       stated.fail("a goal about cost needs a price for " + describe(unpriced->scenario) +
-                  "; set cluster.workers.price or cluster.workers.instance");
+                  (some_priced ? std::string(". ") + how_to_price_each_gpu
+                               : "; set cluster.workers.price or cluster.workers.instance"));
     }
-    if (!goal().minimize_time) result_.assumptions.push_back({"goal.minimize", "time, since there are no prices"});
+    if (some_priced) {
+      result_.warnings.push_back(
+          fmt::format("Some candidates, such as {}, have no known price, so all are ranked by time. {}.",
+                      describe_machines(unpriced->scenario.cluster), how_to_price_each_gpu));
+    }
+    if (!goal().minimize_time) result_.assumptions.push_back({"goal.minimize", "time, since prices are missing"});
     goal().minimize_time = true;
   }
 
@@ -90,12 +100,15 @@ class Search {
             .fullness = fullness,
             .time = time,
             .usd = result_.priced ? usd : 0,
-            .handicap = proposal.layout ? handicap_of(proposal.layout->complexity, chance_fits) : 1};
+            .handicap = proposal.layout ? handicap_of(proposal.layout->complexity, chance_fits) : 1,
+            .chance_fits = chance_fits};
   }
 
   /// If it ran at this speed and nothing went wrong.
   Entrant at_best(size_t index, double samples_per_second) const {
-    const Finish finish = undisturbed_finish(result_.question.goal, scenario_of(index), samples_per_second);
+    const Scenario& scenario = scenario_of(index);
+    const Finish finish =
+        undisturbed_finish(result_.question.goal, scenario, samples_per_second * predictor_.most_speed_up(scenario));
     const auto known = result_.outcomes.find(index);
     return entrant(index, finish.time, finish.usd.value_or(0),
                    known != result_.outcomes.end() ? known->second.fullness : space_.proposals[index].fullness);
@@ -250,15 +263,15 @@ class Search {
 
 Question question_of(const Predictor& predictor) {
   Question question{predictor.goal()};
-  if (!question.goal.has_work()) question.goal.samples = usual_samples;
+  Goal& goal = question.goal;
+  if (goal.has_work()) return question;
+  goal.work = WorkUnit::million_samples;
+  goal.samples = unit_of_work;
   return question;
 }
 
 SearchResult search(const Predictor& predictor, const Question& question, const SearchOptions& options) {
-  SearchResult result = Search(predictor, question, options).run();
-  if (!predictor.goal().has_work())
-    result.assumptions.insert(result.assumptions.begin(), {"goal.samples", show_count(usual_samples)});
-  return result;
+  return Search(predictor, question, options).run();
 }
 
 }  // namespace scalecast

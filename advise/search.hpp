@@ -43,7 +43,7 @@ struct SearchResult {
   bool priced = false, from_catalog = false;
 };
 
-/// The scenario's own, with the usual work if it states none.
+/// The scenario's own, with a unit of work if it states none.
 Question question_of(const Predictor& predictor);
 
 /// Simulates every candidate that could win or lie on the time-cost frontier. One is passed over only when those that

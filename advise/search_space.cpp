@@ -179,8 +179,27 @@ class SpaceBuilder {
     add_combinations();
   }
 
+  /// Where the scenario names its GPU, the price is for that one, and the others lose it.
+  void refuse_one_price_for_several_gpus(const std::vector<Settings>& combinations) const {
+    std::set<std::string> gpus;
+    for (const Settings& searched : combinations) {
+      for (const Setting& setting : searched) {
+        if (same_key(setting.key, "cluster.workers.gpu") && setting.value.is_scalar())
+          gpus.insert(file_.catalog().gpu(setting.value.text()).name);
+      }
+    }
+    if (gpus.size() < 2) return;
+    const bool searches_price = sets(combinations[0], "cluster.workers.price");
+    const bool has_no_owner =
+        states("cluster.workers.price") && !states("cluster.workers.gpu") && !states("cluster.workers.instance");
+    if (!searches_price && !has_no_owner) return;
+    file_.document()["search"].fail(fmt::format("nothing says which of {} the price is for. {}",
+                                                counted(std::ssize(gpus), "GPU"), how_to_price_each_gpu));
+  }
+
   void add_combinations() {
     const std::vector<Settings> combinations = combinations_of_search(file_);
+    refuse_one_price_for_several_gpus(combinations);
     const bool laid_out =
         goal_.layouts.value_or(!states("training.batch_size") && !sets(combinations[0], "training.batch_size"));
     for (size_t done = 0; done < combinations.size(); ++done) {

@@ -9,9 +9,13 @@
 
 namespace scalecast {
 
+inline constexpr const char* how_to_price_each_gpu =
+    "To give each its own, search whole machines, as in cluster.workers: [{gpu: H200, gpus: 8, price: 30}, {gpu: B200, "
+    "gpus: 8, price: 45}]";
+
 /// What is asked of a search, where that is not what the scenario asks.
 struct Question {
-  Goal goal;         ///< Always with work.
+  Goal goal;         ///< Always with work, if only a unit of it.
   Settings changes;  ///< To the scenario, before anything is searched.
 };
 

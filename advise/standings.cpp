@@ -23,6 +23,7 @@ Rank rank_of(const Goal& goal, const Entrant& entrant) {
   return {entrant.breaks_limit,
           std::max(1.0, entrant.fullness),
           std::max(1.0, overrun(goal, entrant.time, entrant.usd)),
+          entrant.chance_fits < safe_chance_of_fitting,
           (goal.minimize_time ? time : entrant.usd) * entrant.handicap,
           goal.minimize_time ? entrant.usd : time,
           entrant.index};

@@ -21,6 +21,7 @@ struct Entrant {
   Seconds time;
   double usd = 0;
   double handicap = 1;  ///< On its time or cost.
+  double chance_fits = 1;
 
   bool allowed() const { return !breaks_limit && fullness <= 1; }
 };
@@ -28,8 +29,12 @@ struct Entrant {
 /// An elaborate layout, or one that may run out of memory, must be clearly better to win.
 double handicap_of(int complexity, double chance_fits);
 
-/// Less is better: within the limits, in memory, on time and within budget, and then by what the goal minimises.
-using Rank = std::tuple<bool, double, double, double, double, size_t>;
+/// Below this chance of fitting, a candidate is rented only if no other meets the goal.
+inline constexpr double safe_chance_of_fitting = 0.8;
+
+/// Less is better: within the limits, in memory, on time and within budget, likely to fit, and then by what the goal
+/// minimises.
+using Rank = std::tuple<bool, double, double, bool, double, double, size_t>;
 Rank rank_of(const Goal& goal, const Entrant& entrant);
 
 /// The indices of the allowed ones that no other beats in both time and cost.

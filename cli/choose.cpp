@@ -3,13 +3,12 @@
 #include <cmath>
 
 #include "advise/choice_warnings.hpp"
-#include "advise/settings.hpp"
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
 #include "reports/choice_report.hpp"
 #include "reports/exports/export.hpp"
+#include "reports/exports/exportable.hpp"
 #include "reports/html/report.hpp"
-#include "reports/prediction_text.hpp"
 #include "reports/shards.hpp"
 
 namespace scalecast {
@@ -32,31 +31,6 @@ void read_shard(const Arguments& arguments, SearchOptions& options) {
     if (arguments.has(other))
       throw InputError({"--shard"}, fmt::format("a shard concludes nothing, so --{} belongs to the merge", other));
   }
-}
-
-/// The winner's machines with the best layout that the format's tool can run, if it cannot run the winner's own.
-Choice within_format(Choice choice, const Predictor& predictor, const std::string& format) {
-  const Candidate& winner = choice.candidates[0];
-  Settings limits = limits_of_format(winner.prediction.scenario, format);
-  // What the user stated stays, and the export names it.
-  std::erase_if(limits, [&](const Setting& limit) { return !predictor.file().document().at(limit.key).is_null(); });
-  if (limits.empty() || !winner.laid_out) return choice;
-  Question question{choice.goal(), limits + winner.cluster};
-  question.goal.keep_cluster = true;
-  Choice narrowed = choose(predictor, question, {});
-  if (describe_layout(narrowed.candidates[0].prediction.scenario) == describe_layout(winner.prediction.scenario))
-    return choice;
-  const std::string cannot =
-      fmt::format("{} cannot run the best layout ({})", format, describe_layout(winner.prediction.scenario));
-  if (!narrowed.goal_met) {
-    throw InputError(
-        fmt::format("{}, and with the best that it can on these machines, {}. To search within its limits, add {}",
-                    cannot, narrowed.candidates[0].obstacle, settings_text(limits)));
-  }
-  narrowed.warnings.insert(narrowed.warnings.begin(),
-                           fmt::format("{}, which takes {}. This is the best that it can on the same machines.", cannot,
-                                       time_and_cost(winner)));
-  return narrowed;
 }
 
 Export export_winner(const Choice& choice, const Predictor& predictor, const std::string& format) {

@@ -273,6 +273,9 @@ decoders:
     Hopper: {product_time: 1.05}
     Blackwell:
       product_time: 1.3  # decoders 1.1
+    # With the costs above, the MI300X is 48% too fast on MLPerf Training 5.0. No kernel of AMD's has been measured.
+    CDNA2: &amd {product_time: 1.64, attention_time: 1.43}
+    CDNA3: *amd
   pytorch:
     pointwise_time: 1.05  # decoders 1.2
     update_time: 3.16  # decoders 2.5
@@ -320,6 +323,9 @@ memory:
   fragmentation: {regular: 0.03, irregular: 0.15}
   # Standard deviations, as shares of what stays and of what comes and goes.
   doubt: {resident: 0.02, passing: 0.15}
+  # What some trainers keep beyond our count, where a scenario does not say which trainer it is. The first two are shares of
+  # the activations, from IBM's fms-acceleration; the third is in bytes for each logit, from torchtune.
+  undercount: {lora_under_fsdp: 0.95, quantised_base: 0.8, chunked_loss: 4, chance: 0.5}
 
 # How far observations are trusted, and how far they may move each cost: standard deviations of logarithms.
 observations:
@@ -389,6 +395,7 @@ ranges:
   other_precision: 0.2
   other_model: 0.25
   other_layout: 0.04
+  other_framework: 0.15  # An estimate.
   other_batch: 0.05
   # Of the cluster. A part's doubt is its share of the step, times its factor here, times model_error.
   parts: {interconnect: 1, pcie: 1.8, worker_network: 1, server_network: 0.4, server_cpu: 1.5, coordinator: 1.5, stragglers: 1.5}
@@ -399,6 +406,22 @@ ranges:
   above: 0.9
   drifting: 0.08  # Of the time that asynchronous workers lose: they may take turns or collide.
   half_distance: 3  # A cluster this far away, in factors of e, shares half of an observed one's errors.
+
+# Errors that docs/accuracy.md lists and the model does not simulate. Each gives the factors by which a part of the step has
+# been slower or faster than predicted, and the range of a job reaches at least as far as they would move it.
+known_biases:
+  least: 1.02  # A smaller effect on the whole job is left out.
+  unmeasured_gpu: {slower: 1.5, faster: 1.2}  # From its data sheet, the MI300X was 48% too fast on MLPerf Training 5.0.
+  grouped_convolutions: {slower: 1.5, faster: 1.2}  # An estimate: they reach less of the peak than dense ones.
+  pcie: {slower: 1.38, faster: 1.38}  # The median error of a collective, with its source left out of the fit.
+  no_peer_to_peer: {slower: 1.6}  # Two RTX 3090s were 30% too fast, with half of their step in transfers.
+  data_parallel_through_host: {faster: 1.5}  # The same were up to 20% too slow.
+  tcp: {slower: 1.8, from: 5Gbps}  # Pollux's all-reduces. On a slower link the wire sets the pace, and not the software.
+  gloo: {slower: 1.28}  # PyTorch over shaped links.
+  tensorflow_server: {faster: 9.3}  # bench/tensorflow_costs.py: 1.68 GB/s with version 2.19, against server_rate.
+  few_asynchronous: {slower: 1.2, faster: 1.11, most: 8}  # TensorFlow over shaped links, with up to so many workers.
+  folded_pipelines: {faster: 1.25}  # Against --exact a job was 17% too slow, with most of its step spent waiting.
+  random_delays: {slower: 1.05, faster: 1.05}  # Between seeds.
 
 # The extent of the measurements in docs/accuracy.md. A prediction beyond it says so.
 measured_up_to:

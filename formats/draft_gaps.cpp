@@ -56,6 +56,10 @@ void Draft::assume(const std::string& key, const std::string& value, const std::
 
 /// Each all-reduce becomes a layer, timed so that its gradient is ready when it was in the trace.
 void Draft::model_from_step(const Imported& trace) {
+  if (trace.step->sharded)
+    throw InputError(
+        "the trace is of a sharded job (FSDP, ZeRO or a split model), whose layers it does not show; add the model's "
+        "file or --model");
   const std::vector<TracedStep::Bucket>& buckets = trace.step->buckets;
   Node layers = Node::list();
   const Seconds step = trace.step->time;
@@ -250,6 +254,14 @@ void Draft::observe_alone(const Imported* trace) {
     return set;
   };
   if (trace != nullptr) {
+    const bool says_how = text_of(document_.at("training.strategy")) == "fsdp" || count_at("training.zero", 0) > 0 ||
+                          !document_.at("training.parallel").is_null();
+    // Otherwise the time of those exchanges would be taken for compute.
+    if (trace->step->sharded && !says_how) {
+      throw InputError(
+          "the trace's GPUs exchange more than gradients, and nothing says how the job is sharded; add its settings, "
+          "or --set training.strategy=fsdp, training.zero or training.parallel");
+    }
     Node traced = trace->scenario.at("cluster.workers");
     const bool alone = traced["gpus"].as_count() <= 1 && traced["count"].as_count() == 1;
     if (traced["gpu"].is_null() && traced["gpus"].as_count() > 0) traced.set("gpu", first_workers()["gpu"]);

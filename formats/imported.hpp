@@ -32,6 +32,7 @@ struct TracedStep {
   };
   Seconds time;
   std::vector<Bucket> buckets;  ///< The all-reduces, in order.
+  bool sharded = false;         ///< Its ranks exchange weights or activations too, as under FSDP or tensor parallelism.
 };
 
 /// The comment on a setting that the file leaves to its trainer.

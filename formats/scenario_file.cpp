@@ -42,6 +42,11 @@ std::vector<Node> one_or_many(const Node& node) {
   return node.is_list() || node.is_null() ? node.items() : std::vector<Node>{node};
 }
 
+bool states_price(const Node& document) {
+  return std::ranges::any_of(one_or_many(document.at("cluster.workers")),
+                             [](const Node& group) { return !group["price"].is_null(); });
+}
+
 Graph with_sparse_gradients(const Graph& model, bool sparse) {
   std::vector<Operator> operators = model.operators();
   for (Operator& current : operators) {
@@ -141,7 +146,7 @@ ScenarioFile ScenarioFile::parse(const std::string& text, const std::string& pat
 }
 
 ScenarioFile::ScenarioFile(Node written, std::string path, const Settings& overrides)
-    : path_(std::move(path)), written_(std::move(written)) {
+    : path_(std::move(path)), written_(std::move(written)), overrides_(overrides) {
   if (written_.is_null()) written_ = Node::map({path_, 1, 1});
   check_scenario(written_);
   spell_out_model(written_);
@@ -160,8 +165,16 @@ ScenarioFile::ScenarioFile(Node written, std::string path, const Settings& overr
   apply(document_, overrides);
 }
 
+void ScenarioFile::set_profiled_gpu(std::optional<Gpu> gpu) {
+  profiled_gpu_ = std::move(gpu);
+  document_ = written_;
+  apply(document_, overrides_);  // The stated price is now known to be for that GPU.
+}
+
 void ScenarioFile::apply(Node& document, const Settings& settings) const {
   for (const Setting& setting : settings) {
+    forget_price_of_other_gpus(document, setting.key, setting.value, *catalog_,
+                               profiled_gpu_ ? &*profiled_gpu_ : nullptr);
     // Naming a GPU for workers that had none gives them one.
     const Node& gpus = document.at("cluster.workers.gpus");
     if (same_key(setting.key, "cluster.workers.gpu") && setting.value.is_scalar() && gpus.is_scalar() &&
@@ -226,6 +239,8 @@ Scenario ScenarioFile::resolve_document(const Node& document) const {
   const std::shared_ptr<const Graph> whole = built_as({.lora = lora});
   Scenario scenario = resolve_scenario(document, *catalog_, whole, profiled_gpu_ ? &*profiled_gpu_ : nullptr);
   scenario.rank_model = built_as(part_of_a_rank(scenario.training));
+  if (!scenario.cluster.usd_per_hour() && (states_price(written_) || states_price(document_)))
+    scenario.assumptions.push_back({"cluster.workers.price", "unknown: a stated price holds only for its own GPUs"});
   const BuiltInModel* known = model["name"].is_null() ? nullptr : find_built_in_model(model["name"].text());
   const Count usual_length = known != nullptr               ? known->sequence_length
                              : describes_transformer(model) ? whole->transformer()->sequence_length

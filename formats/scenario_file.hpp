@@ -37,7 +37,7 @@ class ScenarioFile {
   static ScenarioFile parse(const std::string& text, const std::string& path, const Settings& overrides = {});
 
   /// It stands wherever the scenario has a GPU and names none.
-  void set_profiled_gpu(std::optional<Gpu> gpu) { profiled_gpu_ = std::move(gpu); }
+  void set_profiled_gpu(std::optional<Gpu> gpu);
 
   /// The configuration with `changes` applied after the overrides.
   Scenario resolve(const Settings& changes = {}) const;
@@ -60,11 +60,12 @@ class ScenarioFile {
  private:
   ScenarioFile(Node written, std::string path, const Settings& overrides);
   Scenario resolve_document(const Node& document) const;
-  /// An instance among `settings` brings its own hardware, unless they state that too.
+  /// An instance among `settings` brings its own hardware, unless they state that too. Other GPUs lose the price.
   void apply(Node& document, const Settings& settings) const;
 
   std::string path_;
   Node written_;
+  Settings overrides_;
   Node document_;
   std::shared_ptr<const Catalog> catalog_;
   std::optional<Gpu> profiled_gpu_;

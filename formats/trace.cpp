@@ -61,6 +61,9 @@ struct Events {
       (communicates ? nccl : kernels).push_back(span);
       operators = {};
       if (communicates) add_all_reduce(on_gpu, span, arguments);
+      if (communicates &&
+          (contains(name, "AllGather") || contains(name, "ReduceScatter") || contains(name, "SendRecv")))
+        ++other_kernels;
     } else if (category != "gpu_user_annotation") {  // Those repeat the host's annotations.
       add_host_event(name, span, arguments);
     }
@@ -77,13 +80,16 @@ struct Events {
     if (name.starts_with("gloo:")) on_host.push_back(span);
     if (name.starts_with("aten::") && kernels.empty()) operators.push_back(span);
     if (name.starts_with("Optimizer.step#")) updates.push_back(span);
+    if (name.starts_with("autograd::engine::evaluate_function")) first_backward = std::min(first_backward, span.start);
+    fsdp = fsdp || name.starts_with("FSDP::") || name.starts_with("FullyShardedDataParallel");
     if (name == "record_param_comms") add_all_reduce(recorded, span, arguments);
     if (name == "nccl:all_reduce" || name == "gloo:all_reduce") {
       annotated.push_back(
           {span.start, elements_in(arguments.at("Input Dims.0")), bytes_of_type(arguments.at("Input type.0"))});
     } else if ((name.starts_with("nccl:") || name.starts_with("gloo:")) && !name.ends_with("broadcast") &&
                !name.ends_with("barrier")) {
-      other_collectives = true;
+      ++other_collectives;
+      largest_other = std::max(largest_other, elements_in(arguments.at("Input Dims.0")));
     }
     if (name.starts_with("Optimizer.step#")) optimizer = name.substr(15, std::min<size_t>(name.find('.', 15) - 15, 40));
     if (among(name, "aten::conv2d aten::linear aten::embedding") && span.start < first_layer) {
@@ -112,11 +118,26 @@ struct Events {
   Spans on_host, operators;                            ///< Gloo's collectives, and what computes when no GPU does.
   std::vector<AllReduce> recorded, annotated, on_gpu;  ///< Versions of PyTorch give the sizes in different places.
   std::map<std::string, Process> processes;
-  double first = 1e300, last = 0, first_layer = 1e300;
+  double first = 1e300, last = 0, first_layer = 1e300, first_backward = 1e300;
   Count batch = 0;
   std::string optimizer;
-  bool other_collectives = false;
+  /// Collectives that are no all-reduce, as the host and as the GPU saw them, and the most elements in one.
+  Count other_collectives = 0, other_kernels = 0, largest_other = 0;
+  bool fsdp = false;
 };
+
+/// Plain data parallelism (DDP) all-reduces gradients during backward, and gathers a few small metrics at most.
+bool is_sharded(const Events& events) {
+  constexpr Count most_for_metrics = 4, largest_metric = 100'000;
+  const auto sums_activations = [&](const AllReduce& call) {
+    return call.elements > largest_metric && events.first_layer < call.start && call.start < events.first_backward &&
+           events.first_backward < events.last;
+  };
+  return events.fsdp || events.largest_other > largest_metric ||
+         std::max(events.other_collectives, events.other_kernels) > most_for_metrics * std::ssize(events.steps) ||
+         std::ranges::any_of(events.recorded, sums_activations) ||
+         std::ranges::any_of(events.annotated, sums_activations);
+}
 
 /// The mean time in a step of the spans that start within the steps, which are sorted.
 Seconds per_step(const std::vector<Span>& spans, const std::vector<Span>& steps) {
@@ -181,7 +202,7 @@ void describe_steps(Events& events, Imported& imported) {
   if (typical < 1) throw InputError("the trace's steps take no time");
   const Span usual =
       *std::ranges::min_element(events.steps, {}, [&](const Span& step) { return std::abs(step.length - typical); });
-  imported.step = {microseconds(typical), buckets_in(events, usual)};
+  imported.step = {microseconds(typical), buckets_in(events, usual), is_sharded(events)};
   for (TracedStep::Bucket& bucket : imported.step->buckets) bucket.ready *= typical / std::max(1.0, usual.length);
   imported.add_fact("steps", "Steps", std::ssize(events.steps));
   imported.add_fact("step_seconds", "Step", imported.step->time);
@@ -234,10 +255,7 @@ Imported from_pytorch(Events& events, const Node& header) {
   if (!events.optimizer.empty())
     imported.set("training.optimizer", events.optimizer == "SGD" ? "sgd" : "adam",
                  "assumed from the trace's " + quote(events.optimizer));
-  if (events.other_collectives)
-    imported.notes.emplace_back(
-        "The job also uses collectives other than all-reduce. Their time counts as compute, and will not scale as it "
-        "should.");
+  if (events.fsdp) imported.set("training.strategy", "fsdp", "from the trace");
   return imported;
 }
 

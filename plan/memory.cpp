@@ -112,7 +112,9 @@ double MemoryLoad::chance_fits() const {
   if (!capacity || allocator == Allocator::exact) return fits() ? 1 : 0;
   const double doubt = std::hypot(passing.value * memory_constant("doubt.passing"),
                                   (peak.total() - passing).value * memory_constant("doubt.resident"));
-  return normal_cdf((*capacity - needed()).value / doubt);
+  const Bytes room = *capacity - needed();
+  return std::lerp(normal_cdf(room.value / doubt), normal_cdf((room - undercount).value / doubt),
+                   memory_constant("undercount.chance"));
 }
 
 double MemoryUse::chance_fits() const {

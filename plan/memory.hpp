@@ -17,6 +17,7 @@ struct MemoryLoad {
   /// Of the peak, what comes and goes in a step. Slack and doubt grow with it.
   Bytes passing;
   Allocator allocator = Allocator::exact;
+  Bytes undercount;  ///< That some trainers need on top of all this. It lowers the chance of fitting.
 
   /// The least with which it runs: an allocator gives its cache back before it fails.
   Bytes needed() const;
@@ -30,6 +31,7 @@ struct MemoryUse {
   std::vector<MemoryLoad> devices;  ///< For each class of ranks, on its smallest device.
   std::vector<MemoryLoad> hosts;    ///< The fullest machine of the workers, and of dedicated servers.
   Bytes on_servers;                 ///< All together.
+  std::string undercounted;         ///< What those trainers keep, in words.
 
   /// The one with the least room, or with the most in it if no capacity is known.
   const MemoryLoad& fullest_device() const;

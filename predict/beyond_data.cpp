@@ -31,12 +31,18 @@ Names beyond_data(const Scenario& scenario) {
                           ? "sharded embeddings, taken as TorchRec's; TensorFlow has none without another library"
                           : "sharded embeddings");
   }
+  if (const Gpu* gpu = unmeasured_gpu(cluster))
+    ways.push_back(fmt::format("no GPU like the {} was measured", gpu->name));
+  return ways;
+}
+
+const Gpu* unmeasured_gpu(const Cluster& cluster) {
+  static const Node& measured = built_in_constants().at("measured_up_to.architectures");
   for (const WorkerGroup& group : cluster.workers) {
     const auto same = [&](const Node& known) { return known.text() == group.gpu->architecture; };
-    if (group.gpu && std::ranges::none_of(measured["architectures"].items(), same))
-      ways.push_back(fmt::format("no GPU like the {} was measured", group.gpu->name));
+    if (group.gpu && std::ranges::none_of(measured.items(), same)) return &*group.gpu;
   }
-  return ways;
+  return nullptr;
 }
 
 }  // namespace scalecast

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/undercount.hpp"
 #include "predict/measured_costs.hpp"
 
 namespace scalecast {
@@ -16,6 +17,19 @@ bool order_matters(const Scenario& scenario) {
 }
 
 }  // namespace
+
+double Simulated::share_of(BottleneckKind kind) const {
+  Seconds time;
+  for (const Delay& delay : critical_path) time += delay.cause.kind == kind ? delay.time : Seconds();
+  return time / step;
+}
+
+void Simulated::speed_up(double factor) {
+  for (double* rate : {&samples_per_second, &rank_steps_per_second, &updates_per_second}) *rate *= factor;
+  step = step / factor;
+  for (Delay& delay : critical_path) delay.time = delay.time / factor;
+  for (auto& [group, wait] : group_waits) wait = wait / factor;
+}
 
 std::vector<GroupTimes> CompiledScenario::times(const Corrections& corrections) const {
   std::vector<GroupTimes> groups;
@@ -122,7 +136,7 @@ MemoryUse ScenarioCompiler::memory(Scenario scenario) const {
   const PlanRequest request(scenario, scenario.training.parallel.splits_model() ? Detail::memory : Detail::abridged);
   auto known = memories_.find(request);
   if (known == memories_.end()) known = memories_.emplace(request, *program_for(request)).first;
-  return known->second.on(scenario.cluster);
+  return with_undercount(known->second.on(scenario.cluster), scenario);
 }
 
 }  // namespace scalecast

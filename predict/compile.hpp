@@ -16,6 +16,11 @@ namespace scalecast {
 /// A simulation's result in the scenario's terms, with the stalls for checkpoints added.
 struct Simulated : SimulationResult {
   double samples_per_second = 0;
+
+  /// Of the critical path.
+  double share_of(BottleneckKind kind) const;
+  /// Every part of the step alike.
+  void speed_up(double factor);
 };
 
 /// A scenario with its program and its numbers, before any correction.

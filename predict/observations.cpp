@@ -29,10 +29,6 @@ struct Unknown {
   std::string device = {};  ///< In place of `field`.
 };
 
-bool is_alone(const Scenario& scenario) {
-  return scenario.cluster.device_count() == 1 && !uses_servers(scenario.training.strategy);
-}
-
 double noise_of(const CompiledScenario& run) {
   if (is_alone(run.scenario)) return trust("noise.one_device");
   return trust(run.program->synchronous() || run.program->worker_count() == 1 ? "noise.cluster" : "noise.asynchronous");
@@ -227,6 +223,10 @@ void explain(ObservationFit& fit, const std::vector<Observation>& observations,
 
 }  // namespace
 
+bool is_alone(const Scenario& scenario) {
+  return scenario.cluster.device_count() == 1 && !uses_servers(scenario.training.strategy);
+}
+
 ObservationFit fit_observations(const std::vector<Observation>& observations, const ScenarioCompiler& compiler,
                                 std::uint64_t seed) {
   if (observations.empty()) return {};
@@ -279,6 +279,7 @@ ObservationFit fit_observations(const std::vector<Observation>& observations, co
     fit.misfit.push_back(misfit(run, values));
     fit.device_doubts.push_back(range_of_compute(runs[run]));
     fit.runs.push_back(misfit.simulation_at(run, values));
+    fit.biases.push_back(known_biases(runs[run], fit.runs.back()));
   }
   fit.usual_step = fit.runs[0].step * std::exp(fit.misfit[0] - misfit(0, Vector(unknowns.size())));
   for (size_t i = 0; i < unknowns.size(); ++i) {

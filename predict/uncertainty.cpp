@@ -50,6 +50,7 @@ double compute_distance(const Scenario& one, const Scenario& other) {
       log_distance(a.parallel.tensor, b.parallel.tensor) + log_distance(a.parallel.context, b.parallel.context) +
       (a.recompute != b.recompute || a.lora != b.lora || a.fused_attention != b.fused_attention ? 1 : 0);
   return of_device + variance("other_layout", other_layers) +
+         variance("other_framework", differ_in_framework(a, b) ? 1 : 0) +
          variance("other_precision",
                   a.precision != b.precision || a.tf32 != b.tf32 || a.fused_kernels != b.fused_kernels ? 1 : 0) +
          variance("other_model", same_model(*one.model, *other.model) ? 0 : 1) +
@@ -87,17 +88,13 @@ struct Doubts {
   std::map<BottleneckKind, double> cluster;
   double growth = 0;  ///< From whatever else grows with the logarithm of the devices.
   double own = 0;     ///< What no other run shares.
+  std::map<std::string, double> device_biases, cluster_biases;
 };
 
-double share_of(const Simulated& result, BottleneckKind kind) {
-  Seconds time;
-  for (const Delay& delay : result.critical_path) time += delay.cause.kind == kind ? delay.time : Seconds();
-  return time / result.step;
-}
-
-Doubts doubts_of(const Scenario& scenario, const Simulated& result, double device, double model_error, Side side) {
+Doubts doubts_of(const Scenario& scenario, const Simulated& result, double device, const std::vector<KnownBias>& biases,
+                 double model_error, Side side) {
   const WorkerGroup& group = scenario.cluster.workers[0];
-  const double share = share_of(result, compute) + share_of(result, launch) + share_of(result, pipeline);
+  const double share = result.share_of(compute) + result.share_of(launch) + result.share_of(pipeline);
   const double lean = range_constant(side == Side::below ? "below" : "above");
   // Compute that is hidden now would show if it were much longer, so a large doubt counts even then.
   Doubts doubts{&scenario, device, std::min(1.0, share + (1 - share) * (side == Side::below ? device : 0))};
@@ -109,36 +106,55 @@ Doubts doubts_of(const Scenario& scenario, const Simulated& result, double devic
                                  ? range_constant("hidden") * std::min(1.0, busy->second)
                                  : 0;
     const bool through_host = kind == interconnect && !(group.peer_to_peer && is_nvlink(group.interconnect));
-    doubts.cluster[kind] = std::max(share_of(result, kind), surfacing) * model_error * lean *
+    doubts.cluster[kind] = std::max(result.share_of(kind), surfacing) * model_error * lean *
                            range_constant("parts." + (through_host ? "pcie" : name_of(kind)));
   }
   doubts.growth = model_error * lean * range_constant(group.gpus == 0 ? "growth_on_cpus" : "growth");
   const bool drifts = scenario.training.strategy == Strategy::ps_async && scenario.cluster.process_count() > 1;
   const double rhythm = drifts && model_error > 0 ? range_constant("drifting") * (1 - share) : 0;
   doubts.own = std::hypot(model_error > 0 ? range_constant("observed") : 0, rhythm);
+  for (const KnownBias& bias : biases) {
+    (bias.of_device ? doubts.device_biases : doubts.cluster_biases)[bias.name] =
+        std::log(side == Side::below ? bias.slower : bias.faster) / ninetieth_percentile;
+  }
   return doubts;
+}
+
+double shared_variance(const std::map<std::string, double>& one, const std::map<std::string, double>& other) {
+  double sum = 0;
+  for (const auto& [name, doubt] : one) sum += other.contains(name) ? doubt * other.at(name) : 0;
+  return sum;
 }
 
 /// Of two runs' errors.
 struct Covariance {
-  double compute = 0, communication = 0;
+  double compute = 0, communication = 0, bias = 0;
 
   Covariance(const Doubts& a, const Doubts& b) {
     const double distance =
         std::max(compute_distance(*a.scenario, *b.scenario), compute_distance(*b.scenario, *a.scenario));
     const double of_devices = a.device * b.device;
-    compute = a.device_share * b.device_share * of_devices * std::exp(-distance / (2 * of_devices));
+    const double devices_alike = std::exp(-distance / (2 * of_devices));
+    const double clusters_alike = cluster_likeness(*a.scenario, *b.scenario);
+    compute = a.device_share * b.device_share * of_devices * devices_alike;
+    bias = shared_variance(a.device_biases, b.device_biases) * devices_alike +
+           shared_variance(a.cluster_biases, b.cluster_biases) * clusters_alike;
     const double shared_devices = std::min(a.scenario->cluster.device_count(), b.scenario->cluster.device_count());
     communication = a.growth * b.growth * std::log(shared_devices);
     for (const auto& [kind, doubt] : a.cluster) communication += doubt * b.cluster.at(kind);
-    communication *= cluster_likeness(*a.scenario, *b.scenario);
+    communication *= clusters_alike;
     if (&a == &b) communication += a.own * a.own;
   }
-  double total() const { return compute + communication; }
+  double total() const { return compute + communication + bias; }
+};
+
+/// Standard deviations on one side.
+struct Remaining {
+  double compute = 0, communication = 0, bias = 0;
 };
 
 /// What is left of the last run's doubts, once the best mix of the others' errors is taken from its own.
-Uncertainty after_observing(const std::vector<Doubts>& runs) {
+Remaining after_observing(const std::vector<Doubts>& runs) {
   std::vector<std::vector<Covariance>> between(runs.size());
   for (size_t i = 0; i < runs.size(); ++i) {
     for (const Doubts& other : runs) between[i].emplace_back(runs[i], other);
@@ -152,14 +168,16 @@ Uncertainty after_observing(const std::vector<Doubts>& runs) {
   }
   Vector weights = solve_symmetric(among_seen, with_asked);
   weights.push_back(-1);
-  Uncertainty left;
+  Remaining left;
   for (size_t i = 0; i < runs.size(); ++i) {
     for (size_t j = 0; j < runs.size(); ++j) {
       left.compute += weights[i] * weights[j] * between[i][j].compute;
       left.communication += weights[i] * weights[j] * between[i][j].communication;
+      left.bias += weights[i] * weights[j] * between[i][j].bias;
     }
   }
-  return {std::sqrt(std::max(0.0, left.compute)), std::sqrt(std::max(0.0, left.communication))};
+  return {std::sqrt(std::max(0.0, left.compute)), std::sqrt(std::max(0.0, left.communication)),
+          std::sqrt(std::max(0.0, left.bias))};
 }
 
 /// A cluster that is far slower than its devices should be may have a fault, which a smaller one need not share. This
@@ -182,6 +200,15 @@ double Uncertainty::chance_below(double factor) const {
   return normal_cdf(std::log(factor) / std::max(factor < 1 ? below : above, 1e-9));
 }
 
+double likeness(const Scenario& one, const Scenario& other) {
+  const double distance = std::max(compute_distance(one, other), compute_distance(other, one));
+  return cluster_likeness(one, other) * std::exp(-distance / (2 * std::pow(range_constant("catalog_for_decoders"), 2)));
+}
+
+bool differ_in_framework(const Training& one, const Training& other) {
+  return one.framework != other.framework && one.framework != "typical" && other.framework != "typical";
+}
+
 double range_of_compute(const CompiledScenario& compiled) {
   // In the order of ComputeBasis.
   const Names names = {"guessed_model", "assumed_cpu", "catalog", "carried_profile", "profile", "layer_times"};
@@ -201,21 +228,22 @@ double range_of_compute(const CompiledScenario& compiled) {
 Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& result,
                            const std::vector<Observation>& observations, const ObservationFit& fit) {
   const double model_error = compiled.costs[0].model_error;
+  const std::vector<KnownBias> biases = known_biases(compiled, result);
   const auto on_side = [&](Side side) {
     std::vector<Doubts> runs;
     for (size_t i = 0; i < observations.size(); ++i)
-      runs.push_back(doubts_of(observations[i].scenario, fit.runs[i], fit.device_doubts[i], model_error, side));
-    runs.push_back(doubts_of(compiled.scenario, result, range_of_compute(compiled), model_error, side));
+      runs.push_back(
+          doubts_of(observations[i].scenario, fit.runs[i], fit.device_doubts[i], fit.biases[i], model_error, side));
+    runs.push_back(doubts_of(compiled.scenario, result, range_of_compute(compiled), biases, model_error, side));
     return after_observing(runs);
   };
   double misfit = 0;
   for (const double one : fit.misfit) misfit = std::max(misfit, std::abs(one));
-  Uncertainty doubt = on_side(Side::below);
-  const Uncertainty upward = on_side(Side::above);
-  doubt.compute = std::hypot(doubt.compute, misfit);
-  doubt.below = std::hypot(doubt.compute, doubt.communication);
+  const Remaining downward = on_side(Side::below), upward = on_side(Side::above);
+  Uncertainty doubt{std::hypot(downward.compute, misfit), downward.communication, downward.bias, upward.bias};
+  doubt.below = std::hypot(doubt.compute, doubt.communication, downward.bias);
   doubt.above = std::hypot(upward.compute, upward.communication,
-                           std::hypot(misfit, misplaced_blame(compiled.scenario, observations, fit)));
+                           std::hypot(misfit, misplaced_blame(compiled.scenario, observations, fit), upward.bias));
   return doubt;
 }
 

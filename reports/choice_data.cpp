@@ -62,13 +62,37 @@ std::string choice_csv(const Choice& choice) {
     }
   }
   Names header = keys;
-  header.insert(header.end(), {"cluster", "samples_per_second", "low", "high", "hours", "usd", "usd_per_hour",
-                               "global_batch", "bottleneck", "on_frontier", "meets_goal", "obstacle", "cloud", "layout",
-                               "usd_low", "usd_high", "tokens_per_second", "mfu"});
+  header.insert(header.end(), {"cluster",
+                               "samples_per_second",
+                               "low",
+                               "high",
+                               "hours",
+                               "usd",
+                               "usd_per_hour",
+                               "global_batch",
+                               "bottleneck",
+                               "on_frontier",
+                               "meets_goal",
+                               "obstacle",
+                               "cloud",
+                               "layout",
+                               "usd_low",
+                               "usd_high",
+                               "tokens_per_second",
+                               "mfu",
+                               "usd_per_million_samples",
+                               "usd_per_million_tokens",
+                               "chance_fits",
+                               "caveats"});
   std::string text = csv_line(header);
   const auto number = [](std::optional<double> value) { return value ? fmt::format("{:.6g}", *value) : ""; };
   for (const Candidate& c : choice.candidates) {
     const Prediction& p = c.prediction;
+    const auto total = [&](std::optional<double> value) {
+      return p.finish->work == WorkUnit::whole ? number(value) : "";
+    };
+    Names caveats = p.beyond_data;
+    caveats.insert(caveats.end(), p.known_biases.begin(), p.known_biases.end());
     Names cells;
     for (const std::string& key : keys) {
       const auto found = std::ranges::find(c.set, key, &Setting::key);
@@ -76,14 +100,28 @@ std::string choice_csv(const Choice& choice) {
                       : found->value.is_scalar() ? found->value.text()
                                                  : to_flow_yaml(found->value));
     }
-    cells.insert(
-        cells.end(),
-        {describe(p.scenario), number(p.samples_per_second), number(p.low), number(p.high),
-         number(c.time().value / 3600), number(p.finish->usd), number(p.scenario.cluster.usd_per_hour()),
-         std::to_string(p.scenario.global_batch()), name_of(p.bottleneck.kind), c.on_frontier ? "true" : "false",
-         c.obstacle.empty() ? "true" : "false", c.obstacle, p.scenario.cluster.workers[0].cloud,
-         describe_layout(p.scenario), number(p.finish->usd_after(p.finish->least_time)),
-         number(p.finish->usd_after(p.finish->most_time)), number(p.tokens_per_second), number(p.mfu)});
+    cells.insert(cells.end(), {describe(p.scenario),
+                               number(p.samples_per_second),
+                               number(p.low),
+                               number(p.high),
+                               total(c.time().value / 3600),
+                               total(p.finish->usd),
+                               number(p.scenario.cluster.usd_per_hour()),
+                               std::to_string(p.scenario.global_batch()),
+                               name_of(p.bottleneck.kind),
+                               c.on_frontier ? "true" : "false",
+                               c.obstacle.empty() ? "true" : "false",
+                               c.obstacle,
+                               p.scenario.cluster.workers[0].cloud,
+                               describe_layout(p.scenario),
+                               total(p.finish->usd_after(p.finish->least_time)),
+                               total(p.finish->usd_after(p.finish->most_time)),
+                               number(p.tokens_per_second),
+                               number(p.mfu),
+                               number(p.usd_per_million_samples()),
+                               number(p.usd_per_million_tokens()),
+                               number(p.memory.chance_fits()),
+                               join(caveats, "; ")});
     text += csv_line(cells);
   }
   return text;

@@ -9,6 +9,10 @@ namespace scalecast {
 /// The cluster, and the searched settings that its description leaves out.
 std::string candidate_label(const Candidate& candidate, const Choice& choice);
 
+inline constexpr const char* no_total = "unknown until goal.samples or goal.tokens states the work";
+
+/// Whether any candidate has one.
+bool has_some_price(const Choice& choice);
 /// For a table. No time or cost is promised for what cannot run.
 std::string time_cell(const Candidate& candidate);
 std::string cost_cell(const Candidate& candidate);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "advise/rentals.hpp"
+#include "advise/standings.hpp"
 #include "core/yaml.hpp"
 #include "reports/choice_report.hpp"
 #include "reports/prediction_text.hpp"
@@ -17,9 +18,15 @@ constexpr size_t most_rows = 8;
 constexpr std::string_view layout_keys[] = {"training.batch_size", "training.accumulation",
                                             "training.parallel.sequence", "training.fused_loss", "training.attention"};
 
+/// A table's times and costs are totals unless its title says otherwise.
+std::string table_title(const Choice& choice, const std::string& title) {
+  const std::string unit = for_unit(choice.goal().work);
+  return "\n" + bold(paragraph(title + (unit.empty() ? "" : "," + unit)));
+}
+
 std::string candidate_table(const Choice& choice, const std::string& title, const std::vector<size_t>& places) {
   if (places.empty()) return "";
-  std::vector<Names> rows = {{"", "", "time", choice.priced ? "cost" : "", "limit"}};
+  std::vector<Names> rows = {{"", "", "time", has_some_price(choice) ? "cost" : "", "limit"}};
   for (const size_t place : places) {
     const Candidate& c = choice.candidates[place];
     rows.push_back({!c.obstacle.empty() ? "x"
@@ -27,7 +34,7 @@ std::string candidate_table(const Choice& choice, const std::string& title, cons
                                         : "",
                     candidate_label(c, choice), time_cell(c), cost_cell(c), name_of(c.prediction.bottleneck.kind)});
   }
-  return "\n" + bold(title) + "\n" + table(rows, "llrrl");
+  return table_title(choice, title) + table(rows, "llrrl");
 }
 
 /// Evenly spaced, with both ends and the first candidate.
@@ -48,7 +55,7 @@ std::string cloud_table(const Choice& choice) {
     const WorkerGroup& workers = c.prediction.scenario.cluster.workers[0];
     rows.push_back({workers.cloud, describe(c.prediction.scenario), time_cell(c), cost_cell(c), workers.price_date});
   }
-  return "\n" + bold("The best of each cloud") + "\n" + table(rows, "llrrl");
+  return table_title(choice, "The best of each cloud") + table(rows, "llrrl");
 }
 
 std::string layout_table(const Choice& choice) {
@@ -59,7 +66,7 @@ std::string layout_table(const Choice& choice) {
     rows.push_back({place == 0 ? "*" : "", describe_layout(p.scenario), time_cell(choice.candidates[place]),
                     p.mfu ? percent(*p.mfu) : "", show(p.memory.fullest_device().needed())});
   }
-  return "\n" + bold("Layouts on these machines") + "\n" + table(rows, "llrrr");
+  return table_title(choice, "Layouts on these machines") + table(rows, "llrrr");
 }
 
 std::string offers_text(const Choice& choice) {
@@ -98,8 +105,9 @@ std::string key_lines(const Choice& choice) {
     add("Cost:     ", fmt::format("{}, at {} an hour{}", cost_text(finish),
                                   show_usd(*p.scenario.cluster.usd_per_hour()), dated(workers.price_date)));
   }
-  add("Time:     ",
-      fmt::format("{} (80% range {} to {})", show(finish.time), show(finish.least_time), show(finish.most_time)));
+  add("Time:     ", fmt::format("{}{} (80% range {} to {})", show(finish.time), for_unit(finish.work),
+                                show(finish.least_time), show(finish.most_time)));
+  if (finish.work != WorkUnit::whole) add("Total:    ", no_total);
   add("Risk:     ", risk_text(choice));
   const bool in_tokens = p.tokens_per_second && (choice.goal().tokens || p.scenario.model->is_decoder());
   const double tokens_in_a_sample = in_tokens ? *p.tokens_per_second / p.samples_per_second : 1;
@@ -117,6 +125,11 @@ std::string key_lines(const Choice& choice) {
 }
 
 }  // namespace
+
+bool has_some_price(const Choice& choice) {
+  return std::ranges::any_of(choice.candidates,
+                             [](const Candidate& c) { return c.prediction.finish->usd.has_value(); });
+}
 
 std::string time_cell(const Candidate& c) { return c.prediction.finishes() ? show(c.time()) : "never"; }
 
@@ -139,7 +152,8 @@ std::string candidate_label(const Candidate& candidate, const Choice& choice) {
   const Count batch = candidate.prediction.scenario.global_batch();
   if (candidate.laid_out && batch != choice.candidates[0].prediction.scenario.global_batch())
     text += fmt::format(", global batch {}", batch);
-  return text;
+  const MemoryUse& memory = candidate.prediction.memory;
+  return memory.fits() && memory.chance_fits() < safe_chance_of_fitting ? text + ", may not fit" : text;
 }
 
 std::string choice_summary(const Choice& choice) {

@@ -71,24 +71,24 @@ Json memory_json(const MemoryUse& memory) {
   return json;
 }
 
-/// No time or cost is promised for what cannot run.
+/// No time or cost is promised for what cannot run, nor a total where no work was stated.
 Json finish_json(const Finish& finish, bool fits) {
-  const bool ends = fits && !finish.never;
+  const bool ends = fits && !finish.never, total = ends && finish.work == WorkUnit::whole;
   const auto hours = [](Seconds time) { return time.value / 3600; };
   Json json = {
-      {"hours", ends ? Json(hours(finish.time)) : Json()},
-      {"usd", ends ? or_null(finish.usd) : Json()},
-      {"hours_range", ends ? Json{hours(finish.least_time), hours(finish.most_time)} : Json()},
+      {"hours", total ? Json(hours(finish.time)) : Json()},
+      {"usd", total ? or_null(finish.usd) : Json()},
+      {"hours_range", total ? Json{hours(finish.least_time), hours(finish.most_time)} : Json()},
       {"usd_range",
-       ends && finish.usd ? Json{*finish.usd_after(finish.least_time), *finish.usd_after(finish.most_time)} : Json()},
+       total && finish.usd ? Json{*finish.usd_after(finish.least_time), *finish.usd_after(finish.most_time)} : Json()},
       {"chance_late", or_null(finish.chance_late)},
       {"finishes", ends}};
   if (finish.preemptions > 0) {
-    json["spot"] = {{"preemptions", finish.never ? Json() : Json(finish.preemptions)},
+    json["spot"] = {{"preemptions", finish.never || finish.work != WorkUnit::whole ? Json() : Json(finish.preemptions)},
                     {"best_checkpoint_interval_seconds", finish.checkpoint_interval->value}};
   }
   if (finish.failures > 0 && ends) {
-    json["failures"] = {{"expected", finish.failures},
+    json["failures"] = {{"expected", total ? Json(finish.failures) : Json()},
                         {"best_checkpoint_interval_seconds", finish.checkpoint_interval->value}};
   }
   return json;
@@ -148,6 +148,8 @@ Json prediction_json(const Prediction& p) {
       {"tables", array_of(p.tables, table_json)},
       {"memory", memory_json(p.memory)},
       {"usd_per_hour", or_null(p.scenario.cluster.usd_per_hour())},
+      {"usd_per_million_samples", or_null(p.usd_per_million_samples())},
+      {"usd_per_million_tokens", or_null(p.usd_per_million_tokens())},
       {"advice", array_of(p.advice, advice_json)},
       {"no_gain", array_of(p.no_gain, advice_json)},
       {"assumptions",
@@ -158,6 +160,7 @@ Json prediction_json(const Prediction& p) {
            })},
       {"warnings", p.warnings},
       {"beyond_data", p.beyond_data},
+      {"known_biases", p.known_biases},
       {"shortcuts", p.shortcuts}};
   if (p.finish) json.update(finish_json(*p.finish, p.memory.fits()));
   return json;

@@ -141,15 +141,20 @@ std::string speed_text(const Prediction& p) {
                      show_number(p.high));
 }
 
+std::string for_unit(WorkUnit work) { return work == WorkUnit::whole ? "" : " for " + name_of(work); }
+
 std::string cost_text(const Finish& finish) {
-  return fmt::format("{} (80% range {} to {})", show_usd(*finish.usd), show_usd(*finish.usd_after(finish.least_time)),
-                     show_usd(*finish.usd_after(finish.most_time)));
+  return fmt::format("{}{} (80% range {} to {})", show_usd(*finish.usd), for_unit(finish.work),
+                     show_usd(*finish.usd_after(finish.least_time)), show_usd(*finish.usd_after(finish.most_time)));
 }
 
 std::string restarts_text(const Finish& finish) {
   Names causes;
-  if (finish.preemptions > 0) causes.push_back(show_number(finish.preemptions) + " pre-emptions");
-  if (finish.failures > 0) causes.push_back(show_number(finish.failures) + " failures");
+  const auto add = [&](double expected, const std::string& what) {
+    if (expected > 0) causes.push_back(finish.work == WorkUnit::whole ? show_number(expected) + " " + what : what);
+  };
+  add(finish.preemptions, "pre-emptions");
+  add(finish.failures, "failures");
   if (causes.empty()) return "";
   return fmt::format("{}, and a checkpoint is best written every {}", join(causes, " and "),
                      show(*finish.checkpoint_interval));

@@ -24,4 +24,7 @@ std::string settings_text(const Settings& settings);
 std::string warnings_text(const std::vector<std::string>& warnings);
 std::string assumptions_text(const std::vector<Assumption>& assumptions);
 
+/// " for a million tokens", or nothing after a total.
+std::string for_unit(WorkUnit work);
+
 }  // namespace scalecast

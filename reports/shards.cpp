@@ -10,12 +10,6 @@
 
 namespace scalecast {
 
-namespace embedded {
-std::string_view constants();
-std::string_view gpus();
-std::string_view instances();
-}  // namespace embedded
-
 namespace {
 
 constexpr size_t runners_up = 8, most_outcomes = 50'000;
@@ -51,9 +45,9 @@ void read_outcomes(const Node& listed, std::map<size_t, ProposalOutcome>& outcom
 }  // namespace
 
 SearchInputs inputs_of(const ScenarioFile& file, const std::optional<Profile>& profile, std::uint64_t seed) {
-  SearchInputs inputs{
-      to_yaml(file.document()) + (profile ? to_json(*profile) : "") + std::to_string(seed),
-      SCALECAST_VERSION + digest(embedded::constants()) + digest(embedded::gpus()) + digest(embedded::instances())};
+  // The program's own file holds its code and all its data, the kernel model among them.
+  SearchInputs inputs{to_yaml(file.document()) + (profile ? to_json(*profile) : "") + std::to_string(seed),
+                      digest(read_file(own_program(), gib(4)))};
   for (const std::string& path : file.catalog_paths()) inputs.files += digest(read_text(path, mib(256)));
   for (const std::string& path : file.model_paths()) inputs.files += digest(shapes_of(read_model_file(path, 0)));
   return inputs;
@@ -88,15 +82,13 @@ std::map<size_t, ProposalOutcome> read_shards(const std::vector<std::string>& pa
     at_position({path}, [&] {
       if (shard["search"].text() != digest(inputs.scenario))
         shard["search"].fail("this shard is from another scenario, profile or seed");
-      // One without `files` has no outcomes either, so nothing of it can be out of date.
-      if (!shard["files"].is_null() && shard["files"].text() != digest(inputs.files))
-        shard["files"].fail(
-            "a catalog, the model's file or scalecast has changed since this shard was made; run it again");
+      if (!shard["files"].is_scalar() || shard["files"].text() != digest(inputs.files))
+        shard.fail("a catalog, the model's file or scalecast has changed since this shard was made; run it again");
       if (shards != 0 && shards != shard["shards"].as_count())
         shard["shards"].fail("this shard is from a search that was split another way");
       shards = shard["shards"].as_count();
       if (!seen.insert(shard["shard"].as_count()).second) shard["shard"].fail("this shard is given twice");
-      if (!shard["files"].is_null()) read_outcomes(shard["outcomes"], outcomes);
+      read_outcomes(shard["outcomes"], outcomes);
     });
   }
   for (Count shard = 1; shard <= shards; ++shard) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "scenario/values.hpp"
+
 namespace scalecast {
 namespace {
 
@@ -58,6 +60,31 @@ void forget_earlier_machine(Node& document, const std::string& block, const Inst
     // Other machines still go by the network's.
     document.set(block + ".bandwidth", Node::scalar(fmt::format("{}Gbps", *next.bandwidth / gbps(1))));
   }
+}
+
+void forget_price_of_other_gpus(Node& document, const std::string& key, const Node& value, const Catalog& catalog,
+                                const Gpu* profiled) {
+  const size_t dot = key.rfind('.');
+  if (dot == std::string::npos || !value.is_scalar()) return;
+  const std::string block = key.substr(0, dot), changed = key.substr(dot + 1);
+  const Node& machines = document.at(block);
+  if (!machines.is_map() || machines["price"].is_null()) return;
+  const Instance* instance =
+      machines["instance"].is_scalar() ? catalog.find_instance(machines["instance"].text()) : nullptr;
+  const Count gpus = whole_or(machines["gpus"], instance != nullptr ? instance->gpus : 1);
+  bool other = false;
+  if (same_key(changed, "gpu")) {
+    const Gpu* earlier = machines["gpu"].is_scalar() ? catalog.find_gpu(machines["gpu"].text())
+                         : instance != nullptr       ? catalog.find_gpu(instance->gpu)
+                                                     : profiled;
+    const Gpu* next = catalog.find_gpu(value.text());
+    // To name a GPU that had no name changes nothing.
+    other = earlier != nullptr ? next == nullptr || next->name != earlier->name : gpus == 0;
+  } else if (same_key(changed, "gpus")) {
+    // Whoever uses only some of a machine's GPUs still pays for all of it.
+    other = value.as_count() > std::max<Count>(gpus, machines["gpu"].is_null() ? 0 : 1);
+  }
+  if (other) document.set(block + ".price", {});
 }
 
 void unname_outgrown_machines(Scenario& scenario, const Catalog& catalog) {

@@ -61,6 +61,8 @@ class Prediction(Result):
     step_seconds: float
     mfu: float | None
     usd_per_hour: float | None
+    usd_per_million_samples: float | None
+    usd_per_million_tokens: float | None
     bottleneck: Json
     memory: Json
     advice: list[Json]

@@ -56,6 +56,9 @@ void note_trainer_flags(Sheet& s) {
   s.take({"batch_size", "accumulation"});
   if (training.recompute == Recompute::full && s.take("recompute")) flags.emplace_back("--gradient_checkpointing");
   if (s.take("fused_loss")) flags.emplace_back("--use_liger_kernel");
+  // Otherwise Trainer has FSDP keep every gradient whole on every GPU until the last micro-batch.
+  if (training.strategy == Strategy::fsdp && training.accumulation > 1 && !accelerate_uses_deepspeed(training))
+    flags.emplace_back(R"(--accelerator_config '{"gradient_accumulation_kwargs": {"sync_each_batch": true}}')");
   if (training.optimizer == Optimizer::adamw && s.take("optimizer")) flags.emplace_back("--optim adamw_torch_fused");
   if (s.steps) flags.push_back(fmt::format("--max_steps {}", *s.steps));
   s.note("The file cannot hold training.batch_size, training.accumulation" +
@@ -66,15 +69,19 @@ void note_trainer_flags(Sheet& s) {
 
 }  // namespace
 
+bool accelerate_uses_deepspeed(const Training& training) {
+  const bool sharded = training.sharding_stage() > 0 || training.offload != Offload::none;
+  const bool suits_fsdp = training.strategy == Strategy::fsdp && training.offload != Offload::optimizer;
+  return training.framework == "deepspeed" || (sharded && !suits_fsdp);
+}
+
 Export accelerate(Sheet& s) {
   require_pytorch(s, "Accelerate");
   const Training& training = s.training;
   const WorkerGroup& workers = s.workers();
   const int processes = training.strategy == Strategy::data_parallel ? 1 : s.scenario.cluster.device_count();
-  const bool sharded = training.sharding_stage() > 0 || training.offload != Offload::none;
-  const bool by_fsdp = training.strategy == Strategy::fsdp && training.framework != "deepspeed" &&
-                       training.offload != Offload::optimizer;
-  const bool by_deepspeed = !by_fsdp && (sharded || training.framework == "deepspeed");
+  const bool by_deepspeed = accelerate_uses_deepspeed(training);
+  const bool by_fsdp = training.strategy == Strategy::fsdp && !by_deepspeed;
   Node config = Node::map();
   config.set("compute_environment", text("LOCAL_MACHINE"));
   config.set("distributed_type", text(by_fsdp          ? "FSDP"
@@ -102,6 +109,8 @@ Export accelerate(Sheet& s) {
   if (by_fsdp) add_fsdp(s, config);
   if (by_deepspeed) add_deepspeed(s, config);
   if (s.take("fused_kernels")) config.set("dynamo_config.dynamo_backend", text("INDUCTOR"));
+  s.refuse_what_is_left("Accelerate", {"parallel.tensor", "parallel.pipeline", "parallel.context", "parallel.expert"});
+  s.require_framework("Accelerate", by_deepspeed ? "deepspeed" : "pytorch");
   note_trainer_flags(s);
   return {s.header("pytorch", workers.count > 1) + to_yaml(config), s.notes("pytorch")};
 }

@@ -34,12 +34,12 @@ Json zero_block(Sheet& s) {
 
 Export deepspeed(Sheet& s) {
   require_pytorch(s, "DeepSpeed");
+  s.require_framework("DeepSpeed", "deepspeed");
+  s.refuse_what_is_left("DeepSpeed", {"shard_group"});
   const Training& training = s.training;
   Json config = {{"train_batch_size", s.scenario.global_batch()},
                  {"train_micro_batch_size_per_gpu", training.batch_size},
                  {"gradient_accumulation_steps", training.accumulation}};
-  // DeepSpeed refuses a total that is not that of the replicas it knows of, and works out one that is left out.
-  if (training.parallel.devices() > 1 && training.framework != "deepspeed") config.erase("train_batch_size");
   s.take({"batch_size", "accumulation"});
   if (element_bytes(training.precision) == 2) {
     config[training.precision == Precision::fp16 ? "fp16" : "bf16"] = {{"enabled", true}};

@@ -4,8 +4,9 @@
 namespace scalecast {
 namespace {
 
-Settings replicas_only() {
+Settings replicas_only(const Scenario& scenario) {
   Settings off;
+  if (!scenario.model->is_decoder()) return off;
   for (const std::string kind : {"tensor", "pipeline", "context", "expert"})
     off.push_back(setting_of("training.parallel." + kind, 1));
   return off;
@@ -28,14 +29,25 @@ Export export_job(const ExportedJob& job, const std::string& format) {
 Settings limits_of_format(const Scenario& scenario, const std::string& format) {
   const Training& training = scenario.training;
   const std::string name = export_formats()[index_of_name(format, export_formats(), "format")];
+  if (!exports::runs_in_pytorch(scenario)) return {};  // No other layout would help.
   const bool split = training.parallel.splits_model();
-  if (name == "accelerate" && split) return replicas_only();
-  // DeepSpeed shards over all GPUs or none. It splits layers only beside Megatron, which the framework's name implies.
-  if (name == "deepspeed" && training.framework != "deepspeed" && (split || training.shard_group > 0))
-    return replicas_only() + Settings{setting_of("training.shard_group", scenario.cluster.device_count())};
-  if (name == "megatron" && !training.lora && (training.fused_loss || training.sharding_stage() > 1))
-    return {setting_of("training.framework", "megatron")};
-  return {};
+  const auto on = [&](const char* framework, const Settings& limits) {
+    return training.framework == framework ? limits : Settings{setting_of("training.framework", framework)} + limits;
+  };
+  if (name == "accelerate") {
+    const char* framework = exports::accelerate_uses_deepspeed(training) ? "deepspeed" : "pytorch";
+    if (split) return on("pytorch", replicas_only(scenario));
+    return training.framework == framework ? Settings() : on(framework, replicas_only(scenario));
+  }
+  // DeepSpeed splits layers only beside Megatron, which the framework's name implies.
+  if (name == "deepspeed" && training.framework != "deepspeed") return on("deepspeed", replicas_only(scenario));
+  if (!scenario.model->is_decoder() || training.lora) return {};
+  if (name == "megatron") return on("megatron", {});
+  if (name != "torchtitan") return {};
+  Settings limits;
+  if (training.fused_loss) limits.push_back(setting_of("training.fused_loss", "false"));
+  if (exports::torchtitan_would_shard_more(scenario)) limits.push_back(setting_of("training.strategy", "fsdp"));
+  return on("pytorch", limits);
 }
 
 }  // namespace scalecast

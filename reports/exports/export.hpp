@@ -24,10 +24,10 @@ struct Export {
       notes;  ///< What it cannot hold, and what else its user must do. They are in the text too, if that has comments.
 };
 
-/// Throws an InputError if the format's tool cannot run the job.
+/// Throws an InputError if the format's tool cannot run the job, or would run another than was predicted.
 Export export_job(const ExportedJob& job, const std::string& format);
 
-/// If the format's tool cannot run this layout: the settings under which a search finds only those that it can.
+/// If the format's tool would not run the job as it is: the settings under which a search finds only what it would.
 Settings limits_of_format(const Scenario& scenario, const std::string& format);
 
 }  // namespace scalecast

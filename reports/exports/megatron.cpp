@@ -44,13 +44,15 @@ void add_model(Sheet& s, Names& lines) {
     lines.emplace_back("--attention-dropout 0 --hidden-dropout 0");
   }
   if (!shape.tied_output) lines.emplace_back("--untie-embeddings-and-output-weights");
+  const bool has_window = shape.window > 0 && shape.window < shape.sequence_length;
   const bool unusual = shape.output_norms || shape.biases || shape.norms_across_heads || shape.parallel_block ||
-                       shape.embedding_norm || shape.attention_sinks || shape.shared_expert_gate || shape.window > 0 ||
+                       shape.embedding_norm || shape.attention_sinks || shape.shared_expert_gate || has_window ||
                        shape.labels || shape.vision_parameters > 0;
-  if (unusual)
-    s.note(
-        "These flags give the model's sizes. Its own norms, biases, windows or heads need more; check them against its "
-        "config.");
+  if (unusual) {
+    throw InputError(quote(s.scenario.model->name()) +
+                     " has norms, biases, attention windows or heads that the Megatron export cannot give, so it would "
+                     "train another model; export accelerate or deepspeed");
+  }
   if (shape.experts > 1) add_experts(shape, lines);
   lines.push_back(fmt::format("--vocab-size {} --seq-length {} --max-position-embeddings {}", shape.vocabulary,
                               shape.sequence_length, std::max(shape.sequence_length, shape.positions)));
@@ -156,9 +158,8 @@ Export megatron(Sheet& s) {
   add_sharding(s, lines);
   add_training(s, lines);
   lines.emplace_back("--data-path YOUR_DATA --tokenizer-type HuggingFaceTokenizer --tokenizer-model YOUR_TOKENIZER");
-  if (s.training.framework != "megatron")
-    s.note("The prediction is for the framework " + s.training.framework +
-           ". Set training.framework=megatron for Megatron's own speed.");
+  s.refuse_what_is_left("Megatron", {"fused_loss", "optimizer", "offload", "master_weights", "parallel.schedule"});
+  s.require_framework("Megatron", "megatron");
   std::string environment = s.training.sharding_stage() > 1 ? "" : "export CUDA_DEVICE_MAX_CONNECTIONS=1\n";
   for (const auto& [name, value] : network_environment(s)) environment += fmt::format("export {}={}\n", name, value);
   return {"#!/bin/bash\n" + s.header("megatron") + environment + continued(lines), s.notes("megatron")};

@@ -100,6 +100,24 @@ void Sheet::take(std::initializer_list<const char*> keys) {
   for (const char* key : keys) take(key);
 }
 
+void Sheet::refuse_what_is_left(const std::string& tool, std::initializer_list<const char*> keys) const {
+  for (const auto& [key, value] : left_) {
+    if (std::ranges::count(keys, key) > 0) {
+      throw InputError(
+          fmt::format("{} cannot run training.{}: {}, so the exported job would not be the one that was predicted; "
+                      "change that key, or export another format",
+                      tool, key, value));
+    }
+  }
+}
+
+void Sheet::require_framework(const std::string& tool, const std::string& framework) const {
+  if (training.framework == framework) return;
+  throw InputError(
+      fmt::format("this job was predicted for the framework {}, and {} has another speed; set training.framework={}",
+                  training.framework, tool, framework));
+}
+
 void Sheet::leave_training_to_the_command() {
   Names settings;
   for (const auto& [key, value] : std::exchange(left_, {})) settings.push_back(key + ": " + value);
@@ -132,12 +150,16 @@ Node list_of(std::initializer_list<Node> items) {
   return list;
 }
 
+bool runs_in_pytorch(const Scenario& scenario) {
+  const std::string& framework = scenario.training.framework;
+  return scenario.cluster.servers.count == 0 && framework != "tensorflow" && framework != "mxnet";
+}
+
 void require_pytorch(const Sheet& sheet, const std::string& tool) {
   if (sheet.servers.count > 0)
     throw InputError(tool + " starts no parameter servers, and this job has them; export tf_config or kubeflow");
-  const std::string& framework = sheet.training.framework;
-  if (framework == "tensorflow" || framework == "mxnet")
-    throw InputError(fmt::format("{} runs PyTorch, and this job's framework is {}", tool, framework));
+  if (!runs_in_pytorch(sheet.scenario))
+    throw InputError(fmt::format("{} runs PyTorch, and this job's framework is {}", tool, sheet.training.framework));
 }
 
 std::string continued(const Names& lines) { return join(lines, " \\\n  ") + "\n"; }

@@ -25,6 +25,11 @@ class Sheet : public ExportedJob {
   void take(std::initializer_list<const char*> keys);
   void note(const std::string& sentence) { notes_.push_back(sentence); }
 
+  /// Throws an InputError if one of these keys is in use and not ticked off, since `tool` has no way to set it.
+  void refuse_what_is_left(const std::string& tool, std::initializer_list<const char*> keys) const;
+  /// The same unless the job was predicted for `framework`, whose speed and memory `tool` has.
+  void require_framework(const std::string& tool, const std::string& framework) const;
+
   /// For a launcher, which holds none of the training's settings: takes them all, and names them in one note.
   void leave_training_to_the_command();
 
@@ -62,6 +67,12 @@ Export deepspeed(Sheet& sheet);
 Export megatron(Sheet& sheet);
 Export torchtitan(Sheet& sheet);
 
+/// Whether Accelerate hands this training to DeepSpeed, as it does ZeRO 1 and 2.
+bool accelerate_uses_deepspeed(const Training& training);
+/// It has neither ZeRO 1 and 2, nor plain replicas of a model that is split.
+bool torchtitan_would_shard_more(const Scenario& scenario);
+
+bool runs_in_pytorch(const Scenario& scenario);
 /// Throws an InputError if the job has parameter servers, or is not PyTorch's.
 void require_pytorch(const Sheet& sheet, const std::string& tool);
 /// A command with a line for each group of words.

@@ -52,6 +52,14 @@ void ask_for_network(Sheet& s, Node& task) {
 }  // namespace
 
 Export skypilot(Sheet& s) {
+  const WorkerGroup& workers = s.workers();
+  const bool alike = s.servers.instance == workers.instance && s.servers.spot == workers.spot &&
+                     (!workers.instance.empty() || (workers.gpus == 0 && workers.cpus == s.servers.cpus));
+  if (s.servers.dedicated() && !alike) {
+    throw InputError(
+        "a SkyPilot task's nodes are all alike, and this job was predicted with other machines as its servers; export "
+        "kubeflow, or give the servers the workers' instance");
+  }
   Node task = Node::map();
   task.set("name", text("training"));
   task.set("num_nodes", number(s.workers().count + (s.servers.dedicated() ? s.servers.count : 0)));
@@ -61,8 +69,7 @@ Export skypilot(Sheet& s) {
     task.set(s.servers.dedicated() ? "envs.DEDICATED_SERVERS" : "envs.COLOCATED_SERVERS",
              text(std::to_string(s.servers.count)));
   }
-  if (s.servers.dedicated())
-    s.note("A task's nodes are all alike, so the last ones serve and cost what a worker does.");
+  if (s.servers.dedicated()) s.note("The last of its nodes are the servers.");
   if (s.workers().spot) s.note("Start it with `sky jobs launch`, which replaces spot machines that are taken away.");
   task.set("run", text("YOUR_COMMAND"));
   s.leave_training_to_the_command();

@@ -79,13 +79,6 @@ std::string parallelism_section(Sheet& s) {
       s.scenario.replicas() / sharers, sharers, parallel.tensor, parallel.pipeline, parallel.context);
   s.take({"strategy", "zero", "shard_group", "parallel.tensor", "parallel.sequence", "parallel.pipeline",
           "parallel.context"});
-  if (sharers > 1 && training.sharding_stage() < 3) {
-    lines += "fsdp_reshard_after_forward = \"never\"\n";
-    s.note(fmt::format(
-        "torchtitan has no training.zero: {}. The nearest is to shard everything and keep the weights whole "
-        "through a step, as here.",
-        training.zero));
-  }
   if (parallel.pipeline > 1) lines += pipeline_lines(s);
   if (s.take("parallel.expert")) {
     lines += fmt::format("expert_parallel_degree = {}\nexpert_tensor_parallel_degree = {}\n", parallel.expert,
@@ -98,6 +91,12 @@ std::string parallelism_section(Sheet& s) {
 
 }  // namespace
 
+bool torchtitan_would_shard_more(const Scenario& scenario) {
+  const Training& training = scenario.training;
+  return training.sharding_stage() < 3 && scenario.replicas() > 1 &&
+         (training.zero > 0 || training.parallel.splits_model());
+}
+
 Export torchtitan(Sheet& s) {
   require_pytorch(s, "torchtitan");
   const Training& training = s.training;
@@ -106,6 +105,11 @@ Export torchtitan(Sheet& s) {
   if (training.lora)
     throw InputError("torchtitan trains every weight, and this job has lora adapters; export accelerate or deepspeed");
   if (training.precision == Precision::fp16) throw InputError("torchtitan has no fp16; use training.precision: bf16");
+  if (torchtitan_would_shard_more(s.scenario)) {
+    throw InputError(
+        "torchtitan has no ZeRO 1 or 2, and shards a split model's replicas with FSDP; remove training.zero, and use "
+        "training.strategy: fsdp");
+  }
   s.note(fmt::format("For torchtitan 0.2, on {}. Later versions take the same degrees in a Python recipe.",
                      counted(s.scenario.cluster.device_count(), "GPU")));
   Names sections = {model_section(*s.scenario.model->transformer()), training_section(s), parallelism_section(s)};
@@ -119,6 +123,8 @@ Export torchtitan(Sheet& s) {
   sections.push_back(fmt::format("[activation_checkpoint]\nmode = \"{}\"\n{}", name_of(training.recompute),
                                  training.recompute == Recompute::selective ? "selective_ac_option = \"op\"\n" : ""));
   if (s.take("fused_kernels")) sections.emplace_back("[compile]\nenable = true\n");
+  s.refuse_what_is_left("torchtitan", {"fused_loss", "optimizer", "offload"});
+  s.require_framework("torchtitan", "pytorch");
   return {s.header("pytorch") + "\n" + join(sections, "\n"), s.notes("pytorch")};
 }
 

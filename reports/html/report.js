@@ -44,7 +44,7 @@ const charts = {
     };
   },
 
-  frontier(rows, {deadline, budget}) {
+  frontier(rows, {deadline, budget, work}) {
     const of = (...kinds) => rows.filter(row => kinds.includes(row.kind));
     const span = (key, limit) => {
       const values = rows.map(row => row[key]).concat(limit ? [Number(limit)] : []);
@@ -63,7 +63,7 @@ const charts = {
         guide("Budget", budget ? hours.map(x => ({x, y: Number(budget)})) : [], [2, 3]),
         chosen("This configuration", of("chosen")),
       ],
-      scales: {x: scale("Hours to finish", hours), y: scale("Cost to finish, USD", costs)},
+      scales: {x: scale(`Hours${work}`, hours), y: scale(`Cost${work}, USD`, costs)},
     };
   },
 };

@@ -47,15 +47,16 @@ Markup key_figures(const Prediction& p) {
   const bool finishes = p.finishes();
   if (finishes && p.finish->usd)
     figures +=
-        figure("Cost", show_usd(*p.finish->usd),
+        figure("Cost" + for_unit(p.finish->work), show_usd(*p.finish->usd),
                fmt::format("80% range {} to {}, at {} an hour", show_usd(*p.finish->usd_after(p.finish->least_time)),
                            show_usd(*p.finish->usd_after(p.finish->most_time)), show_usd(*hourly)));
   if (!(finishes && p.finish->usd) && hourly) figures += figure("Price", show_usd(*hourly), "an hour");
   if (finishes) {
     figures +=
-        figure("Time", show(p.finish->time),
+        figure("Time" + for_unit(p.finish->work), show(p.finish->time),
                p.finish->chance_late ? terminal::chance(*p.finish->chance_late) + " chance of missing the deadline"
-                                     : "with start-up");
+               : p.has_total()       ? "with start-up"
+                                     : std::string("The total is ") + no_total);
   }
   figures += figure("Samples/s", show_number(p.samples_per_second),
                     fmt::format("80% range {} to {}", show_number(p.low), show_number(p.high)));
@@ -69,6 +70,7 @@ Markup key_figures(const Prediction& p) {
 
 Markup frontier_section(const Choice& choice) {
   constexpr size_t most_others = 300, most_shown_others = 5;
+  const std::string unit = for_unit(choice.goal().work);
   std::vector<size_t> places = choice.frontier;
   for (size_t place = 0; place < std::min(choice.candidates.size(), most_others); ++place) {
     if (!choice.candidates[place].on_frontier && (place == 0 || choice.candidates[place].allowed))
@@ -93,8 +95,8 @@ Markup frontier_section(const Choice& choice) {
     rows += row({time_cell(candidate), cost_cell(candidate), candidate_label(candidate, choice) + tag("small", remark)},
                 "rrl", data);
   }
-  const Markup data = table({"Time", choice.priced ? "Cost" : "", "Cluster"}, "rrl", rows);
-  Attributes limits;
+  const Markup data = table({"Time" + unit, has_some_price(choice) ? "Cost" + unit : "", "Cluster"}, "rrl", rows);
+  Attributes limits = {{"data-work", unit.empty() ? " to finish" : unit}};
   if (choice.goal().deadline) limits.emplace_back("data-deadline", exact(choice.goal().deadline->value / 3600));
   if (choice.goal().budget) limits.emplace_back("data-budget", exact(*choice.goal().budget));
   const std::string lead = fmt::format(
@@ -109,6 +111,7 @@ Markup frontier_section(const Choice& choice) {
 }
 
 Markup comparison_sections(const Choice& choice) {
+  const std::string unit = for_unit(choice.goal().work);
   const auto compared = [&](const std::vector<size_t>& places, const char* heading, auto label) {
     Markup rows;
     for (const size_t place : places) {
@@ -117,7 +120,8 @@ Markup comparison_sections(const Choice& choice) {
                    show(c.prediction.memory.fullest_device().needed())},
                   "lrrrr");
     }
-    return places.empty() ? Markup() : table({heading, "Time", "Cost", "MFU", "A GPU needs"}, "lrrrr", rows);
+    return places.empty() ? Markup()
+                          : table({heading, "Time" + unit, "Cost" + unit, "MFU", "A GPU needs"}, "lrrrr", rows);
   };
   const auto cloud = [](const Candidate& c) {
     const WorkerGroup& workers = c.prediction.scenario.cluster.workers[0];
