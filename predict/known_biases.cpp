@@ -1,5 +1,7 @@
 #include "predict/known_biases.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "predict/beyond_data.hpp"
@@ -69,7 +71,7 @@ class BiasFinder {
   void of_devices() {
     const double share = result_.share_of(compute) + result_.share_of(pipeline);
     if (const Gpu* gpu = unmeasured_gpu(cluster_))
-      add("unmeasured_gpu", "we have measured no kernel on a GPU like the " + gpu->name, share);
+      add("unmeasured_gpu", fmt::format("the {} may be far from its data sheet", gpu->name), share);
     if (compiled_.basis() == ComputeBasis::catalog && has_grouped_convolutions(*scenario_.model))
       add("grouped_convolutions", "we have measured no grouped or depthwise convolution", share);
     for (KnownBias& bias : found_) bias.of_device = true;

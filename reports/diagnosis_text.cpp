@@ -106,9 +106,13 @@ std::string verdict_sentence(const Diagnosis& diagnosis) {
       observed ? fmt::format("does {} ({})", show_number(*observed), show(diagnosis.step_at(*observed))) : "";
   const std::string speeds = should + (observed ? ", and " + does : "");
   if (diagnosis.slower_on_more) {
-    return fmt::format(
-        "Slow: {}. {}.", comparison_of(*diagnosis.slower_on_more),
-        diagnosis.chance_of_fault > 0.5 ? "It " + speeds : "The set-up, as described, is enough to explain that");
+    const Cluster& cluster = diagnosis.slower_on_more->cluster;
+    const bool link_is_assumed = cluster.worker_count() > 1 && cluster.workers[0].bandwidth_origin == Origin::assumed;
+    const char* without_fault = link_is_assumed
+                                    ? "Nothing states the machines' link, so a slow network cannot be told from a fault"
+                                    : "The set-up, as described, is enough to explain that";
+    return fmt::format("Slow: {}. {}.", comparison_of(*diagnosis.slower_on_more),
+                       diagnosis.chance_of_fault > 0.5 ? "It " + speeds : without_fault);
   }
   if (!diagnosis.cannot_tell.empty()) {
     return fmt::format("Cannot tell: {}. It does {} samples/s ({} a step).", diagnosis.cannot_tell,

@@ -8,7 +8,9 @@ namespace {
 using ::testing::AllOf;
 
 Export exported(const std::string& format, const Names& changes = {}) {
-  Settings settings;
+  const bool of_its_own = format == "megatron" || format == "deepspeed";
+  Settings settings = {parse_setting("training.framework=" + (of_its_own ? format : "pytorch"))};
+  if (format == "vertex") settings.push_back(parse_setting("cluster.workers.instance=a3-megagpu-8g"));
   for (const std::string& change : changes) settings.push_back(parse_setting(change));
   const ScenarioFile file = ScenarioFile::parse(
       "model: llama3-8b\ntraining: {batch_size: 2, accumulation: 8, precision: bf16, optimizer: adamw}\n"
@@ -40,15 +42,23 @@ TEST(Exports, RefuseWhatTheTargetCannotRun) {
   const auto refusal = [](const std::string& format, const Names& changes) {
     return input_error([&] { exported(format, changes); });
   };
-  EXPECT_THAT(refusal("vertex", {"cluster.workers.instance=g5.xlarge"}), HasSubstr("has no A10G"));
-  EXPECT_THAT(refusal("vertex", {"cluster.workers.instance=g4dn.metal", "training.precision=fp16"}),
-              HasSubstr("up to 4 T4"));
-  EXPECT_THAT(refusal("vertex", {"cluster.workers.instance=1x_H200_secure"}), HasSubstr("machines of 8 H200"));
+  for (const char* machines : {"cluster.workers.instance=g5.xlarge", "cluster.workers={gpu: H100, gpus: 8}"})
+    EXPECT_THAT(refusal("vertex", {machines}), HasSubstr("was predicted for others"));
+  EXPECT_THAT(refusal("skypilot", {"training.strategy=ps_sync", "cluster.servers.instance=r5.4xlarge"}),
+              HasSubstr("nodes are all alike"));
+  EXPECT_EQ(refusal("skypilot", {"training.strategy=ps_sync", "cluster.servers.instance=p5.48xlarge"}), "no error");
+  EXPECT_THAT(refusal("megatron", {"model=gemma2-9b"}), HasSubstr("another model"));
+  EXPECT_THAT(refusal("torchtitan", {"training.zero=1"}), HasSubstr("no ZeRO"));
+  EXPECT_THAT(refusal("accelerate", {"training.parallel.pipeline=4"}),
+              HasSubstr("cannot run training.parallel.pipeline: 4"));
+  for (const char* format : {"accelerate", "deepspeed", "megatron", "torchtitan"})
+    EXPECT_THAT(refusal(format, {"training.framework=typical"}), HasSubstr("predicted for the framework typical"));
   for (const char* format : {"slurm", "accelerate", "deepspeed", "megatron", "torchtitan"})
     EXPECT_THAT(refusal(format, {"training.strategy=ps_sync"}), HasSubstr("no parameter servers"));
   for (const char* format : {"megatron", "torchtitan"}) {
     EXPECT_THAT(refusal(format, {"model=resnet50"}), HasSubstr("trains decoders"));
     EXPECT_THAT(refusal(format, {"training.lora.rank=8"}), HasSubstr("adapters"));
+    EXPECT_THAT(refusal(format, {"training.fused_loss=true"}), HasSubstr("cannot run training.fused_loss"));
   }
 }
 
@@ -63,7 +73,7 @@ TEST(Exports, HoldTheLayout) {
   EXPECT_THAT(exported("megatron", {"model=llama3.1-405b", "training.parallel.pipeline=4"}).text,
               HasSubstr("'Et*31|t*32|t*32|t*31L'"));
   EXPECT_THAT(
-      exported("torchtitan", split).text,
+      exported("torchtitan", {split[0], split[2], "training.strategy=fsdp"}).text,
       AllOf(HasSubstr("flavor = \"8B\""), HasSubstr("local_batch_size = 16\nglobal_batch_size = 64\n"),
             HasSubstr("data_parallel_shard_degree = 4\n"), HasSubstr("Interleaved1F1B"), HasSubstr("mode = \"full\"")));
   const Json deepspeed = Json::parse(exported("deepspeed", {"training.zero=3", "training.offload=optimizer"}).text);
@@ -95,11 +105,14 @@ TEST(Exports, NoSettingIsDroppedInSilence) {
       const auto content = [](const Export& file) {
         return file.text.substr(file.text.find('\n', file.text.find("# ") + 1) + 1) + join(file.notes, "");
       };
-      EXPECT_NE(content(exported(format, {change})), content(plain)) << format << " " << change;
+      const std::string refusal = input_error(
+          [&] { EXPECT_NE(content(exported(format, {change})), content(plain)) << format << " " << change; });
+      // What a trainer cannot run is refused. A launcher runs anything.
+      const Names trainers = {"accelerate", "deepspeed", "megatron", "torchtitan"};
+      EXPECT_TRUE(refusal == "no error" || std::ranges::count(trainers, format) > 0) << refusal;
     }
   }
-  EXPECT_THAT(exported("accelerate", {"training.parallel.pipeline=4"}).text,
-              HasSubstr("training.parallel.pipeline: 4"));
+  EXPECT_THAT(exported("accelerate", {"training.strategy=fsdp"}).text, HasSubstr("sync_each_batch"));
   EXPECT_THAT(exported("deepspeed", {"training.lora.rank=4"}).text, HasSubstr("LoraConfig(r=4)"));
 }
 
@@ -111,6 +124,38 @@ TEST(Exports, ALayoutThatTheToolCannotRunIsChosenAgain) {
   EXPECT_THAT(text_of(result["best"]["layout"]), AllOf(Not(HasSubstr("pipeline")), Not(HasSubstr("tensor"))));
   EXPECT_THAT(text_of(result["warnings"][0]), HasSubstr("deepspeed cannot run the best layout"));
   EXPECT_EQ(Json::parse(text_of(result["export"]))["train_batch_size"], result["best"]["global_batch"]);
+}
+
+TEST(Exports, ThePricedJobIsTheOneThatTheToolRuns) {
+  const Job job(language_job("qwen3-8b", "tokens: 1B, keep_cluster: true, global_batch: 128",
+                             "sequence_length: 8192, framework: pytorch") +
+                "cluster: {workers: {count: 2, instance: p4d.24xlarge}}");
+  for (const std::string format : {"megatron", "torchtitan", "deepspeed", "accelerate"}) {
+    SCOPED_TRACE(format);
+    const Json result = job.choose({}, {"--export", format});
+    const Json& set = result["best"]["set"];
+    const bool by_deepspeed = text_of(result["export"]).find("zero_") != std::string::npos;
+    EXPECT_EQ(set.value("training.framework", "pytorch"), format == "megatron" ? format
+                                                          : by_deepspeed       ? "deepspeed"
+                                                                               : "pytorch");
+    EXPECT_EQ(job.simulate(as_changes(set))["usd"], result["best"]["usd"]);
+    EXPECT_EQ(result["best"]["memory"]["fits"], true);
+    if (format == "torchtitan") {
+      EXPECT_THAT(text_of(result["best"]["layout"]), AllOf(Not(HasSubstr("fused loss")), Not(HasSubstr("ZeRO"))));
+    }
+  }
+  EXPECT_THAT(text_of(job.choose()["best"]["layout"]), ::testing::AnyOf(HasSubstr("fused loss"), HasSubstr("ZeRO")));
+  EXPECT_EQ(job.run({"--export", "torchtitan", "--set", "training.fused_loss=true"}).status, 2);
+}
+
+TEST(Exports, VertexIsPricedOnGooglesMachines) {
+  const Job job("model: resnet18\ntraining: {batch_size: 64}\ngoal: {samples: 10M}");
+  ASSERT_NE(job.choose()["best"]["cloud"], "gcp");
+  const Json result = job.choose({}, {"--export", "vertex"});
+  EXPECT_EQ(result["best"]["usd"], job.choose({"goal.cloud=gcp"})["best"]["usd"]);
+  EXPECT_THAT(text_of(result["export"]),
+              HasSubstr(split(text_of(result["best"]["set"]["cluster.workers.instance"]), '+')[0]));
+  EXPECT_EQ(job.run({"--export", "vertex", "--set", "goal.cloud=aws"}).status, 2);
 }
 
 TEST(Exports, ANameKeepsItsPlusSign) {

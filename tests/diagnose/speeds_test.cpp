@@ -141,7 +141,11 @@ TEST(HealthyJobs, AreCalledSoAndLeadWithTheirBottleneck) {
     job.observe({"training.strategy=single"}, {}, luck());
     job.observe({}, {}, luck());
     const Json result = job.diagnosed();
-    EXPECT_EQ(result["healthy"], true) << scenario;
+    EXPECT_LT(result["chance_of_fault"].get<double>(), 0.5) << scenario;
+    // Without a fault it is still slow if a part of it would be faster.
+    const double part = std::max(result["runs"][0]["observed_samples_per_second"].get<double>(),
+                                 speed(job.simulated(one_machine)) / 1.1);
+    EXPECT_EQ(result["healthy"], result["observed_samples_per_second"].get<double>() >= part) << scenario;
     EXPECT_EQ(result["suspects"][0]["kind"], job.simulated()["bottleneck"]["kind"]) << scenario;
     double total = 0;
     for (const Json& suspect : result["suspects"]) total += suspect["probability"].get<double>();
@@ -164,9 +168,9 @@ TEST(HealthyJobs, AGuessedSizeIsNotHeldAgainstThem) {
       "model: {parameters: 10M}\ntraining: {batch_size: 32, framework: pytorch}\n"
       "cluster: {workers: {count: 4, gpu: V100}, network: {bandwidth: 1Gbps}}");
   for (const Names& size : {one_machine, Names()}) job.observe(size, {"model.parameters=25M"});
-  EXPECT_EQ(job.diagnosed()["healthy"], true);
+  EXPECT_LT(job.diagnosed()["chance_of_fault"].get<double>(), 0.5);
   const Json known = job.diagnosed({"--set", "model.parameters=10234567"});
-  EXPECT_EQ(known["healthy"], false);
+  EXPECT_GT(known["chance_of_fault"].get<double>(), 0.5);
   EXPECT_EQ(known["suspects"][0]["kind"], "worker_network");
 }
 

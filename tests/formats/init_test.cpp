@@ -115,6 +115,32 @@ TEST(Init, AnotherInstanceBringsItsOwnGpus) {
   EXPECT_EQ(to_flow_yaml(read_yaml(job).at("cluster.workers")), "{count: 3, instance: p3.2xlarge}");
 }
 
+TEST(Init, AShardedJobsExchangesAreNotTakenForCompute) {
+  const Scratch folder;
+  const auto init = [&](const std::string& name, const std::string& arguments, Names flags) {
+    const std::string trace = folder.write("trace.json", R"({"distributedInfo": {"world_size": 4}, "traceEvents": [
+      {"ph": "X", "name": "ProfilerStep#1", "ts": 1000, "dur": 400000},
+      {"ph": "X", "name": "aten::linear", "ts": 1100, "dur": 10},
+      {"ph": "X", "cat": "kernel", "name": "gemm", "ts": 1200, "dur": 200000},
+      {"ph": "X", "name": "autograd::engine::evaluate_function: MmBackward0", "ts": 90000, "dur": 10},
+      {"ph": "X", "name": ")" + name + R"(", "ts": 2000, "dur": 10, "args": {)" +
+                                                             arguments + "}}]}");
+    flags.insert(flags.begin(), {"init", trace, "--gpu", "A100", "--force", "-o", folder.path("job.yaml")});
+    return run_scalecast(flags);
+  };
+  const std::string large = R"("Input Dims": [[8000000]])";
+  const Names model = {"--model", "gpt2-large"};
+  for (const char* exchange : {"nccl:_all_gather_base", "nccl:all_reduce"}) {
+    EXPECT_THAT(init(exchange, large, {}).err, HasSubstr("add the model's file"));
+    EXPECT_THAT(init(exchange, large, model).err, HasSubstr("nothing says how the job is sharded"));
+    EXPECT_EQ(init(exchange, large, {"--model", "gpt2-large", "--set", "training.parallel.tensor=4"}).status, 0);
+  }
+  ASSERT_EQ(init("FSDP::all_gather", "", model).status, 0);
+  EXPECT_THAT(read_text(folder.path("job.yaml")), ::testing::AllOf(HasSubstr("fsdp"), Not(HasSubstr("allreduce"))));
+  // Plain data parallelism gathers its loss too.
+  EXPECT_EQ(init("nccl:all_gather", R"("Input Dims": [[1]])", {}).status, 0);
+}
+
 TEST(Init, TraceAloneReproducesItsStep) {
   const Scratch folder;
   ASSERT_EQ(run_scalecast({"init", fixture("trace.pytorch.json"), "-o", folder.path("job.yaml")}).status, 0);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <random>
+
 #include "tests/sim/predicting.hpp"
 
 namespace scalecast::testing {
@@ -37,6 +39,60 @@ TEST(Observations, ASecondRecoversAHiddenCostOfTheNetwork) {
   EXPECT_NEAR(fitted.samples_per_second / truth, 1, 0.04);
   EXPECT_LT(range_width(fitted), range_width(blind));
   EXPECT_THAT(fitted.assumptions, ::testing::Contains(::testing::Field(&Assumption::key, "link time")));
+}
+
+TEST(Observations, TheVeryRunIsReproduced) {
+  std::mt19937 random(3);
+  const auto pick = [&](const Names& options) { return options[random() % options.size()]; };
+  for (int trial = 0; trial < 16; ++trial) {
+    const std::string model = pick({"alexnet", "resnet18", "lstm"});
+    const std::string training =
+        pick({"strategy: ps_async", "strategy: ps_async, accumulation: 8", "strategy: ps_sync", "strategy: fsdp",
+              "strategy: allreduce, stragglers: {probability: 0.1, delay: 200ms}"});
+    const std::string workers = pick({"count: 3", "count: 12, gpus: 4"}),
+                      servers = pick({"count: 2", "location: colocated"});
+    const std::string job = fmt::format(
+        "model: {}\ntraining: {{batch_size: 32, {}}}\ncluster: {{workers: {{gpu: L4, {}}}, servers: {{{}}}, network: "
+        "{{bandwidth: {}}}}}\n",
+        model, training, workers, servers, pick({"1Gbps", "25Gbps"}));
+    const double seen = predicted(job).samples_per_second * std::stod(pick({"0.75", "0.88", "1.1"}));
+    const std::string observed = job + fmt::format("observed: [{{samples_per_second: {}}}]", seen);
+    const Prediction same = predicted(observed, {"cluster.workers.price=3"}, {.seed = random() % 4});
+    EXPECT_NEAR(same.samples_per_second / seen, 1, 1e-9) << observed;
+    Seconds path;
+    for (const Delay& delay : same.critical_path) path += delay.time;
+    EXPECT_NEAR(path / same.step, 1, 1e-3);
+  }
+}
+
+TEST(Observations, AChangeThatDoesNothingGainsNothingOverTheObservedRun) {
+  const std::string job = R"(
+model: vgg16
+training: {batch_size: 16, accumulation: 4, strategy: ps_async}
+cluster: {workers: {count: 16, gpu: T4}, servers: {count: 1}, network: {bandwidth: 1Gbps}}
+)";
+  const double seen = predicted(job).samples_per_second * 0.7;
+  const std::string observed = job + fmt::format("observed: [{{samples_per_second: {}}}]", seen);
+  EXPECT_NEAR(predicted(observed, {"cluster.network.latency=49us"}).samples_per_second / seen, 1, 0.015);
+}
+
+TEST(Observations, OneFrameworksSlowClusterIsNotChargedToAnother) {
+  const std::string other = "training.framework=pytorch",
+                    alone = "{samples_per_second: 300, set: {cluster.workers.count: 1}}";
+  const double slow = predicted(observed_job, {"observed=[" + alone + "]"}).samples_per_second * 0.75;
+  const std::string cluster = fmt::format("{{samples_per_second: {}}}", slow);
+  const auto speed = [&](const std::string& observed) {
+    return predicted(observed_job, {other, "observed=" + observed}).samples_per_second;
+  };
+  EXPECT_EQ(speed("[" + cluster + "]"), speed("null"));
+  EXPECT_EQ(speed("[" + alone + ", " + cluster + "]"), speed("[" + alone + "]"));
+  EXPECT_THAT(join(predicted(observed_job, {other, "observed=[" + cluster + "]"}).warnings, " "),
+              HasSubstr("leaves out 1 observation of another framework"));
+  // The GPU is the same under both, though its speed is then less sure.
+  const Names one_gpu = {"observed=[" + alone + "]", "cluster.workers.count=1"};
+  const Prediction carried = predicted(observed_job, {one_gpu[0], one_gpu[1], other});
+  EXPECT_NEAR(carried.samples_per_second, 300, 10);
+  EXPECT_GT(range_width(carried), 1.2 * range_width(predicted(observed_job, one_gpu)));
 }
 
 TEST(Observations, ContradictionsAreReported) {

@@ -89,6 +89,78 @@ observed: [{{steps_per_second: {}, set: {{cluster.workers.gpus: 1}}}}]
   EXPECT_GE(held, 10);
 }
 
+TEST(KnownBiases, WidenTheRangeOnTheSideOfTheirError) {
+  struct Case {
+    Names changes;
+    const char* words;
+    double slower,
+        faster;  ///< The range reaches at least so far from the prediction. With 1, that side is not widened.
+  };
+  const std::string job =
+      "model: vgg16\ntraining: {batch_size: 16, framework: pytorch}\ncluster: {workers: {gpu: V100}}";
+  const std::string servers = "cluster.servers={count: 1, cpus: 2}";
+  for (const Case& known : std::vector<Case>{
+           {{"cluster.workers.gpu=MI300X"}, "data sheet", 1.45, 1.15},
+           {{"cluster.workers={gpu: T4, gpus: 4}", "training.batch_size=2"}, "PCIe", 1.2, 1.15},
+           {{"cluster.workers={gpu: RTX3090, gpus: 2}"}, "without peer-to-peer", 1.3, 1},
+           {{"cluster.workers={gpu: RTX3090, gpus: 2}", "training.strategy=data_parallel"}, "DataParallel", 1, 1.2},
+           {{"cluster.workers={instance: g4dn.xlarge, count: 2}"}, "over TCP", 1.6, 1},
+           {{"cluster.workers.count=8", "training.collectives=gloo", "cluster.network.bandwidth=400Mbps"},
+            "Gloo",
+            1.27,
+            1},
+           {{"cluster.workers.count=12", "training.framework=tensorflow", servers, "cluster.network.bandwidth=100Gbps"},
+            "current TensorFlow",
+            1,
+            4},
+           {{"cluster.workers.count=3", servers, "cluster.network.bandwidth=1Gbps"}, "take turns", 1.17, 1.1},
+           {{"cluster.workers.count=12", servers, "training.strategy=ps_sync", "training.backup_workers=1",
+             "training.stragglers={probability: 0.1, delay: 9s}"},
+            "--seed",
+            1.05,
+            1.05},
+           {{"model=llama3-70b",
+             "training={batch_size: 1, accumulation: 64, precision: bf16, parallel: {tensor: 8, pipeline: 8}}",
+             "cluster={workers: {gpu: H100, gpus: 8, count: 512}, network: {bandwidth: 100Gbps, transport: rdma, "
+             "rack_size: 16, oversubscription: 8}}"},
+            "--exact",
+            1,
+            1.1}}) {
+    SCOPED_TRACE(known.words);
+    const Prediction p = predicted(job, known.changes);
+    EXPECT_THAT(join(p.known_biases, "; "), HasSubstr(known.words));
+    const Uncertainty of_biases{.below = p.uncertainty.biased_below, .above = p.uncertainty.biased_above};
+    for (const auto& [reached, wanted] :
+         {std::pair{1 / of_biases.low_factor(), known.slower}, {of_biases.high_factor(), known.faster}}) {
+      EXPECT_GE(reached * 1.001, wanted);
+      EXPECT_EQ(reached == 1, wanted == 1);
+    }
+    EXPECT_GT(p.samples_per_second / p.low, 1 / of_biases.low_factor());
+    EXPECT_GT(p.high / p.samples_per_second, of_biases.high_factor());
+  }
+  EXPECT_THAT(predicted(job, {"cluster.workers.gpus=8"}).known_biases, ::testing::IsEmpty());
+}
+
+TEST(KnownBiases, GoOnceThatPartIsStatedOrObserved) {
+  const std::string job = "model: vgg16\ntraining: {batch_size: 2}\ncluster: {workers: {gpu: T4, gpus: 4}}\n";
+  const Prediction blind = predicted(job);
+  EXPECT_THAT(predicted(job, {"costs.bus_rate=5GB/s"}).known_biases, ::testing::IsEmpty());
+  const Prediction told =
+      predicted(job + fmt::format("observed: [{{samples_per_second: {}}}]", blind.samples_per_second));
+  EXPECT_LT(told.uncertainty.biased_below, blind.uncertainty.biased_below / 10);
+}
+
+TEST(KnownBiases, GroupedConvolutionsHaveOne) {
+  const auto with_groups = [](int groups) {
+    return predicted(
+        fmt::format("model: {{input: [56, 56, 64], layers: [{{type: conv, filters: 64, kernel: 3, groups: {}}}]}}\n"
+                    "training: {{batch_size: 256}}\ncluster: {{workers: {{gpu: V100}}}}",
+                    groups));
+  };
+  const Prediction dense = with_groups(1), depthwise = with_groups(64);
+  EXPECT_LT(depthwise.low / depthwise.samples_per_second, 0.9 * dense.low / dense.samples_per_second);
+}
+
 TEST(BeyondData, SaysInWhatWayNoMeasurementIsAlike) {
   const auto ways = [](Names changes) {
     changes.emplace_back("observed=null");
