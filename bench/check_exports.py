@@ -38,27 +38,31 @@ def decoder(model: str, **training: object) -> Json:
 
 def jobs_for(name: str) -> dict[str, Json]:
     if name in LAUNCHERS:
-        servers = {"count": 2, "instance": "n1-highcpu-16"}
+        # A SkyPilot task's nodes are all alike.
+        servers = {"count": 2, "instance": "a2-highgpu-2g" if name == "skypilot" else "n1-highcpu-16"}
         return {
             "servers": resnet("a2-highgpu-2g", "ps_async", "tensorflow", servers=servers),
             "all-reduce": resnet("n1-standard-8+1xT4", "allreduce", "pytorch"),
             "RDMA": resnet("a3-megagpu-8g" if name == "vertex" else "p5.48xlarge", "allreduce", "pytorch"),
         }
+    # torchtitan has no ZeRO 1.
+    sharded: Json = {"strategy": "fsdp"} if name == "torchtitan" else {"zero": 1}
     jobs = {
         "replicas": decoder("llama3.2-1b"),
-        "ZeRO 1": decoder("llama3-8b", zero=1),
+        "sharded optimizer": decoder("llama3-8b", **sharded),
         "fsdp": decoder("llama3-70b", strategy="fsdp", recompute="full"),
-        "fsdp in machines": decoder("llama3-8b", strategy="fsdp", shard_group=8),
     }
+    if name != "deepspeed":
+        jobs["fsdp in machines"] = decoder("llama3-8b", strategy="fsdp", shard_group=8)
     if name in ("accelerate", "deepspeed"):
         return {**jobs, "offload": decoder("llama3-8b", zero=2, offload="optimizer")}
     split = {"tensor": 4, "sequence": True, "pipeline": 4, "virtual_stages": 2}
     return {
         **jobs,
-        "tensor and pipeline": decoder("llama3-70b", zero=1, parallel=split),
-        "uneven stages": decoder("qwen2.5-7b", zero=1, parallel={"pipeline": 8}),
-        "experts": decoder("mixtral-8x7b", zero=1, parallel={"expert": 8, "pipeline": 2}),
-        "context": decoder("llama3-8b", zero=1, sequence_length=16384, parallel={"context": 2}),
+        "tensor and pipeline": decoder("llama3-70b", parallel=split, **sharded),
+        "uneven stages": decoder("qwen2.5-7b", parallel={"pipeline": 8}, **sharded),
+        "experts": decoder("mixtral-8x7b", parallel={"expert": 8, "pipeline": 2}, **sharded),
+        "context": decoder("llama3-8b", sequence_length=16384, parallel={"context": 2}, **sharded),
     }
 
 

@@ -376,7 +376,7 @@ diagnosis:
   other_batch: 0.08
   # In tasks simulated: about 4 s on one core of an AMD EPYC. A simulation costs its program's tasks and some more for
   # setting up, and one that runs until its random steps settle costs what sim/run_design.cpp allows it.
-  budget: {tasks: 4000000, setting_up: 100, random_run: 160000}
+  budget: {tasks: 10000000, setting_up: 100, random_run: 160000}
 
 # Standard deviations of the logarithm of a speed, for the 80% range.
 ranges:

@@ -111,8 +111,12 @@ std::string verdict_sentence(const Diagnosis& diagnosis) {
     const char* without_fault = link_is_assumed
                                     ? "Nothing states the machines' link, so a slow network cannot be told from a fault"
                                     : "The set-up, as described, is enough to explain that";
-    return fmt::format("Slow: {}. {}.", comparison_of(*diagnosis.slower_on_more),
-                       diagnosis.chance_of_fault > 0.5 ? "It " + speeds : without_fault);
+    const bool is_that_run = cluster == diagnosis.scenario.cluster;
+    const bool by_a_fault = diagnosis.chance_of_fault > 0.5 && !(is_that_run && diagnosis.spared);
+    return fmt::format(
+        "Slow: {}. {}.", comparison_of(*diagnosis.slower_on_more),
+        !by_a_fault ? without_fault
+                    : (is_that_run ? "It " : "On " + describe_machines(diagnosis.scenario.cluster) + " it ") + speeds);
   }
   if (!diagnosis.cannot_tell.empty()) {
     return fmt::format("Cannot tell: {}. It does {} samples/s ({} a step).", diagnosis.cannot_tell,

@@ -34,6 +34,9 @@ Json zero_block(Sheet& s) {
 
 Export deepspeed(Sheet& s) {
   require_pytorch(s, "DeepSpeed");
+  if (s.training.framework != "deepspeed")
+    s.refuse_what_is_left("DeepSpeed without Megatron",
+                          {"parallel.tensor", "parallel.pipeline", "parallel.context", "parallel.expert"});
   s.require_framework("DeepSpeed", "deepspeed");
   s.refuse_what_is_left("DeepSpeed", {"shard_group"});
   const Training& training = s.training;

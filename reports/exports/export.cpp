@@ -40,7 +40,8 @@ Settings limits_of_format(const Scenario& scenario, const std::string& format) {
     return training.framework == framework ? Settings() : on(framework, replicas_only(scenario));
   }
   // DeepSpeed splits layers only beside Megatron, which the framework's name implies.
-  if (name == "deepspeed" && training.framework != "deepspeed") return on("deepspeed", replicas_only(scenario));
+  if (name == "deepspeed" && training.framework != "deepspeed")
+    return split ? replicas_only(scenario) : on("deepspeed", replicas_only(scenario));
   if (!scenario.model->is_decoder() || training.lora) return {};
   if (name == "megatron") return on("megatron", {});
   if (name != "torchtitan") return {};

@@ -13,7 +13,8 @@ Export exported(const std::string& format, const Names& changes = {}) {
   if (format == "vertex") settings.push_back(parse_setting("cluster.workers.instance=a3-megagpu-8g"));
   for (const std::string& change : changes) settings.push_back(parse_setting(change));
   const ScenarioFile file = ScenarioFile::parse(
-      "model: llama3-8b\ntraining: {batch_size: 2, accumulation: 8, precision: bf16, optimizer: adamw}\n"
+      "model: llama3-8b\ntraining: {batch_size: 2, accumulation: 8, precision: bf16, optimizer: adamw, overlap: true, "
+      "wire_precision: fp32}\n"
       "cluster: {workers: {count: 4, instance: p5.48xlarge}}",
       "job.yaml", settings);
   return export_job({file.resolve(), file.catalog(), 1000, Seconds(30 * 3600)}, format);
@@ -47,7 +48,12 @@ TEST(Exports, RefuseWhatTheTargetCannotRun) {
   EXPECT_THAT(refusal("skypilot", {"training.strategy=ps_sync", "cluster.servers.instance=r5.4xlarge"}),
               HasSubstr("nodes are all alike"));
   EXPECT_EQ(refusal("skypilot", {"training.strategy=ps_sync", "cluster.servers.instance=p5.48xlarge"}), "no error");
-  EXPECT_THAT(refusal("megatron", {"model=gemma2-9b"}), HasSubstr("another model"));
+  const Scratch scratch;
+  const std::string windowed = scratch.write(
+      "config.json", R"({"model_type": "mistral", "num_hidden_layers": 2, "hidden_size": 256, "intermediate_size": 512,
+      "num_attention_heads": 4, "num_key_value_heads": 4, "vocab_size": 1000, "sliding_window": 128})");
+  EXPECT_THAT(refusal("megatron", {"model={file: " + windowed + "}", "training.sequence_length=1024"}),
+              HasSubstr("another model"));
   EXPECT_THAT(refusal("torchtitan", {"training.zero=1"}), HasSubstr("no ZeRO"));
   EXPECT_THAT(refusal("accelerate", {"training.parallel.pipeline=4"}),
               HasSubstr("cannot run training.parallel.pipeline: 4"));

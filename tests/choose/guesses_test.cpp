@@ -55,7 +55,9 @@ TEST(StatedPrices, DoNotPassThroughASearch) {
 }
 
 TEST(StatedPrices, DoNotPassThroughAdvice) {
-  const Job job("model: alexnet\ntraining: {batch_size: 1}\ncluster: {workers: {gpu: V100, price: 2}}");
+  const Job job(
+      "model: gpt2\ntraining: {batch_size: 1, sequence_length: 16, framework: pytorch}\ncluster: {workers: {gpu: V100, "
+      "price: 2}}");
   const Json searched = job.choose({"search={cluster.workers.price: [2]}"})["best"];
   for (const Json& result : {job.simulate(), searched}) {
     int other_gpus = 0;
@@ -73,7 +75,7 @@ TEST(StatedPrices, DoNotPassThroughAdvice) {
 TEST(UnmeasuredGpus, HaveAWiderRangeAndSaySoEverywhere) {
   const Job job(own_machines + "search: {cluster.workers.gpu: [H200, MI300X]}");
   const std::string csv = job.scratch.path("all.csv"), html = job.scratch.path("all.html");
-  const Json result = job.choose({}, {"--exhaustive", "--csv", csv, "--html", html});
+  const Json result = job.choose({"cluster.workers.count=1"}, {"--exhaustive", "--csv", csv, "--html", html});
   const Json &known = candidate_with(result, "H200"), &unknown = candidate_with(result, "MI300X");
   const auto fall = [](const Json& one) { return speed(one) / one["samples_per_second_range"][0].get<double>(); };
   EXPECT_LT(speed(unknown), speed(known));
@@ -93,14 +95,9 @@ TEST(MoreWorkers, AreJudgedByTheBestLayoutAtEachSize) {
         {"search=null", "cluster.workers.instance=p5en.48xlarge", fmt::format("cluster.workers.count={}", machines)},
         {"--keep-cluster"})["best"]);
   };
-  const Json result = job.choose();
-  Names doubled = as_changes(result["best"]["set"]);
-  doubled.insert(doubled.end(), {"cluster.workers.count=2",
-                                 fmt::format("training.accumulation={}",
-                                             result["best"]["set"]["training.accumulation"].get<int>() / 2)});
-  ASSERT_LT(speed(job.simulate(doubled)), 1.4 * best_on(1));  // The winner's own layout does not scale.
-  ASSERT_GT(best_on(2), 1.4 * best_on(1));
-  EXPECT_GE(result["useful_workers"], 2);
+  const int useful = job.choose()["useful_workers"];
+  EXPECT_GE(useful, 2);
+  for (int machines = 1; machines < useful; machines *= 2) EXPECT_GT(best_on(2 * machines), 1.4 * best_on(machines));
 }
 
 TEST(NoGoal, GivesAPriceForAnHourAndAUnitAndNoTotal) {

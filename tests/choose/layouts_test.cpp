@@ -166,7 +166,7 @@ TEST(Layouts, AGlobalBatchIsSharedAmongTheMachinesThatDivideIt) {
 
 TEST(Layouts, TheSimplerWinsATie) {
   // Sharding the optimizer gains a little, by sharing out the update.
-  const Job job(language_job("llama3.2-1b", "tokens: 100B, keep_cluster: true") +
+  const Job job(language_job("llama3.2-1b", "tokens: 100B, keep_cluster: true", "batch_size: 4") +
                 "cluster: {workers: {gpus: 8, gpu: H100}}");
   const Json result = job.choose({}, {"--exhaustive"});
   EXPECT_THAT(text_of(result["best"]["layout"]), ::testing::AllOf(Not(HasSubstr("ZeRO")), Not(HasSubstr("fsdp"))));
@@ -219,14 +219,14 @@ TEST(Layouts, PreferenceTuningIsPricedWithAWarningAndNoOdds) {
   EXPECT_THAT(supervised, ::testing::AllOf(HasSubstr("chance of missing"), ::testing::Not(HasSubstr("preferences"))));
 }
 
-TEST(Layouts, AStatedSplitIsExportedWithoutContradiction) {
+TEST(Layouts, AStatedSplitThatTheToolLacksIsRefused) {
   const Job job(language_job("llama3-8b", "tokens: 10M, keep_cluster: true",
                              "batch_size: 1, accumulation: 4, strategy: fsdp, parallel: {context: 4}") +
                 "cluster: {workers: {instance: p5.48xlarge}}");
   const Finished run = job.run({"--export=deepspeed"});
-  EXPECT_THAT(run.err, ::testing::Not(HasSubstr("cannot run")));
-  EXPECT_FALSE(run.json().contains("train_batch_size"));
-  EXPECT_THAT(run.json()["_notes"].dump(), HasSubstr("parallel.context: 4"));
+  EXPECT_EQ(run.status, 2);
+  EXPECT_EQ(run.out, "");
+  EXPECT_THAT(run.err, HasSubstr("cannot run training.parallel.context: 4"));
 }
 
 TEST(Layouts, InitGivesASplitModelEnoughGpus) {

@@ -44,8 +44,10 @@ TEST(Exports, EveryCloudMachineReadsBackAsTheSameCluster) {
 TEST(Exports, ServersReadBack) {
   for (const std::string& format : cluster_formats) {
     for (const std::string count : {"1", "4"}) {
+      const char* server = format == "skypilot" ? "a2-highgpu-2g" : "n1-highcpu-16";  // Its nodes are all alike.
       expect_round_trip(
-          "{workers: {count: " + count + ", instance: a2-highgpu-2g}, servers: {count: 2, instance: n1-highcpu-16}}",
+          fmt::format("{{workers: {{count: {}, instance: a2-highgpu-2g}}, servers: {{count: 2, instance: {}}}}}", count,
+                      server),
           format);
     }
   }
