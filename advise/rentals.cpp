@@ -37,16 +37,6 @@ bool has_hardware(const Instance& machine, const WorkerGroup& before, const Work
          (wanted.gpus > 0 || machine.cpus >= wanted.cpus);
 }
 
-template <class Suits>
-const Instance* cheapest(const Catalog& catalog, const Machines& like, Suits suits) {
-  const Instance* best = nullptr;
-  for (const Instance* machine : machines_on_offer(catalog, canonical_name(like.cloud))) {
-    if (suits(*machine) && (!like.spot || machine->spot_price) && (best == nullptr || machine->price < best->price))
-      best = machine;
-  }
-  return best;
-}
-
 }  // namespace
 
 std::vector<const Instance*> machines_on_offer(const Catalog& catalog, const std::string& cloud) {
@@ -58,6 +48,16 @@ std::vector<const Instance*> machines_on_offer(const Catalog& catalog, const std
       offered.push_back(&machine);
   }
   return offered;
+}
+
+const Instance* cheapest_rental(const Catalog& catalog, const Machines& like,
+                                const std::function<bool(const Instance&)>& suits) {
+  const Instance* best = nullptr;
+  for (const Instance* machine : machines_on_offer(catalog, canonical_name(like.cloud))) {
+    if (suits(*machine) && (!like.spot || machine->spot_price) && (best == nullptr || machine->price < best->price))
+      best = machine;
+  }
+  return best;
 }
 
 void ServerKinds::consider(const Instance& machine) {
@@ -96,7 +96,7 @@ std::optional<Settings> nearest_rental(const Scenario& before, const Scenario& w
   Settings settings;
   if (!old_workers.instance.empty() && workers.instance.empty()) {
     const bool needs_rdma = wanted.cluster.network.transport == Transport::rdma && workers.count > 1;
-    const Instance* machine = cheapest(catalog, old_workers, [&](const Instance& kind) {
+    const Instance* machine = cheapest_rental(catalog, old_workers, [&](const Instance& kind) {
       return has_hardware(kind, old_workers, workers, needs_rdma);
     });
     if (machine == nullptr) return {};
@@ -107,7 +107,7 @@ std::optional<Settings> nearest_rental(const Scenario& before, const Scenario& w
   }
   if (servers.dedicated() && !old_servers.instance.empty() && servers.instance.empty()) {
     const Bandwidth least_link = old_servers.bandwidth * (servers.bandwidth > old_servers.bandwidth ? 1.5 : 1);
-    const Instance* machine = cheapest(catalog, old_servers, [&](const Instance& kind) {
+    const Instance* machine = cheapest_rental(catalog, old_servers, [&](const Instance& kind) {
       return kind.gpus == 0 && kind.cpus >= servers.cpus && kind.bandwidth >= least_link &&
              kind.memory >= servers.memory;
     });

@@ -3,6 +3,7 @@
 // Which machines of the catalog can be had, and what a renter should know of them.
 
 #include <chrono>
+#include <functional>
 
 #include "formats/scenario_file.hpp"
 
@@ -10,6 +11,10 @@ namespace scalecast {
 
 /// Those with a price that can be rented on demand, in one cloud or, if that is empty, in any.
 std::vector<const Instance*> machines_on_offer(const Catalog& catalog, const std::string& cloud);
+
+/// Of those that suit, in the cloud of `like`, and with a spot price if that is spot. Null if there is none.
+const Instance* cheapest_rental(const Catalog& catalog, const Machines& like,
+                                const std::function<bool(const Instance&)>& suits);
 
 /// A cloud's CPU machines that give the most of something for the money. Null if it has none.
 struct ServerKinds {

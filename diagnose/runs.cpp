@@ -55,6 +55,7 @@ std::optional<double> samples_per_second(const SpeedEvidence& speed, const Scena
 Settings machines_of(const JobEvidence& job, const Scenario& scenario) {
   const Cluster& cluster = scenario.cluster;
   const WorkerGroup& group = cluster.workers[0];
+  if (!job.world_size && !job.machines && !job.gpus_per_machine) return {};
   const Count stated = job.gpus_per_machine.value_or(group.devices());
   const Count devices = job.world_size.value_or(job.machines.value_or(cluster.worker_count()) * stated);
   if (devices == cluster.device_count()) return {};

@@ -27,6 +27,13 @@ ScenarioIdentity identity_of_run(Scenario scenario) {
   return ScenarioIdentity(scenario);
 }
 
+/// The factors hold what a run shares with others, so its miss is mostly the luck of its own machines. That fades fast:
+/// a cluster twice as large has about a tenth of it.
+double shared_luck(const Scenario& one, const Scenario& other) {
+  static const double fading = built_in_constants().at("observations.fading").as_number();
+  return std::pow(likeness(one, other), fading);
+}
+
 /// The logarithm of simulated over true speed that the observed runs' misfits suggest, by Gaussian-process regression.
 double expected_misfit(const Scenario& asked, const std::vector<Observation>& observations, const Vector& misfits) {
   constexpr double own = 0.02;  // Two runs may differ in what `likeness` does not see.
@@ -34,8 +41,8 @@ double expected_misfit(const Scenario& asked, const std::vector<Observation>& ob
   Vector with_asked;
   for (size_t i = 0; i < observations.size(); ++i) {
     for (size_t j = 0; j < observations.size(); ++j)
-      among[i].push_back(i == j ? 1 + own : likeness(observations[i].scenario, observations[j].scenario));
-    with_asked.push_back(likeness(observations[i].scenario, asked));
+      among[i].push_back(i == j ? 1 + own : shared_luck(observations[i].scenario, observations[j].scenario));
+    with_asked.push_back(shared_luck(observations[i].scenario, asked));
   }
   const Vector weights = solve_symmetric(among, with_asked);
   double misfit = 0;

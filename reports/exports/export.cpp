@@ -29,6 +29,10 @@ Export export_job(const ExportedJob& job, const std::string& format) {
 Settings limits_of_format(const Scenario& scenario, const std::string& format) {
   const Training& training = scenario.training;
   const std::string name = export_formats()[index_of_name(format, export_formats(), "format")];
+  const WorkerGroup& workers = scenario.cluster.workers[0];
+  if (name == "skypilot" && !exports::has_one_kind_of_machine(scenario.cluster) && !workers.instance.empty())
+    return {setting_of("cluster.servers.instance", workers.instance),
+            setting_of("cluster.servers.spot", workers.spot ? "true" : "false")};
   if (!exports::runs_in_pytorch(scenario)) return {};  // No other layout would help.
   const bool split = training.parallel.splits_model();
   const auto on = [&](const char* framework, const Settings& limits) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "advise/rentals.hpp"
 #include "advise/settings.hpp"
 #include "reports/exports/export.hpp"
 #include "reports/prediction_text.hpp"
@@ -33,13 +34,44 @@ Choice choose_within(const Settings& limits, const Choice& free, const Predictor
   return choose(predictor, {free.goal(), limits}, {});
 }
 
-/// Vertex AI has only Google's machines. Any that the user chose are kept, and the export refuses them.
+/// The cheapest of Google's with the same GPUs. Without GPUs, it has at least as many cores and as much memory.
+const Instance* google_machine_like(const Machines& machines, const std::string& gpu, int gpus,
+                                    const Catalog& catalog) {
+  if (machines.cloud == "gcp" && !machines.instance.empty()) return &catalog.instance(machines.instance);
+  return cheapest_rental(catalog, {.cloud = "gcp", .spot = machines.spot}, [&](const Instance& kind) {
+    return kind.gpus == gpus &&
+           (gpus > 0 ? kind.gpu == gpu : kind.cpus >= machines.cpus && kind.memory >= machines.memory);
+  });
+}
+
+/// Empty if Google has no such machines.
+Settings moving_to_google(const Cluster& cluster, const ScenarioFile& file) {
+  const WorkerGroup& workers = cluster.workers[0];
+  const Instance* worker =
+      google_machine_like(workers, workers.gpu ? workers.gpu->name : "", workers.gpus, file.catalog());
+  const Instance* server = google_machine_like(cluster.servers, "", 0, file.catalog());
+  if (cluster.workers.size() > 1 || worker == nullptr || (cluster.servers.dedicated() && server == nullptr)) return {};
+  Settings moved = {setting_of("cluster.workers.instance", worker->name)};
+  if (cluster.servers.dedicated()) moved.push_back(setting_of("cluster.servers.instance", server->name));
+  return moved;
+}
+
+/// Vertex AI has only Google's machines. Where none will do, the choice stays, and the export refuses it.
 Choice on_google_cloud(Choice choice, const Predictor& predictor) {
   const Candidate& winner = choice.candidates[0];
-  const std::string& cloud = winner.prediction.scenario.cluster.workers[0].cloud;
-  if (cloud == "gcp" || !choice.from_catalog || !choice.goal().cloud.empty()) return choice;
+  const Cluster& cluster = winner.prediction.scenario.cluster;
+  const auto is_googles = [](const Machines& machines) {
+    return machines.cloud == "gcp" && !machines.instance.empty();
+  };
+  if (is_googles(cluster.workers[0]) && (!cluster.servers.dedicated() || is_googles(cluster.servers))) return choice;
   Question question = choice.question;
-  question.goal.cloud = "gcp";
+  if (choice.from_catalog) {
+    if (!question.goal.cloud.empty()) return choice;
+    question.goal.cloud = "gcp";
+  } else {
+    question.changes = moving_to_google(cluster, predictor.file());
+    if (question.changes.empty()) return choice;
+  }
   Choice narrowed = choose(predictor, question, {});
   if (!narrowed.goal_met)
     throw InputError("Vertex AI rents Google Cloud's machines, and with the best of those " +
@@ -68,14 +100,13 @@ Choice within_format(Choice choice, const Predictor& predictor, const std::strin
     throw InputError(fmt::format("with the best that {} can run, {}. Its limits are {}", format, exported.obstacle,
                                  settings_text(limits)));
   const std::string layout = describe_layout(winner.prediction.scenario);
-  const std::string& framework = exported.prediction.scenario.training.framework;
-  narrowed->warnings.insert(
-      narrowed->warnings.begin(),
-      layout == describe_layout(exported.prediction.scenario)
-          ? fmt::format("This is predicted for the framework {}, as {} runs it.", framework, format)
-          : fmt::format("{} cannot run the best layout ({}) as it was predicted, which takes {}. This is the best that "
-                        "it can, predicted for the framework {}.",
-                        format, layout, time_and_cost(winner), framework));
+  narrowed->warnings.insert(narrowed->warnings.begin(),
+                            layout == describe_layout(exported.prediction.scenario)
+                                ? fmt::format("This is predicted as {} runs it, with {}. Otherwise it takes {}.",
+                                              format, settings_text(limits), time_and_cost(winner))
+                                : fmt::format("{} cannot run the best layout ({}) as it was predicted, which takes {}. "
+                                              "This is the best that it can, with {}.",
+                                              format, layout, time_and_cost(winner), settings_text(limits)));
   return std::move(*narrowed);
 }
 

@@ -67,6 +67,8 @@ Export deepspeed(Sheet& sheet);
 Export megatron(Sheet& sheet);
 Export torchtitan(Sheet& sheet);
 
+/// Its servers included, as the nodes of a SkyPilot task are.
+bool has_one_kind_of_machine(const Cluster& cluster);
 /// Whether Accelerate hands this training to DeepSpeed, as it does ZeRO 1 and 2.
 bool accelerate_uses_deepspeed(const Training& training);
 /// It has neither ZeRO 1 and 2, nor plain replicas of a model that is split.

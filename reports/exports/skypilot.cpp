@@ -51,11 +51,15 @@ void ask_for_network(Sheet& s, Node& task) {
 
 }  // namespace
 
+bool has_one_kind_of_machine(const Cluster& cluster) {
+  const WorkerGroup& workers = cluster.workers[0];
+  const Servers& servers = cluster.servers;
+  return !servers.dedicated() || (servers.instance == workers.instance && servers.spot == workers.spot &&
+                                  (!workers.instance.empty() || (workers.gpus == 0 && workers.cpus == servers.cpus)));
+}
+
 Export skypilot(Sheet& s) {
-  const WorkerGroup& workers = s.workers();
-  const bool alike = s.servers.instance == workers.instance && s.servers.spot == workers.spot &&
-                     (!workers.instance.empty() || (workers.gpus == 0 && workers.cpus == s.servers.cpus));
-  if (s.servers.dedicated() && !alike) {
+  if (!has_one_kind_of_machine(s.scenario.cluster)) {
     throw InputError(
         "a SkyPilot task's nodes are all alike, and this job was predicted with other machines as its servers; export "
         "kubeflow, or give the servers the workers' instance");

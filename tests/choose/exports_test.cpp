@@ -164,6 +164,19 @@ TEST(Exports, VertexIsPricedOnGooglesMachines) {
   EXPECT_EQ(job.run({"--export", "vertex", "--set", "goal.cloud=aws"}).status, 2);
 }
 
+TEST(Exports, ALaunchersOwnMachinesAreTheOnesPriced) {
+  const Job job(
+      "model: resnet18\ntraining: {batch_size: 64}\ngoal: {samples: 10M}\n"
+      "cluster: {workers: {instance: g4dn.xlarge}, servers: {count: 1}}\nsearch: {cluster.workers.count: [2]}");
+  EXPECT_NEAR(job.choose({}, {"--export", "skypilot"})["best"]["usd_per_hour"], 3 * 0.526, 1e-9);
+  EXPECT_EQ(job.run({"--export", "skypilot", "--set", "cluster.servers.instance=r5.4xlarge"}).status, 2);
+  const Json moved = job.choose({}, {"--export", "vertex"});
+  EXPECT_EQ(moved["best"]["cloud"], "gcp");
+  EXPECT_THAT(text_of(moved["best"]["cluster"]), HasSubstr("1 T4"));
+  EXPECT_EQ(job.simulate(as_changes(moved["best"]["set"]))["usd"], moved["best"]["usd"]);
+  EXPECT_EQ(job.run({"--export", "vertex", "--set", "cluster.workers.instance=g5.xlarge"}).status, 2);
+}
+
 TEST(Exports, ANameKeepsItsPlusSign) {
   const Job job(
       "model: resnet18\ntraining: {batch_size: 8}\ncatalogs: [own.csv]\nsearch: {cluster.workers.instance: "

@@ -106,15 +106,14 @@ cluster: {workers: {count: 2, instance: lab.4gpu}}
   EXPECT_EQ(result.at("global_batch"), 2 * 4 * 32);
 }
 
-TEST(ReleasedShards, MergeAloneAndWithNewOnes) {
+TEST(ReleasedShards, AreRefusedSinceAnotherProgramMadeThem) {
   const Workspace workspace;
   workspace.write("new_1.json", workspace.output("choose gpu_job.yaml --shard 1/2"));
   workspace.write("new_2.json", workspace.output("choose gpu_job.yaml --shard 2/2"));
-  const Json winner = workspace.result("choose gpu_job.yaml").at("best");
-  for (const std::string shards :
-       {"shard_1_of_2.json shard_2_of_2.json", "shard_1_of_2.json new_2.json", "new_1.json new_2.json"}) {
-    EXPECT_EQ(workspace.result("choose gpu_job.yaml --merge " + shards).at("best"), winner) << shards;
-  }
+  EXPECT_EQ(workspace.result("choose gpu_job.yaml --merge new_1.json new_2.json").at("best"),
+            workspace.result("choose gpu_job.yaml").at("best"));
+  for (const std::string shards : {"shard_1_of_2.json shard_2_of_2.json", "shard_1_of_2.json new_2.json"})
+    EXPECT_THAT(workspace.run("choose gpu_job.yaml --merge " + shards).err, HasSubstr("run it again")) << shards;
 }
 
 }  // namespace scalecast::testing
