@@ -162,14 +162,15 @@ def report(results: list[tuple[Job, Json, float]]) -> str:
     rows, places, named, false_alarms = [], [], 0, []
     for job, result, seconds in results:
         suspects = result["suspects"]
-        kinds = [] if result["healthy"] else [suspect["kind"] for suspect in suspects]
+        faulty = result["chance_of_fault"] > 0.5  # A poor set-up is slow too, without one.
+        kinds = [] if not faulty else [suspect["kind"] for suspect in suspects]
         if job.kind:
             places.append(kinds.index(job.kind) + 1 if job.kind in kinds else 0)
             named += suspects[0]["hypothesis"] == job.hypothesis
         else:
-            false_alarms.append(not result["healthy"])
+            false_alarms.append(faulty)
         shown = ", ".join(f"{one['hypothesis']} ({one['kind']}) {one['probability']:.0%}" for one in suspects[:2])
-        verdict = "healthy" if result["healthy"] else "slow"
+        verdict = "faulty" if faulty else "healthy"
         rows.append([job.name, verdict, shown, (places[-1] or "missed") if job.kind else "", f"{seconds:.2f}"])
 
     def share(count: int) -> str:

@@ -54,6 +54,9 @@ def test_a_search_is_a_table_whether_or_not_it_meets_the_goal():
     speeds = choice.to_pandas()["samples_per_second"]
     assert len(speeds) == 3 and choice.best.samples_per_second == speeds.max()
     assert scalecast.choose(job, set={"goal.deadline": "1s"}).best is None
+    unit = scalecast.choose(job, set={"goal": None, "cluster.workers.price": 3.6}).best
+    assert unit.usd is None and unit.hours is None
+    assert unit.usd_per_million_samples == pytest.approx(unit.usd_per_hour / 3600 * 1e6 / unit.samples_per_second)
 
 
 def test_diagnose_tells_a_slow_job_from_a_sound_one():
