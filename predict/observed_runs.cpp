@@ -28,10 +28,10 @@ ScenarioIdentity identity_of_run(Scenario scenario) {
 }
 
 /// The factors hold what a run shares with others, so its miss is mostly the luck of its own machines. That fades fast:
-/// a cluster twice as large has about a tenth of it, and another split of the model none.
+/// a cluster twice as large has about a hundredth of it.
 double shared_luck(const Scenario& one, const Scenario& other) {
   static const double fading = built_in_constants().at("observations.fading").as_number();
-  return one.training.parallel == other.training.parallel ? std::pow(likeness(one, other), fading) : 0;
+  return std::pow(likeness(one, other), fading);
 }
 
 /// The logarithm of simulated over true speed that the observed runs' misfits suggest, by Gaussian-process regression.

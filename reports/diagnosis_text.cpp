@@ -110,13 +110,12 @@ std::string verdict_sentence(const Diagnosis& diagnosis) {
     const bool link_is_assumed = cluster.worker_count() > 1 && cluster.workers[0].bandwidth_origin == Origin::assumed;
     const char* without_fault = link_is_assumed
                                     ? "Nothing states the machines' link, so a slow network cannot be told from a fault"
-                                    : "The set-up, as described, is enough to explain that";
+                                    : "The set-up, as described, is enough to explain it";
     const bool is_that_run = cluster == diagnosis.scenario.cluster;
     const bool by_a_fault = diagnosis.chance_of_fault > 0.5 && !(is_that_run && diagnosis.spared);
-    return fmt::format(
-        "Slow: {}. {}.", comparison_of(*diagnosis.slower_on_more),
-        !by_a_fault ? without_fault
-                    : (is_that_run ? "It " : "On " + describe_machines(diagnosis.scenario.cluster) + " it ") + speeds);
+    const std::string subject = is_that_run ? "It" : "On " + describe_machines(diagnosis.scenario.cluster) + " it";
+    return fmt::format("Slow: {}. {} {}.{}", comparison_of(*diagnosis.slower_on_more), subject, speeds,
+                       by_a_fault ? "" : fmt::format(" {}.", without_fault));
   }
   if (!diagnosis.cannot_tell.empty()) {
     return fmt::format("Cannot tell: {}. It does {} samples/s ({} a step).", diagnosis.cannot_tell,
