@@ -346,7 +346,7 @@ observations:
     waiting: 0.35
     overlap: 0.5
     distributed: 0.015
-  fading: 28  # The power of two runs' likeness by which one shares what the fit misses of the other.
+  fading: 14  # The power of two runs' likeness by which one shares what the fit misses of the other.
   contradiction: 0.08  # A larger misfit is warned of, and one of twice as much counts as an outlier.
   surprise: 3.5  # So is a cost that has moved by so many spreads.
   # An observation is put down to a fault if it is slower than with all these factors at once, as logarithms.

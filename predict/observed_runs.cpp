@@ -28,10 +28,11 @@ ScenarioIdentity identity_of_run(Scenario scenario) {
 }
 
 /// The factors hold what a run shares with others, so its miss is mostly the luck of its own machines. That fades fast:
-/// a cluster twice as large has about a hundredth of it.
+/// a cluster twice as large has about a tenth of it.
 double shared_luck(const Scenario& one, const Scenario& other) {
   static const double fading = built_in_constants().at("observations.fading").as_number();
-  return std::pow(likeness(one, other), fading);
+  // Accumulation changes the mix of a step's parts, and the miss may lie in any of them.
+  return one.training.accumulation == other.training.accumulation ? std::pow(likeness(one, other), fading) : 0;
 }
 
 /// The logarithm of simulated over true speed that the observed runs' misfits suggest, by Gaussian-process regression.
