@@ -191,8 +191,6 @@ Choice choose(const Predictor& predictor, const Question& question, const Search
   compare_clouds_and_layouts(choice);
   choice.offers = offers_beside(predictor, choice);
   choice.verdict = verdict(choice) + outstanding_offer(choice);
-  if (first.prediction.scenario.training.objective == Objective::preferences)
-    choice.verdict += " That is for plain fine-tuning: learning from preferences takes several times as long.";
   if (first.prediction.memory.fits() && !choice.goal().keep_cluster) {
     const bool holds_batch = first.laid_out || choice.goal().global_batch;
     std::tie(choice.useful_workers, choice.scaling_limit) =

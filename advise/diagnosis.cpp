@@ -275,12 +275,6 @@ void add_warnings(Prediction& p, const GroupTimes& times, const std::optional<Pr
   }
   if (const MemoryLoad* overflow = p.memory.overflow())
     found.push_back(fmt::format("It does not fit: {}. {}", describe(*overflow), remedy(p, *overflow)));
-  const Training& training = scenario.training;
-  if (scenario.model->transformer() && scenario.model->transformer()->heads % training.parallel.tensor != 0) {
-    found.push_back(fmt::format(
-        "{} heads do not divide among {} GPUs. Most frameworks refuse that; this is the speed with the heads padded.",
-        scenario.model->transformer()->heads, training.parallel.tensor));
-  }
   if (p.memory.tight()) {
     found.push_back(fmt::format("Memory is tight{}. The chance that it fits is about {}.",
                                 p.memory.fits() ? ": " + describe(p.memory.fullest_device()) : "",

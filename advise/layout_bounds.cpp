@@ -158,7 +158,7 @@ Bytes LayoutBounds::least_memory(const Layout& layout, const Footprint& part) co
     if (layout.offload != Offload::all)
       state += (Bytes(trained * working) + (of_experts ? part.frozen_in_experts : part.frozen)) * of_weights;
     if (layout.offload != Offload::none) continue;
-    state += Bytes(trained * share * (full - working + full * state_slots(training.optimizer)));
+    state += Bytes(trained * share * (full - working + state_bytes(training.optimizer, full)));
     gradients += Bytes(trained * part.gradient_bytes * (layout.sharding_stage >= 2 ? share : 1));
   }
   // Frameworks may give an end stage a layer less.

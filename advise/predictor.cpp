@@ -247,10 +247,6 @@ Prediction Predictor::assess(const CompiledScenario& compiled, Simulated result,
     const std::vector<Assumption> costs = finish_assumptions(goal, scenario, *prediction.finish);
     prediction.assumptions.insert(prediction.assumptions.end(), costs.begin(), costs.end());
   }
-  if (scenario.training.objective == Objective::preferences) {
-    prediction.warnings.insert(prediction.warnings.begin(), preferences_not_modelled);
-    if (prediction.finish) prediction.finish->chance_late.reset();
-  }
   return prediction;
 }
 

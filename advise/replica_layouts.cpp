@@ -31,7 +31,7 @@ ReplicaLayouts::ReplicaLayouts(const Predictor& predictor, const Goal& goal, con
   } else if (large_tables_ && !states("training.strategy") && !states("training.embeddings")) {
     server_strategy_ = Strategy::ps_sync;  // Stale gradients are not ours to choose.
   }
-  const double bytes_for_each = sizeof(float) * (1.0 + state_slots(job.training.optimizer));
+  const double bytes_for_each = sizeof(float) + state_bytes(job.training.optimizer);
   state_on_servers_ = uses_servers(own_strategy_)
                           ? predictor.memory(job).on_servers
                           : Bytes(static_cast<double>(job.model->all_parameters()) * bytes_for_each);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "advise/choice_warnings.hpp"
+#include "advise/gpu_variant.hpp"
 #include "advise/settings.hpp"
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
@@ -80,6 +81,7 @@ int choose_command(const Arguments& arguments) {
     throw InputError({"--output"}, "names the file for --export, which is missing");
   if (arguments.has("merge") != arguments.has("shards"))
     throw InputError("choose takes one scenario, and with --merge the shards' files after it");
+  settle_gpu(file);
   const std::optional<Profile> profile = adopt_profile(arguments, file);
   const auto inputs = [&] {
     SearchInputs read = inputs_of(file, profile, seed_argument(arguments));

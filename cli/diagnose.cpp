@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "advise/gpu_variant.hpp"
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
 #include "reports/diagnosis_report.hpp"
@@ -51,6 +52,21 @@ ScenarioFile job_argument(const Arguments& arguments) {
   }
 }
 
+/// A GPU that a file names only vaguely stands in where the scenario has none.
+void settle_gpu_by(const std::vector<EvidenceFile>& files, ScenarioFile& scenario) {
+  const std::string key = "cluster.workers.gpu";
+  bool ran = false, ran_out = false;
+  for (const EvidenceFile& file : files) {
+    const Imported& content = file.content;
+    const bool guesses = content.comments.contains(key) && is_guess(content.comments.at(key));
+    if (guesses && scenario.gpu_name().empty() && content.scenario.at(key).is_scalar())
+      scenario.assume_gpu(content.scenario.at(key).text());
+    ran |= content.evidence.speed.known();
+    ran_out |= content.evidence.ran_out_of_memory;
+  }
+  if (!ran_out) settle_gpu(scenario, ran);
+}
+
 }  // namespace
 
 int diagnose_command(const Arguments& arguments) {
@@ -67,6 +83,7 @@ int diagnose_command(const Arguments& arguments) {
     paths.push_back(files.emplace_back(named_file(argument)).path);
   const Outputs outputs = outputs_of(arguments, file, {"html"}, paths);
   for (EvidenceFile& evidence : files) evidence.content = import_file(evidence.path);
+  settle_gpu_by(files, file);
 
   const Diagnosis diagnosis = diagnose_job(file, files, adopt_profile(arguments, file), options);
   if (arguments.has("html")) outputs.at("html").write(diagnosis_html(diagnosis, {arguments.words, file}));

@@ -1,5 +1,6 @@
 #include "cli/scenario_arguments.hpp"
 
+#include "scenario/defaults.hpp"
 #include "scenario/profiled_kernels.hpp"
 
 namespace scalecast {
@@ -20,6 +21,14 @@ std::optional<Profile> adopt_profile(const Arguments& arguments, ScenarioFile& f
   if (profile && profile->compute && profile->compute->device != "cpu")
     file.set_profiled_gpu(profiled_gpu(*profile->compute, {}));
   return profile;
+}
+
+Scenario resolve_for_device(const ScenarioFile& file, const std::string& device) {
+  Scenario scenario = file.resolve();
+  if (device != "cpu" || !scenario.assumes("training.precision")) return scenario;
+  const Precision usual = usual_precision(*scenario.model, {WorkerGroup{.gpus = 0}});
+  if (usual == scenario.training.precision) return scenario;
+  return file.resolve({{"training.precision", Node::scalar(name_of(usual))}});
 }
 
 std::uint64_t seed_argument(const Arguments& arguments) { return arguments.count("seed", 0, 0, 1'000'000'000'000'000); }

@@ -15,6 +15,8 @@ ScenarioFile scenario_argument(const Arguments& arguments);
 std::optional<Profile> profile_argument(const Arguments& arguments, const ScenarioFile& file);
 /// The same, and the scenario's unnamed GPUs become the one that was profiled.
 std::optional<Profile> adopt_profile(const Arguments& arguments, ScenarioFile& file);
+/// The scenario as this machine's `device` runs it: on "cpu", a precision that was assumed for GPUs gives way.
+Scenario resolve_for_device(const ScenarioFile& file, const std::string& device);
 std::uint64_t seed_argument(const Arguments& arguments);
 /// Those of the `options` that were given. Refuses, before any work, any that would overwrite an input, each other or
 /// a file of the user's.

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "advise/gpu_variant.hpp"
 #include "advise/predictor.hpp"
 #include "cli/handlers.hpp"
 #include "cli/scenario_arguments.hpp"
@@ -13,6 +14,7 @@ namespace scalecast {
 int simulate_command(const Arguments& arguments) {
   ScenarioFile file = scenario_argument(arguments);
   const Outputs outputs = outputs_of(arguments, file, {"html", "trace"});
+  settle_gpu(file);
   const bool draws_schedule = arguments.has("html") && !file.document().at("training.parallel.pipeline").is_null();
   const Predictor predictor(file, adopt_profile(arguments, file),
                             {.effort = arguments.has("exact") ? Effort::exact : Effort::usual,

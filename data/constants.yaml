@@ -373,6 +373,9 @@ diagnosis:
 ranges:
   # Of a device, by where its times come from.
   guessed_model: 1.0
+  guessed_decoder: 0.33  # An estimate, for a decoder of which only the size is known.
+  incomplete_model: 0.5  # An estimate, for a file that lacks the model's batch norms or some layers' sizes.
+  attention_time: 1.5  # An estimate of attention's time for a FLOP, over a matmul's. Packing may save it.
   assumed_cpu: 0.7
   catalog: 0.25
   catalog_for_decoders: 0.12

@@ -73,7 +73,7 @@ Seconds batch_time(const Trial& trial, const Fault& fault) {
 void slow_link(Machines& machines, double severity) { machines.bandwidth = machines.bandwidth / (1 + severity); }
 
 std::string link_in_words(const char* subject, const Machines& machines, double severity) {
-  return fmt::format("{} about {}, where {} is stated.", subject, show(machines.bandwidth),
+  return fmt::format("{} about {}, where {} is expected.", subject, show(machines.bandwidth),
                      show(machines.bandwidth * (1 + severity)));
 }
 

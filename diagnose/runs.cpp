@@ -14,8 +14,7 @@
 namespace scalecast {
 namespace {
 
-constexpr double same_speed = 0.15;                 // Two accounts of one run differ by less, in logarithms.
-constexpr Bandwidth fastest_usual_tcp = gbps(100);  // Faster links are bought for RDMA.
+constexpr double same_speed = 0.15;  // Two accounts of one run differ by less, in logarithms.
 
 /// By dotted key.
 void add_leaves(const Node& block, const std::string& prefix, Settings& leaves) {
@@ -148,8 +147,8 @@ class Gatherer {
 
   void read_events(EvidenceFile& file) {
     Evidence& evidence = file.content.evidence;
-    if (std::ranges::count(file.content.notes, preferences_not_modelled) > 0)
-      note(printable(file.path) + ": " + preferences_not_modelled);
+    check_modelled(file.path, file.content,
+                   [&](const std::string& key) { return !file_.document().at(key).is_null(); });
     if (evidence.ran_out_of_memory) {
       note(printable(file.path) +
            " ran out of GPU memory, whatever its speed until then. `scalecast simulate` "
@@ -201,35 +200,11 @@ class Gatherer {
   Account account_of(const Settings& own) {
     Settings set = filled_ + own;
     Scenario scenario = file_.resolve(set);
-    if (const std::optional<Bandwidth> link = usual_fabric(scenario)) {
-      note(fmt::format(
-          "Nothing gives the machines' link, so it is taken to be {} with RDMA, as is usual for these GPUs. "
-          "State cluster.network.bandwidth or cluster.workers.instance.",
-          show(*link)));
-      set.push_back({"cluster.network.bandwidth", Node::scalar(fmt::format("{}Gbps", *link / gbps(1)))});
-      set.push_back({"cluster.network.transport", Node::scalar("rdma")});
-      scenario = file_.resolve(set);
-    }
-    const bool unstated = std::ranges::count(scenario.assumptions, "cluster.network.transport", &Assumption::key) > 0;
-    const WorkerGroup& group = scenario.cluster.workers[0];
-    if (unstated && scenario.cluster.network.transport == Transport::tcp && !uses_servers(scenario.training.strategy) &&
-        (rdma_seen() || (group.bandwidth > fastest_usual_tcp && group.instance.empty()))) {
-      note(fmt::format("The link of {} is taken to be meant for RDMA. If it is not, set cluster.network.transport.",
-                       show(group.bandwidth)));
+    if (rdma_seen() && scenario.assumes("cluster.network.transport") && !uses_servers(scenario.training.strategy)) {
       set.push_back({"cluster.network.transport", Node::scalar("rdma")});
       scenario = file_.resolve(set);
     }
     return {{.set = std::move(set), .scenario = std::move(scenario)}};
-  }
-
-  /// Beside the default link, a job that fell back from its fabric to TCP would pass for healthy.
-  std::optional<Bandwidth> usual_fabric(const Scenario& run) const {
-    const WorkerGroup& group = run.cluster.workers[0];
-    const bool unknown = group.bandwidth_origin == Origin::assumed && !file_.profile_path() &&
-                         std::ranges::count(run.assumptions, "cluster.network.transport", &Assumption::key) > 0;
-    if (!unknown || run.cluster.worker_count() == 1 || uses_servers(run.training.strategy) || !group.gpu) return {};
-    if (!rdma_seen() && !(group.gpu->usually_has_fabric() && is_nvlink(group.interconnect))) return {};
-    return file_.catalog().usual_rdma(*group.gpu, group.gpus);
   }
 
   bool rdma_seen() const {

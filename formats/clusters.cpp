@@ -92,13 +92,6 @@ Imported cluster_of(const std::string& format, const Node& place, const std::vec
     }
   }
   if (groups.empty()) place.fail("the job has no machine that trains");
-  constexpr Count many = 8;
-  if (groups.size() == 2 && groups[0].count == 1 && groups[1].count >= many &&
-      gpus_of(groups[0]) == gpus_of(groups[1])) {
-    imported.notes.emplace_back("The master is another type of machine, but is counted as one more of the workers.");
-    groups.erase(groups.begin());
-    ++groups[0].count;
-  }
   Node workers = Node::list();
   for (const Pool& group : groups) workers.append(pool_block(group, true, imported));
   imported.scenario.set("cluster.workers", groups.size() == 1 ? workers.items()[0] : workers);
@@ -214,6 +207,25 @@ Names hosts_in(const Node& role) {
   return hosts;
 }
 
+/// Workers on one host share its link. With servers each is a process of its own, and otherwise a GPU of the machine.
+void share_hosts(const Names& trainers, bool has_servers, Imported& imported) {
+  std::map<std::string, Count> on_a_host;
+  for (const std::string& host : trainers) ++on_a_host[host];
+  std::map<Count, Count> hosts_with;
+  for (const auto& [host, workers] : on_a_host) ++hosts_with[workers];
+  Node groups = Node::list();
+  for (const auto& [workers, hosts] : hosts_with) {
+    Node group = Node::map();
+    group.put("count", Node::scalar(std::to_string(hosts)));
+    group.put("gpus", Node::scalar(std::to_string(workers)));
+    if (has_servers) group.put("processes", Node::scalar(std::to_string(workers)));
+    groups.append(std::move(group));
+  }
+  const bool alike = groups.items().size() == 1;
+  imported.scenario.set("cluster.workers", alike ? groups.items()[0] : groups);
+  imported.comments[alike ? "cluster.workers.gpus" : "cluster.workers"] = "assumed: a GPU for each worker of a host";
+}
+
 }  // namespace
 
 Reading read_ml_engine(const Node& document, const Source& /*source*/) {
@@ -290,10 +302,13 @@ Reading read_tf_config(const Node& document, const Source& /*source*/) {
   const std::set<std::string> hosts(trainers.begin(), trainers.end());
   const auto shared = std::ranges::count_if(servers, [&](const std::string& host) { return hosts.contains(host); });
   if (shared > 0) imported.set("cluster.servers.location", "colocated", "on the workers' hosts");
-  if (shared > 0 && shared < std::ssize(servers))
-    imported.notes.emplace_back("Only some servers share a worker's host; all are taken to.");
-  if (hosts.size() < trainers.size())
-    imported.notes.emplace_back("Some workers share a host, but each is counted as a machine with a link of its own.");
+  if (shared > 0 && shared < std::ssize(servers)) {
+    imported.refuse(
+        "Only some servers share a worker's host, which is not modelled. Add --set cluster.servers.location=colocated "
+        "or dedicated to predict either.",
+        "cluster.servers.location");
+  }
+  if (hosts.size() < trainers.size()) share_hosts(trainers, !servers.empty(), imported);
   return imported;
 }
 

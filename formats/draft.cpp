@@ -7,6 +7,7 @@
 
 #include "core/yaml.hpp"
 #include "formats/readers.hpp"
+#include "scenario/guesses.hpp"
 
 namespace scalecast {
 namespace {
@@ -137,7 +138,8 @@ Graph Draft::model_of(const Node& model) const {
   Node alone = Node::map();
   alone.set("model", model);
   alone.set("training.batch_size", Node::scalar("1"));
-  alone.set("training.sequence_length", document_.at("training.sequence_length"));
+  for (const char* key : {"training.sequence_length", "training.text_only", "training.lora", "goal.tokens"})
+    alone.set(key, document_.at(key));
   return *ScenarioFile::parse(to_yaml(alone), path_).resolve().model;
 }
 
@@ -161,6 +163,7 @@ void Draft::collect_notes() {
       const bool answered =
           (note == formats::deepspeed_file_missing && has_deepspeed) ||
           (note == formats::model_file_missing && has_model) ||
+          std::ranges::count(file.content.refusals, note, &Refusal::reason) > 0 ||
           (note.starts_with("The rate is that of each GPU") && !document_["observed"].is_null()) ||
           (note.starts_with("Sequences of") && !is_open("training.sequence_length")) ||
           (note.starts_with("The log does not give the global batch") && !is_open("training.batch_size"));
@@ -168,6 +171,24 @@ void Draft::collect_notes() {
     }
   }
   notes_.insert(notes_.begin(), all.begin(), all.end());
+}
+
+/// Comments do not reach later commands, and this block does.
+void Draft::list_guesses() {
+  for (const auto& [key, comment] : comments_) {
+    if (!is_guess(comment)) continue;
+    Names keys = {key};
+    constexpr std::string_view workers = "cluster.workers.";
+    if (const Node& groups = document_.at("cluster.workers"); groups.is_list() && key.starts_with(workers)) {
+      keys.clear();
+      for (size_t i = 0; i < groups.items().size(); ++i)
+        keys.push_back(fmt::format("{}{}.{}", workers, i, key.substr(workers.size())));
+    }
+    for (const std::string& each : keys) {
+      if (const Node value = document_.at(each); value.is_scalar()) set_guess(document_, each, value);
+    }
+  }
+  comments_["assumed"] = "answers mark these, until you change one above or remove it here";
 }
 
 std::string Draft::written(const Node& block, const std::string& prefix, size_t indent) const {
@@ -205,6 +226,9 @@ void Draft::check(const std::string& scenario) const {
 Draft::Result Draft::finish() && {
   Result result{};
   for (const File& file : files_) {
+    check_modelled(file.path, file.content,
+                   [&](const std::string& key) { return std::ranges::count(settings_, key, &Setting::key) > 0; });
+    result.ran_out_of_memory |= file.content.evidence.ran_out_of_memory;
     if (is_of_a_run(file.content)) result.runs.push_back(file.path);
   }
   std::ranges::stable_sort(files_, {}, [](const File& file) { return authority_of(file.content); });
@@ -230,9 +254,10 @@ Draft::Result Draft::finish() && {
   if (formats::text_of(document_.at("training.strategy")) == "fsdp") document_.set("training.zero", Node());
   fill_gaps();
   collect_notes();
+  list_guesses();
 
   Node& ordered = result.document = Node::map();
-  for (const char* key : {"model", "training", "cluster", "goal", "profile", "observed"})
+  for (const char* key : {"model", "data", "training", "cluster", "goal", "profile", "observed"})
     ordered.set(key, document_[key]);
   for (const Node::Entry& entry : document_.entries()) ordered.set(entry.key, entry.value);
   result.scenario = "# Check the lines marked \"assumed\". docs/scenario.md lists every key.\n";

@@ -18,15 +18,19 @@ class Draft {
   void add_setting(Setting setting) { settings_.push_back(std::move(setting)); }
   void add_speed_of_one_device(double samples_per_second) { speed_ = samples_per_second; }
 
+  /// In place of the GPU that it would have guessed.
+  void assume_gpu(std::string name) { assumed_gpu_ = std::move(name); }
+
   struct Result {
     std::string scenario;
     std::string profile_path, profile;  ///< Empty unless a file gave something that a profile holds.
     Names notes;
-    Node document;       ///< The scenario, parsed.
-    Names runs;          ///< The logs and traces among the files.
-    bool names_devices;  ///< It says what the job runs on.
+    Node document;                   ///< The scenario, parsed.
+    bool ran_out_of_memory = false;  ///< One of the logs says so.
+    Names runs;                      ///< The logs and traces among the files.
+    bool names_devices;              ///< It says what the job runs on.
   };
-  /// Throws an InputError if the scenario would not run.
+  /// Throws an InputError if the scenario would not run, lacks a model, or is of a job that is not modelled.
   Result finish() &&;
 
  private:
@@ -41,6 +45,7 @@ class Draft {
   void leave_to_instance(const std::string& block);
   void collect_notes();
   void check(const std::string& scenario) const;
+  void list_guesses();
   std::string written(const Node& block, const std::string& prefix, size_t indent) const;
 
   /// Unset, or only a guess.
@@ -54,14 +59,14 @@ class Draft {
 
   void assume(const std::string& key, const std::string& value, const std::string& why);
   void fill_gaps();
-  void assume_model(const Imported* trace);
+  void settle_model(const Imported* trace);
   void model_from_step(const Imported& trace);
   void settle_machines();
   void settle_batch();
   void settle_work();
-  void assume_arithmetic(const Graph& model, bool measured);
+  void assume_arithmetic(const Graph& model);
   void assume_one_replica();
-  void assume_link();
+  void note_link();
   void assume_machines(bool needs_a_gpu);
   void observe(const std::string& key, Node value, Node set);
   void observe_alone(const Imported* trace);
@@ -71,6 +76,7 @@ class Draft {
   std::vector<File> files_;
   Settings settings_;
   std::optional<double> speed_;
+  std::string assumed_gpu_;
   Node document_;
   std::map<std::string, std::string> comments_, sources_;  ///< By dotted key.
   Names notes_;

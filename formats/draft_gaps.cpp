@@ -8,6 +8,7 @@
 
 #include "formats/draft.hpp"
 #include "formats/readers.hpp"
+#include "scenario/defaults.hpp"
 
 namespace scalecast {
 namespace {
@@ -26,6 +27,16 @@ const Gpu* gpu_of(const Node& workers) {
   const Instance* instance = instance_of(workers);
   const std::string name = workers["gpu"].is_null() && instance != nullptr ? instance->gpu : text_of(workers["gpu"]);
   return name.empty() ? nullptr : Catalog::built_in().find_gpu(name);
+}
+
+/// As far as the defaults depend on it.
+WorkerGroup lead_machine(const Node& workers) {
+  const Instance* instance = instance_of(workers);
+  const Gpu* gpu = gpu_of(workers);
+  WorkerGroup machine;
+  machine.gpus = static_cast<int>(formats::whole(workers["gpus"], instance != nullptr ? instance->gpus : 1, 0, 128));
+  if (gpu != nullptr) machine.gpu = *gpu;
+  return machine;
 }
 
 }  // namespace
@@ -87,21 +98,20 @@ void Draft::model_from_step(const Imported& trace) {
       "predict a cluster.");
 }
 
-void Draft::assume_model(const Imported* trace) {
+void Draft::settle_model(const Imported* trace) {
   const auto states = [&](const std::string& key) { return !document_.at(key).is_null(); };
   if (std::ranges::any_of(formats::words_of("model.name model.file model.parameters model.layers model.transformer"),
                           states))
     return;
   if (trace != nullptr) return model_from_step(*trace);
-  const bool of_language =
-      std::ranges::any_of(formats::words_of("training.sequence_length training.lora training.parallel training.zero"),
-                          states) ||
-      text_of(document_.at("training.strategy")) == "fsdp" || std::ranges::any_of(files_, [](const File& file) {
-        return file.content.evidence.speed.tokens_per_second_per_gpu.has_value();
-      });
-  const char* stand_in = of_language ? "llama3-8b" : "resnet50";
-  assume("model.name", stand_in, "name yours, or give its `file`");
-  notes_.push_back(fmt::format("No model was given, so {} stands in.", stand_in));
+  const char* choices =
+      "Give its config.json too, or --model with a name from `scalecast list models` or with its number of "
+      "parameters, such as --model 7B";
+  for (const File& file : files_) {
+    if (std::ranges::count(file.content.notes, formats::model_file_missing) > 0)
+      throw InputError({file.path}, fmt::format("the model that this file names is not built in. {}", choices));
+  }
+  throw InputError(fmt::format("no file says which model is trained. {}", choices));
 }
 
 /// One file may give the total of GPUs, another those of a machine, and a third the layout.
@@ -167,22 +177,17 @@ void Draft::settle_work() {
       "The run's {} steps depend on its number of GPUs. Add --gpus, or set goal.samples or goal.tokens.", steps));
 }
 
-void Draft::assume_arithmetic(const Graph& model, bool measured) {
-  const bool transformer = model.transformer() || std::ranges::any_of(files_, [](const File& file) {
-                             return file.content.format == "Hugging Face config";
-                           });
-  if (transformer) assume("training.optimizer", "adamw", "usual for transformers");
-  const Instance* instance = instance_of(first_workers());
-  const bool on_cpus = text_of(first_workers()["gpus"]) == "0" || (instance != nullptr && gpus_of_a_machine() == 0);
-  // Smaller transformers often train in fp32, and a guess would change what their measured speed means.
-  if (!on_cpus && (model.is_decoder() || (transformer && !measured)))
-    assume("training.precision", "bf16", "usual for transformers");
-  const Gpu* gpu = gpu_of(first_workers());
-  if (gpu == nullptr || gpu->supports(Precision::bf16) || !is_open("training.precision") ||
-      text_of(document_.at("training.precision")) != "bf16")
-    return;
-  put("training.precision", Node::scalar(gpu->supports(Precision::fp16) ? "fp16" : "fp32"),
-      "assumed: this GPU has no bf16");
+/// These are the defaults of every command, written out so that the user sees them.
+void Draft::assume_arithmetic(const Graph& model) {
+  if (!trains_like_a_transformer(model)) return;
+  assume("training.optimizer", name_of(usual_optimizer(model)), "usual for transformers");
+  const std::string earlier = text_of(document_.at("training.precision"));
+  if (!earlier.empty() && !(is_open("training.precision") && earlier == "bf16")) return;
+  const Precision usual = usual_precision(model, {lead_machine(first_workers())});
+  if (name_of(usual) == earlier) return;
+  // Unset, fp32 allows the framework's TF32.
+  put("training.precision", usual == Precision::fp32 ? Node() : Node::scalar(name_of(usual)),
+      usual == Precision::bf16 ? "assumed: usual for transformers" : "assumed: this GPU has no bf16");
 }
 
 void Draft::assume_machines(bool needs_a_gpu) {
@@ -208,23 +213,15 @@ void Draft::assume_one_replica() {
   if (gpus % needed != 0) assume("cluster.workers.count", std::to_string(std::lcm(needed, gpus) / gpus), why);
 }
 
-void Draft::assume_link() {
+/// The link is not written, as it would outrank that of any machine that the user tries next.
+void Draft::note_link() {
   const bool has_link = !document_.at("cluster.network.bandwidth").is_null() ||
                         !first_workers()["instance"].is_null() || !first_workers()["bandwidth"].is_null() ||
                         !document_["profile"].is_null();
   const bool has_servers = !document_.at("cluster.servers").is_null();
   if (has_link || (count_at("cluster.workers.count", 1) == 1 && !has_servers)) return;
-  const Gpu* gpu = gpu_of(first_workers());
-  const std::optional<Bandwidth> fabric =
-      gpu != nullptr && gpu->usually_has_fabric() && !has_servers && document_.at("cluster.network.transport").is_null()
-          ? Catalog::built_in().usual_rdma(*gpu, static_cast<int>(gpus_of_a_machine()))
-          : std::nullopt;
-  if (fabric) {
-    assume("cluster.network.bandwidth", fmt::format("{}Gbps", *fabric / gbps(1)), "usual for these GPUs");
-    assume("cluster.network.transport", "rdma", "usual for these GPUs");
-  }
-  notes_.push_back(fmt::format("Nothing gives the machines' link, so {}; --bandwidth or --instance states it.",
-                               fabric ? show(*fabric) + " with RDMA is assumed" : "`simulate` takes 10Gbps"));
+  notes_.emplace_back(
+      "Nothing gives the machines' link, so answers assume the usual one; --bandwidth or --instance states it.");
 }
 
 /// An observation names its own machines and batch, so that editing the scenario's does not change what was measured.
@@ -302,12 +299,14 @@ void Draft::fill_gaps() {
   const Imported* trace = traced == files_.end() ? nullptr : &traced->content;
   const bool logged = std::ranges::any_of(files_, [](const File& file) { return file.content.evidence.speed.known(); });
   const bool measured = speed_ || trace != nullptr || logged;
-  assume_model(trace);
+  settle_model(trace);
   const Graph model = model_of(document_["model"]);
   settle_machines();
   settle_batch();
   settle_work();
-  assume_arithmetic(model, measured);
+  if (!assumed_gpu_.empty())
+    put("cluster.workers.gpu", Node::scalar(assumed_gpu_), "assumed: the job ran, and does not fit the smaller kind");
+  assume_arithmetic(model);
   if (!model.is_decoder()) {
     assume("training.batch_size", "32", "samples in one device's step");
     assume_machines(!model.timed() && !measured);
@@ -315,7 +314,7 @@ void Draft::fill_gaps() {
     assume("cluster.workers.gpu", "H100", "for `simulate`; `choose` tries them all");
   }
   assume_one_replica();
-  assume_link();
+  note_link();
   observe_alone(trace);
   for (const File& file : files_) {
     if (file.content.evidence.speed.known()) observe_log(file);

@@ -283,31 +283,37 @@ Imported read_any(FileBytes& bytes, const Source& source) {
   throw InputError("no training log or trace, and larger than the limit of " + show(largest_text) + " for other text");
 }
 
-/// A file that fixes its shapes cannot take another sequence length, and that must not pass in silence.
-void note_fixed_length(Imported& imported, Count length) {
+/// A file that fixes its shapes cannot take another sequence length.
+void check_fixed_length(const Imported& imported, Count length) {
   if (!imported.model || imported.format == "Hugging Face config" || imported.format == "ONNX") return;
-  const Graph& model = *imported.model;
   const auto has_the_length = [&](const Operator& layer) {
     const bool of_ids = std::holds_alternative<op::Input>(layer.operation);
     return (of_ids || layer.output.size() == 2) && !layer.output.empty() && layer.output[0] == length;
   };
-  if (std::ranges::any_of(model.operators(), has_the_length)) return;
-  Names notes = model.notes();
-  notes.push_back(
-      fmt::format("The sequence length of {} does not change this model, whose file fixes its shapes. Make the "
-                  "file again at that length.",
-                  length));
-  imported.model = Graph(model.name(), model.operators(), model.variables(), std::move(notes));
+  const Node& own = imported.scenario.at("training.sequence_length");
+  if (own.is_null() ? std::ranges::any_of(imported.model->operators(), has_the_length) : own.as_count() == length)
+    return;
+  throw InputError(fmt::format(
+      "this file fixes the model's shapes, so it cannot take a sequence length of {}. Make the file again at that "
+      "length, or leave training.sequence_length {}",
+      length, own.is_null() ? "out" : "at " + own.text()));
 }
 
 }  // namespace
+
+void check_modelled(const std::string& path, const Imported& imported,
+                    const std::function<bool(const std::string& key)>& is_stated) {
+  for (const Refusal& refusal : imported.refusals) {
+    if (refusal.key.empty() || !is_stated(refusal.key)) throw InputError({path}, refusal.reason);
+  }
+}
 
 Imported import_file(const std::string& path, Count sequence_length) {
   FileBytes bytes(path);
   try {
     Imported imported = read_any(bytes, {path, sequence_length});
     bytes.check();
-    if (sequence_length > 0) note_fixed_length(imported, sequence_length);
+    if (sequence_length > 0) check_fixed_length(imported, sequence_length);
     return imported;
   } catch (const InputError& error) {
     bytes.check();  // A failed read is the cause of whatever the reader then saw.

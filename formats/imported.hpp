@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -39,6 +40,12 @@ inline constexpr const char* by_default = "the trainer's default";
 /// Whether a setting with this comment gives way to one that is stated.
 inline bool is_guess(std::string_view comment) { return comment.starts_with("assumed") || comment == by_default; }
 
+/// Something in a file that is not modelled, so that no figure may be given for its job.
+struct Refusal {
+  std::string reason;
+  std::string key;  ///< The user can overrule it by stating this key; empty if not.
+};
+
 /// What was understood from one of the user's files.
 struct Imported {
   FileKind kind = FileKind::model;
@@ -51,7 +58,13 @@ struct Imported {
   std::vector<CollectiveProfile> collectives;
   std::vector<std::string> notes;  ///< What was guessed or left out. A model keeps its own.
   Evidence evidence;               ///< What a log or a trace tells of a run.
+  std::vector<Refusal> refusals;
 
+  /// The reason is a note too, for `inspect`, which gives no figure.
+  void refuse(const std::string& reason, const std::string& key = "") {
+    notes.push_back(reason);
+    refusals.push_back({reason, key});
+  }
   void set(const std::string& key, const std::string& value, const std::string& comment = "") {
     scenario.set(key, Node::scalar(value));
     if (!comment.empty()) comments[key] = comment;
@@ -79,6 +92,10 @@ struct Imported {
     facts.push_back({std::move(key), Node::scalar(printable(text), {}, true), std::move(label), printable(text)});
   }
 };
+
+/// Throws an InputError for the first of the file's refusals whose key the user has not stated.
+void check_modelled(const std::string& path, const Imported& imported,
+                    const std::function<bool(const std::string& key)>& is_stated);
 
 /// Tells the format from the content. A `sequence_length` of 0 takes the file's own, or a usual one.
 /// Throws an InputError for a file that is damaged, past a limit, or in no known format.

@@ -155,7 +155,8 @@ Reading read_measured_model(const Node& document, const Source& source) {
   for (const Node& note : script["notes"].items()) notes.push_back(printable(note.text()));
   Imported imported{FileKind::model, "scalecast measurement",
                     Graph(printable(needed(document, "model").text()), std::move(graph.operators),
-                          std::move(graph.variables), std::move(notes))};
+                          std::move(graph.variables), std::move(notes))
+                        .with_fidelity(Fidelity::recorded)};
   imported.set("training.batch_size", batch);
   if (length > 0) imported.set("training.sequence_length", length);
   return imported;

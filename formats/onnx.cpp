@@ -43,12 +43,19 @@ class OnnxReader {
         throw InputError(fmt::format("node {} ({}): {}", quote(step.node.name), quote(step.node.kind), error.what()));
       }
     }
+    if (source_.sequence_length > 0 && !has_the_length_) {
+      throw InputError(fmt::format(
+          "no input of the file has or can take a sequence length of {}. Export it with a dynamic axis or at that "
+          "length, or leave training.sequence_length out",
+          source_.sequence_length));
+    }
     note_what_was_left_out();
     const Value output = graph_.outputs.empty() ? Value() : values_[graph_.outputs[0]];
     const Shape& shape = output.tensor.shape;
-    return std::move(imported_).finish(source_.stem(), output.producer,
-                                       shape.size() == 4 ? channels(shape) : last_size(shape),
-                                       "Their weights count, and their work is estimated from their sizes.");
+    return std::move(imported_)
+        .finish(source_.stem(), output.producer, shape.size() == 4 ? channels(shape) : last_size(shape),
+                "Their weights count, and their work is estimated from their sizes.")
+        .with_fidelity(fidelity_);
   }
 
  private:
@@ -76,11 +83,14 @@ class OnnxReader {
       }
     }
     if (batch_ == 0 && !shape.empty()) batch_ = shape[0];
-    if (!input.is_float && shape.size() == 2 && source_.sequence_length > 0 && shape[1] != source_.sequence_length) {
-      imported_.note(
-          fmt::format("The file fixes sequences at {} tokens, so training.sequence_length has no effect.", shape[1]));
-    }
+    has_the_length_ |= shape.size() > 1 && std::count(shape.begin() + 1, shape.end(), source_.sequence_length) > 0;
     values_[input.name] = {{shape}, imported_.add(input.name, op::Input{each(shape)}, {}, {}, {each(shape)})};
+  }
+
+  /// Of work that the file does not show.
+  void note_gap(const std::string& sentence) {
+    imported_.note(sentence);
+    fidelity_ = Fidelity::incomplete;
   }
 
   Count per_sample(Count count) const { return std::max<Count>(1, count / std::max<Count>(1, batch_)); }
@@ -117,8 +127,8 @@ class OnnxReader {
       const std::optional<Shape> declared = declared_shape(step.outputs[i]);
       outputs.push_back({declared.value_or(node_.has_input(0) ? node_.input(0).shape : Shape())});
       if (!declared && !data_.empty())
-        imported_.note(fmt::format(
-            "The output of {} is taken to have its input's shape, so later work may be misjudged.", quote(node_.kind)));
+        note_gap(fmt::format("The output of {} is taken to have its input's shape, so later work may be misjudged.",
+                             quote(node_.kind)));
     }
     std::vector<Value> results;
     for (const OnnxTensor& output : outputs)
@@ -241,7 +251,7 @@ class OnnxReader {
     sweep.size = spatial(filters);
     const std::string bias = is_stored(2) ? weights_[in_[2]->sources[0]].stored.name : "";
     if (bias.starts_with("onnx::Conv") || bias.ends_with(".weight_bias")) {
-      imported_.note(
+      note_gap(
           "The exporter folded batch norms into convolutions, so their work and half of their weights are missing; "
           "export in training mode.");
     }
@@ -351,6 +361,8 @@ class OnnxReader {
   const Source& source_;
   ImportedGraph imported_;
   Count batch_ = 0;
+  bool has_the_length_ = false;  ///< Some input has the sequence length that was asked for.
+  Fidelity fidelity_ = Fidelity::described;
   std::map<std::string, Count> symbols_;
   std::unordered_map<std::string, Value> values_;
   std::vector<Weights> weights_;

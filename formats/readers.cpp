@@ -8,6 +8,7 @@
 
 #include "core/encoding.hpp"
 #include "hardware/catalog.hpp"
+#include "scenario/unmodelled.hpp"
 
 namespace scalecast::formats {
 
@@ -42,6 +43,12 @@ Names words_of(std::string_view text) {
   return words;
 }
 
+void refuse_images(Imported& imported, const std::string& sign) {
+  imported.refuse(
+      fmt::format("{} {} If your samples are only text, add --set training.text_only=true.", sign, images_not_modelled),
+      "training.text_only");
+}
+
 Count usual_gpus_per_machine(Count gpus) {
   Count each = 8;
   while (gpus % each != 0) --each;
@@ -51,8 +58,13 @@ Count usual_gpus_per_machine(Count gpus) {
 bool set_gpu(Imported& imported, const std::string& name, Bytes memory) {
   const Catalog& catalog = Catalog::built_in();
   const std::string stated = name.substr(0, 100);
-  if (const Gpu* exact = catalog.find_gpu(stated)) {
-    imported.set("cluster.workers.gpu", exact->name);
+  if (std::vector<const Gpu*> variants = catalog.variants(stated); !variants.empty()) {
+    const auto differs = [&](const Gpu* gpu) { return std::abs(gpu->memory / memory - 1) > 0.15; };
+    if (memory.value > 0 && !std::ranges::all_of(variants, differs)) std::erase_if(variants, differs);
+    imported.set("cluster.workers.gpu", variants[0]->name,
+                 variants.size() > 1
+                     ? fmt::format("assumed: {} fits {} GPUs of the catalog", quote(stated), variants.size())
+                     : "");
     return true;
   }
   // A board's code follows the chip's name, as in "A100-PG509-200".

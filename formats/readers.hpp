@@ -61,9 +61,13 @@ bool among(std::string_view word, std::string_view words);
 /// The parts between blanks.
 Names words_of(std::string_view text);
 
+/// `sign` is a sentence on what in the file shows that its job has images.
+void refuse_images(Imported& imported, const std::string& sign);
+
 /// The largest machine of up to 8 GPUs that so many fill evenly.
 Count usual_gpus_per_machine(Count gpus);
-/// Names the catalog's GPU in the scenario, or notes that there is none. Returns whether it found one.
+/// Names the catalog's GPU in the scenario, as a guess if the name fits several, or notes that there is none. Returns
+/// whether it found one.
 bool set_gpu(Imported& imported, const std::string& name, Bytes memory = {});
 
 }  // namespace scalecast::formats

@@ -9,6 +9,7 @@
 #include "formats/model_file.hpp"
 #include "model/zoo/transformer.hpp"
 #include "model/zoo/zoo.hpp"
+#include "scenario/guesses.hpp"
 #include "scenario/keys.hpp"
 #include "scenario/layers.hpp"
 #include "scenario/memory_savings.hpp"
@@ -16,6 +17,8 @@
 #include "scenario/parallelism.hpp"
 #include "scenario/resolve.hpp"
 #include "scenario/transformer_shape.hpp"
+#include "scenario/unmodelled.hpp"
+#include "scenario/values.hpp"
 
 namespace scalecast {
 namespace {
@@ -47,7 +50,8 @@ Graph with_sparse_gradients(const Graph& model, bool sparse) {
   for (Operator& current : operators) {
     if (auto* embedding = std::get_if<op::Embedding>(&current.operation)) embedding->sparse = sparse;
   }
-  return {model.name(), std::move(operators), model.variables(), model.notes(), model.transformer()};
+  return Graph(model.name(), std::move(operators), model.variables(), model.notes(), model.transformer())
+      .with_fidelity(model.fidelity());
 }
 
 Graph in_part(const Graph& whole, const TransformerPart& part) {
@@ -143,6 +147,8 @@ ScenarioFile ScenarioFile::parse(const std::string& text, const std::string& pat
 ScenarioFile::ScenarioFile(Node written, std::string path, const Settings& overrides)
     : path_(std::move(path)), written_(std::move(written)) {
   if (written_.is_null()) written_ = Node::map({path_, 1, 1});
+  // Such a job has keys of its own, and that they are unknown is not what its user needs to hear.
+  if (std::ranges::count(overrides, "training.objective", &Setting::key) == 0) check_objective(written_["training"]);
   check_scenario(written_);
   spell_out_model(written_);
   Node with_overrides = written_;
@@ -158,6 +164,10 @@ ScenarioFile::ScenarioFile(Node written, std::string path, const Settings& overr
   }
   document_ = written_;
   apply(document_, overrides);
+  for (const Setting& setting : overrides) {
+    forget_guess(written_, setting.key);
+    forget_guess(document_, setting.key);
+  }
 }
 
 void ScenarioFile::apply(Node& document, const Settings& settings) const {
@@ -178,10 +188,21 @@ void ScenarioFile::apply(Node& document, const Settings& settings) const {
   apply_settings(document, settings);
 }
 
+std::string ScenarioFile::gpu_name() const {
+  const Node& written = document_.at("cluster.workers")["gpu"];
+  return assumed_gpu_.empty() && written.is_scalar() ? written.text() : assumed_gpu_;
+}
+
 Node ScenarioFile::with(const Settings& changes) const {
   Node changed = Node::map(document_.position());
-  for (const char* block : {"model", "training", "cluster", "costs"}) changed.set(block, document_[block]);
+  for (const char* block : {"model", "data", "training", "cluster", "costs", "assumed"})
+    changed.set(block, document_[block]);
   apply(changed, changes);
+  // What a search picks is no guess, though it may be the same. A measured run repeats the whole block, guesses and
+  // all.
+  for (const Setting& change : changes) {
+    if (change.key.starts_with("cluster.workers.")) forget_guess(changed, change.key);
+  }
   return changed;
 }
 
@@ -190,13 +211,29 @@ Scenario ScenarioFile::resolve(const Settings& changes) const {
 }
 
 Scenario ScenarioFile::resolve_document(const Node& document) const {
+  const Node& workers = document.at("cluster.workers");
+  if (assumed_gpu_.empty() || workers.is_list() || !workers["instance"].is_null()) return resolve_as_written(document);
+  const bool has_another =
+      !workers["gpu"].is_null() && to_flow_yaml(workers["gpu"]) != to_flow_yaml(document_.at("cluster.workers.gpu"));
+  if (has_another || whole_or(workers["gpus"], 1) == 0) return resolve_as_written(document);
+  Node changed = document;
+  set_guess(changed, "cluster.workers.gpu", Node::scalar(assumed_gpu_));
+  return resolve_as_written(changed);
+}
+
+Scenario ScenarioFile::resolve_as_written(const Node& document) const {
   const Node& model = document["model"];
   if (model["name"].is_null() && model["file"].is_null() && model["parameters"].is_null() &&
       model["layers"].is_null() && !describes_transformer(model)) {
     (model.is_null() ? document : model)
         .fail("the scenario needs a model: a name, file, parameters, layers or transformer");
   }
-  const Node& length = document.at("training.sequence_length");
+  const Node& stated_length = document.at("training.sequence_length");
+  // Adapters and a goal in tokens tell that a model of some size is a language model.
+  const bool of_language = !model["parameters"].is_null() &&
+                           (document.at("training.lora").is_map() || !document_.at("goal.tokens").is_null());
+  const Node length =
+      stated_length.is_null() && of_language ? Node::scalar(std::to_string(usual_sequence_length)) : stated_length;
   // A table that is spread over the devices never has its gradient whole.
   const Node& embeddings = document.at("training.embeddings");
   const bool spread = !embeddings.is_null() && canonical_name(embeddings.text()) == "sharded";
@@ -217,7 +254,7 @@ Scenario ScenarioFile::resolve_document(const Node& document) const {
   const auto built_as = [&](const TransformerPart& part) {
     return plain->transformer() ? remembered(part, [&] { return in_part(*plain, part); }) : plain;
   };
-  const std::optional<Lora> lora = read_lora(document["training"]);
+  const std::optional<Lora> lora = read_lora(document["training"], Precision::bf16, *plain);
   if (lora && !plain->is_decoder()) {
     document.at("training.lora")
         .fail("adapters go beside a decoder's matrices, and " + quote(plain->name()) +
@@ -225,12 +262,15 @@ Scenario ScenarioFile::resolve_document(const Node& document) const {
   }
   const std::shared_ptr<const Graph> whole = built_as({.lora = lora});
   Scenario scenario = resolve_scenario(document, *catalog_, whole, profiled_gpu_ ? &*profiled_gpu_ : nullptr);
+  // The frozen weights follow the precision, whose default follows the GPUs.
+  scenario.model = built_as({.lora = scenario.training.lora});
   scenario.rank_model = built_as(part_of_a_rank(scenario.training));
   const BuiltInModel* known = model["name"].is_null() ? nullptr : find_built_in_model(model["name"].text());
-  const Count usual_length = known != nullptr               ? known->sequence_length
-                             : describes_transformer(model) ? whole->transformer()->sequence_length
-                                                            : 0;
-  if (usual_length > 0 && length.is_null()) {
+  const Count usual_length = known != nullptr       ? known->sequence_length
+                             : whole->transformer() ? whole->transformer()->sequence_length
+                             : of_language          ? usual_sequence_length
+                                                    : 0;
+  if (usual_length > 0 && stated_length.is_null()) {
     scenario.training.sequence_length = usual_length;
     scenario.assumptions.push_back({"training.sequence_length", std::to_string(usual_length)});
   }

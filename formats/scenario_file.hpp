@@ -39,6 +39,11 @@ class ScenarioFile {
   /// It stands wherever the scenario has a GPU and names none.
   void set_profiled_gpu(std::optional<Gpu> gpu) { profiled_gpu_ = std::move(gpu); }
 
+  /// Takes the workers' GPU to be `name`, as a guess: in every run that has the scenario's own, or that names none.
+  void assume_gpu(std::string name) { assumed_gpu_ = std::move(name); }
+  /// As it is written or assumed; empty for none, and for unlike workers.
+  std::string gpu_name() const;
+
   /// The configuration with `changes` applied after the overrides.
   Scenario resolve(const Settings& changes = {}) const;
   /// The blocks that describe it, without those that ask questions.
@@ -60,6 +65,7 @@ class ScenarioFile {
  private:
   ScenarioFile(Node written, std::string path, const Settings& overrides);
   Scenario resolve_document(const Node& document) const;
+  Scenario resolve_as_written(const Node& document) const;
   /// An instance among `settings` brings its own hardware, unless they state that too.
   void apply(Node& document, const Settings& settings) const;
 
@@ -68,6 +74,7 @@ class ScenarioFile {
   Node document_;
   std::shared_ptr<const Catalog> catalog_;
   std::optional<Gpu> profiled_gpu_;
+  std::string assumed_gpu_;
   /// By description and tensor degree, since building one costs more than the rest.
   mutable std::map<std::pair<std::string, TransformerPart>, std::shared_ptr<const Graph>> models_;
 };

@@ -128,6 +128,19 @@ const Gpu* Catalog::find_gpu(std::string_view name) const {
   return described;
 }
 
+std::vector<const Gpu*> Catalog::variants(std::string_view name) const {
+  const Gpu* usual = find_gpu(name);
+  if (usual == nullptr) return {};
+  std::vector<const Gpu*> found = {usual};
+  // A driver names every other variant in full, so its "NVIDIA H200" is no H200 NVL.
+  if (canonical_name(usual->name) == canonical_name(name) || lower(name).starts_with("nvidia ")) return found;
+  const Names words = telling_words(name);
+  for (const Gpu& known : gpus_) {
+    if (&known != usual && describes(words, known)) found.push_back(&known);
+  }
+  return found;
+}
+
 const Instance* Catalog::find_instance(std::string_view name) const {
   const auto place = instance_places_.find(canonical_name(name));
   return place == instance_places_.end() ? nullptr : &instances_[place->second];
@@ -141,7 +154,10 @@ std::optional<Bandwidth> Catalog::usual_rdma(const Gpu& gpu, int count) const {
     if (machine.rdma && machine.gpu == gpu.name && machine.gpus == count) links.push_back(*machine.rdma);
   }
   std::ranges::sort(links);
-  return links.empty() ? std::nullopt : std::optional(links[(links.size() - 1) / 2]);
+  if (!links.empty()) return links[(links.size() - 1) / 2];
+  constexpr int whole_machine = 8;
+  const std::optional<Bandwidth> whole = count == whole_machine / 2 ? usual_rdma(gpu, whole_machine) : std::nullopt;
+  return whole ? std::optional(*whole / 2) : std::nullopt;
 }
 
 const Instance& Catalog::instance(std::string_view name) const {

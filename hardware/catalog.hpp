@@ -63,11 +63,13 @@ class Catalog {
 
   /// Also takes short names ("V100") and the spellings of drivers and clouds ("NVIDIA_TESLA_V100"). Null if unknown.
   const Gpu* find_gpu(std::string_view name) const;
+  /// The GPUs that a name may mean: four for "A100", and one for a full name or a driver's.
+  std::vector<const Gpu*> variants(std::string_view name) const;
   const Instance* find_instance(std::string_view name) const;
   /// These throw an InputError that suggests a name.
   const Gpu& gpu(std::string_view name) const;
   const Instance& instance(std::string_view name) const;
-  /// The median fabric of the machines that have `count` of this GPU.
+  /// The median fabric of the machines that have `count` of this GPU. Half a machine has half of a whole one's.
   std::optional<Bandwidth> usual_rdma(const Gpu& gpu, int count) const;
 
  private:

@@ -88,6 +88,7 @@ bool Graph::runnable() const {
 }
 
 bool Graph::guessed() const {
+  if (transformer_) return transformer_->leftover_parameters.has_value();
   return std::ranges::all_of(operators_, [](const Operator& o) {
     return o.variables.empty() || std::holds_alternative<op::Estimated>(o.operation);
   });

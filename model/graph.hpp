@@ -46,6 +46,13 @@ struct Operator {
   std::optional<SeenSaved> saved;  ///< Unset: what its kind of operation usually keeps.
 };
 
+/// How far a graph can be taken for the user's own model.
+enum class Fidelity {
+  described,   ///< By its layers or its shape.
+  incomplete,  ///< Its file lacks some of the layers, or their sizes.
+  recorded     ///< From the user's script as it ran.
+};
+
 /// A model: operators in an order in which they can run, and variables in the order of their creation.
 /// A runnable model ends in one CrossEntropy.
 class Graph {
@@ -62,6 +69,12 @@ class Graph {
   /// The shape that it was built from, if it is a transformer that can be built again in parts.
   const std::optional<Transformer>& transformer() const { return transformer_; }
 
+  Fidelity fidelity() const { return fidelity_; }
+  Graph with_fidelity(Fidelity fidelity) && {
+    fidelity_ = fidelity;
+    return std::move(*this);
+  }
+
   /// The operator that follows the last block; past the end if there is no head.
   int head() const { return head_; }
   /// A transformer that predicts the next token.
@@ -70,7 +83,7 @@ class Graph {
   Count trainable_parameters() const;
   Count all_parameters() const;
   bool runnable() const;  ///< Every operator can be computed by a device.
-  bool guessed() const;   ///< Its work is all estimates, as when only its size is known.
+  bool guessed() const;   ///< Only its size is known, or its work is all estimates.
   bool timed() const;     ///< Some operator carries the user's own times.
 
   /// Whether a trainable variable lies at or before this operator, so that a gradient must flow back into it.
@@ -95,6 +108,7 @@ class Graph {
   std::vector<bool> learns_;
   std::vector<int> first_use_;
   int head_ = 0;
+  Fidelity fidelity_ = Fidelity::described;
 };
 
 }  // namespace scalecast

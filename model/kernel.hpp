@@ -13,18 +13,23 @@ enum class Precision { fp32, tf32, fp16, bf16, fp8 };
 inline Names names_of(Precision /*tag*/) { return {"fp32", "tf32", "fp16", "bf16", "fp8"}; }
 inline int element_bytes(Precision precision) { return precision >= Precision::fp16 ? 2 : 4; }
 
-/// `sparse_adam` is Adam on only the rows that a sparse gradient has, in every framework.
-enum class Optimizer { sgd, momentum, adam, adadelta, adamw, adagrad, sparse_adam };
+/// `sparse_adam` is Adam on only the rows that a sparse gradient has, in every framework. `adamw_8bit` is that of
+/// bitsandbytes (Dettmers et al. 2022), which keeps each moment in one byte.
+enum class Optimizer { sgd, momentum, adam, adadelta, adamw, adagrad, sparse_adam, adamw_8bit };
 inline Names names_of(Optimizer /*tag*/) {
-  return {"sgd", "momentum", "adam", "adadelta", "adamw", "adagrad", "sparse_adam"};
+  return {"sgd", "momentum", "adam", "adadelta", "adamw", "adagrad", "sparse_adam", "adamw_8bit"};
 }
 /// The number of values that the optimizer keeps for each weight.
 inline int state_slots(Optimizer optimizer) {
   if (optimizer == Optimizer::sgd) return 0;
   return optimizer == Optimizer::momentum || optimizer == Optimizer::adagrad ? 1 : 2;
 }
+/// The optimizer's state for one weight, which itself has `weight_bytes`.
+inline double state_bytes(Optimizer optimizer, double weight_bytes = sizeof(float)) {
+  return state_slots(optimizer) * (optimizer == Optimizer::adamw_8bit ? 1 : weight_bytes);
+}
 /// An update's passes over memory, over those of SGD: it reads the gradient, and reads and writes all else.
-inline double update_passes(Optimizer optimizer) { return (3 + 2 * state_slots(optimizer)) / 3.0; }
+inline double update_passes(Optimizer optimizer) { return (3 + 2 * state_bytes(optimizer) / sizeof(float)) / 3; }
 
 enum class Pass { forward, backward };
 

@@ -49,6 +49,9 @@ struct Transformer {
   Count window = 0, full_layers = 0;
   std::optional<Count> labels;  ///< A decoder scores so many classes and not the next token; 0 has no head.
   Count vision_parameters = 0;  ///< An image encoder's, which are held but neither run nor trained.
+  int checkpoint_bits = 0;      ///< Of a weight, if the checkpoint is quantised and stays so in training.
+  /// Set if only the model's size is known: the weights that the usual shape lacks of that size.
+  std::optional<Count> leftover_parameters;
 
   bool operator==(const Transformer&) const = default;
 };

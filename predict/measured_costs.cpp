@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "hardware/catalog.hpp"
+#include "scenario/defaults.hpp"
 #include "scenario/profiled_kernels.hpp"
 #include "scenario/script_times.hpp"
 
@@ -69,6 +70,17 @@ void restate(Scenario& scenario, const std::string& key, const std::string& valu
   scenario.assumptions.push_back({key, value, Origin::measured});
 }
 
+/// From the link as it was measured, which may be too slow for the fabric that such GPUs usually have.
+void guess_transport_again(Scenario& scenario) {
+  Network& network = scenario.cluster.network;
+  network.transport = usual_transport(scenario.cluster.workers[0].bandwidth);
+  for (Assumption& assumption : scenario.assumptions) {
+    if (assumption.key == "cluster.network.transport") assumption.value = name_of(network.transport);
+    if (assumption.key == "cluster.network.latency" && assumption.origin == Origin::assumed)
+      assumption.value = show(network.latency = usual_latency(network.transport));
+  }
+}
+
 }  // namespace
 
 void apply_measured_links(const Profile& profile, Scenario& scenario) {
@@ -95,7 +107,11 @@ void apply_measured_links(const Profile& profile, Scenario& scenario) {
     machines.flow_limit = *one_stream / efficiency;
     restate(scenario, "cluster.network.flow_limit", show(*one_stream) + " of payload");
   };
+  const bool fabric_was_guessed = cluster.workers[0].bandwidth_origin == Origin::assumed &&
+                                  cluster.network.transport == Transport::rdma &&
+                                  scenario.assumes("cluster.network.transport");
   for (WorkerGroup& group : cluster.workers) measure(group, "cluster.workers");
+  if (fabric_was_guessed) guess_transport_again(scenario);
   if (cluster.servers.location == ServerLocation::dedicated) measure(cluster.servers, "cluster.servers");
 }
 

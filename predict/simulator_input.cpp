@@ -207,10 +207,10 @@ Bandwidth bus_rate(const WorkerGroup& group, const Costs& costs) {
 Seconds checkpoint_stall(const Scenario& scenario, const Costs& costs) {
   const Training& training = scenario.training;
   const Cluster& cluster = scenario.cluster;
+  const double weight_bytes = learns_in_half(training) ? 2 : 4;
   const double state =
-      (learns_in_half(training) ? 2 : 4) *
       static_cast<double>(training.lora ? scenario.model->trainable_parameters() : scenario.model->all_parameters()) *
-      (1 + state_slots(training.optimizer));
+      (weight_bytes + state_bytes(training.optimizer, weight_bytes));
   // Each machine that holds a part of one copy writes that part.
   const int machines_of_a_replica = std::max(training.parallel.pipeline, cluster.worker_count() / scenario.replicas());
   const int writers = training.sharding_stage() > 0

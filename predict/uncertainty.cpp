@@ -9,6 +9,7 @@
 
 #include "core/least_squares.hpp"
 #include "core/statistics.hpp"
+#include "predict/packing.hpp"
 
 namespace scalecast {
 namespace {
@@ -183,6 +184,12 @@ double Uncertainty::chance_below(double factor) const {
 }
 
 double range_of_compute(const CompiledScenario& compiled) {
+  // No kernel times, however exact, make up for layers that are not the model's own.
+  const Graph& model = *compiled.scenario.model;
+  if (compiled.basis() >= ComputeBasis::catalog && model.is_decoder() && model.guessed())
+    return range_constant("guessed_decoder");
+  if (compiled.basis() >= ComputeBasis::catalog && model.fidelity() == Fidelity::incomplete)
+    return range_constant("incomplete_model");
   // In the order of ComputeBasis.
   const Names names = {"guessed_model", "assumed_cpu", "catalog", "carried_profile", "profile", "layer_times"};
   const bool guessed = compiled.basis() <= ComputeBasis::catalog && compiled.scenario.model->guessed();
@@ -216,6 +223,7 @@ Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& re
   doubt.below = std::hypot(doubt.compute, doubt.communication);
   doubt.above = std::hypot(upward.compute, upward.communication,
                            std::hypot(misfit, misplaced_blame(compiled.scenario, observations, fit)));
+  if (observations.empty()) doubt.above = std::hypot(doubt.above, possible_gain_of_packing(compiled.scenario));
   return doubt;
 }
 

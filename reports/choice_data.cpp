@@ -6,6 +6,7 @@
 #include "core/csv.hpp"
 #include "core/yaml.hpp"
 #include "reports/choice_report.hpp"
+#include "reports/job_summary.hpp"
 #include "reports/prediction_json.hpp"
 
 namespace scalecast {
@@ -31,7 +32,8 @@ std::string choice_json_text(const Choice& choice, const std::string& exported, 
   Json offers = Json::array();
   for (const Offer& offer : choice.offers)
     offers.push_back({{"text", offer.text}, {"set", settings_json(offer.set)}, {"best", candidate_json(offer.winner)}});
-  Json json = {{"verdict", choice.verdict},
+  Json json = {{"job", candidates[0]["job"]},
+               {"verdict", choice.verdict},
                {"best", choice.goal_met ? candidates[0] : Json()},
                {"nearest_miss", choice.goal_met ? Json() : candidates[0]},
                {"considered", choice.considered},
@@ -65,6 +67,8 @@ std::string choice_csv(const Choice& choice) {
   header.insert(header.end(), {"cluster", "samples_per_second", "low", "high", "hours", "usd", "usd_per_hour",
                                "global_batch", "bottleneck", "on_frontier", "meets_goal", "obstacle", "cloud", "layout",
                                "usd_low", "usd_high", "tokens_per_second", "mfu"});
+  for (const auto& line : summary_of(choice.candidates[0].prediction.scenario).lines)
+    header.push_back("job." + line.name);
   std::string text = csv_line(header);
   const auto number = [](std::optional<double> value) { return value ? fmt::format("{:.6g}", *value) : ""; };
   for (const Candidate& c : choice.candidates) {
@@ -84,6 +88,7 @@ std::string choice_csv(const Choice& choice) {
          c.obstacle.empty() ? "true" : "false", c.obstacle, p.scenario.cluster.workers[0].cloud,
          describe_layout(p.scenario), number(p.finish->usd_after(p.finish->least_time)),
          number(p.finish->usd_after(p.finish->most_time)), number(p.tokens_per_second), number(p.mfu)});
+    for (const auto& line : summary_of(p.scenario).lines) cells.push_back(line.text);
     text += csv_line(cells);
   }
   return text;

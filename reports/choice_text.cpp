@@ -5,6 +5,7 @@
 #include "advise/rentals.hpp"
 #include "core/yaml.hpp"
 #include "reports/choice_report.hpp"
+#include "reports/job_summary.hpp"
 #include "reports/prediction_text.hpp"
 #include "reports/terminal.hpp"
 
@@ -73,8 +74,6 @@ std::string offers_text(const Choice& choice) {
 std::string risk_text(const Choice& choice) {
   const Prediction& p = choice.candidates[0].prediction;
   const Finish& finish = *p.finish;
-  if (p.scenario.training.objective == Objective::preferences)
-    return "unknown, as this kind of training is not modelled";
   Names risks;
   if (finish.chance_late) risks.push_back(chance(*finish.chance_late) + " chance of missing the deadline");
   if (const std::optional<double>& budget = choice.goal().budget; budget && finish.usd > 0)
@@ -143,7 +142,8 @@ std::string candidate_label(const Candidate& candidate, const Choice& choice) {
 }
 
 std::string choice_summary(const Choice& choice) {
-  return bold(paragraph(choice.verdict)) + key_lines(choice) + warnings_text(choice.warnings);
+  return job_text(choice.candidates[0].prediction.scenario) + bold(paragraph(choice.verdict)) + key_lines(choice) +
+         warnings_text(choice.warnings);
 }
 
 std::string export_notes_text(const Names& notes) {

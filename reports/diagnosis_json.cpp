@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "reports/diagnosis_report.hpp"
+#include "reports/job_summary.hpp"
 #include "reports/prediction_json.hpp"
 
 namespace scalecast {
@@ -58,7 +59,8 @@ std::string diagnosis_json_text(const Diagnosis& diagnosis) {
                     {"explained_samples_per_second", run.explained},
                     {"observed_samples_per_second", if_known(run.observed)}});
   }
-  return json_text({{"healthy", if_known(diagnosis.healthy)},
+  return json_text({{"job", job_json(diagnosis.scenario)},
+                    {"healthy", if_known(diagnosis.healthy)},
                     {"chance_healthy", diagnosis.chance_healthy},
                     {"verdict", verdict_sentence(diagnosis)},
                     {"expected_samples_per_second", diagnosis.expected_samples_per_second},

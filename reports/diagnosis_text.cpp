@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reports/diagnosis_report.hpp"
+#include "reports/job_summary.hpp"
 #include "reports/prediction_text.hpp"
 #include "reports/terminal.hpp"
 
@@ -122,7 +123,8 @@ std::string gain_sentence(const Diagnosis& diagnosis, double samples_per_second)
 }
 
 std::string diagnosis_text(const Diagnosis& diagnosis) {
-  return bold(paragraph(verdict_sentence(diagnosis))) + paragraph(waste_sentence(diagnosis)) +
+  return job_text(diagnosis.scenario) + bold(paragraph(verdict_sentence(diagnosis))) +
+         paragraph(waste_sentence(diagnosis)) +
          paragraph(diagnosis.scenario.model->name() + " on " + describe(diagnosis.scenario)) + runs_text(diagnosis) +
          suspects_text(diagnosis) + decision_text(diagnosis) + warnings_text(diagnosis.warnings);
 }

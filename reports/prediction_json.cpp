@@ -1,6 +1,7 @@
 #include "reports/prediction_json.hpp"
 
 #include <nlohmann/json.hpp>
+#include "reports/job_summary.hpp"
 
 namespace scalecast {
 namespace {
@@ -120,6 +121,7 @@ Json settings_json(const Settings& settings) {
 
 Json prediction_json(const Prediction& p) {
   Json json = {
+      {"job", job_json(p.scenario)},
       {"samples_per_second", p.samples_per_second},
       {"samples_per_second_range", {p.low, p.high}},
       {"tokens_per_second", or_null(p.tokens_per_second)},

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/yaml.hpp"
+#include "reports/job_summary.hpp"
 #include "reports/terminal.hpp"
 
 namespace scalecast {
@@ -183,7 +184,8 @@ std::string assumptions_text(const std::vector<Assumption>& assumptions) {
 }
 
 std::string prediction_text(const Prediction& p) {
-  return answer(p) + warnings_text(p.warnings) + step_section(p) + memory_section(p) + traffic_section(p) +
+  return job_text(p.scenario) + answer(p) + warnings_text(p.warnings) + step_section(p) + memory_section(p) +
+         traffic_section(p) +
          advice_section(p, p.advice, "What would help (throughput only: convergence is not predicted)", true) +
          advice_section(p, p.no_gain, "What would not", false) + assumptions_text(p.assumptions);
 }

@@ -92,7 +92,8 @@ const Framework& framework_named(const std::string& name) {
 }
 
 bool updates_whole_tables(const Training& training) {
-  const bool adam = training.optimizer == Optimizer::adam || training.optimizer == Optimizer::adamw;
+  const bool adam = training.optimizer == Optimizer::adam || training.optimizer == Optimizer::adamw ||
+                    training.optimizer == Optimizer::adamw_8bit;
   return adam && framework_named(training.framework).dense_adam && !training.sharded_embeddings;
 }
 

@@ -26,7 +26,8 @@ Keys model_keys() {
   return {
       {"model.name", text, "A built-in model; `model: NAME` is short for this. Beside another source, only a label"},
       {"model.file", text, "A model file in any format that `init` reads"},
-      {"model.parameters", count, "Only the size is known; typical layers are assumed", 1, 1e13},
+      {"model.parameters", count,
+       "Only the size is known. With a sequence length or LoRA, or from 1B on, it is a usual decoder", 1, 1e13},
       {"model.layers", other, "Typed or opaque layers, from input to output"},
       {"model.input", other, "The shape of one sample, channels last"},
       {"model.transformer.layers", count, "A decoder by its shape, which needs layers, hidden, heads and vocabulary", 1,
@@ -54,10 +55,13 @@ Keys training_keys() {
        "Samples in a micro-batch of one replica, which is usually one device. Required, but for a decoder: 1", 1, 1e8},
       {"training.sequence_length", count, "Tokens in a sample. Default: the model's", 1, 1e7},
       {"training.accumulation", count, "Micro-batches in a step, which are also a pipeline's. Default 1", 1, 1e5},
-      one_of<Precision>("training.precision",
-                        "The last three are mixed precision; fp8 is bf16 with 8-bit products. Default fp32, "
-                        "with TF32 where the framework turns it on"),
-      one_of<Optimizer>("training.optimizer", "Default sgd. sparse_adam updates only the rows that were looked up"),
+      one_of<Precision>(
+          "training.precision",
+          "The last three are mixed precision; fp8 is bf16 with 8-bit products. Default: for a transformer "
+          "bf16, or fp16 on a GPU without it; else fp32, with TF32 where the framework turns it on"),
+      one_of<Optimizer>(
+          "training.optimizer",
+          "Default: adamw for a transformer, else sgd. sparse_adam updates only the rows that were looked up"),
       {"training.learning_rate", number, "For real runs", 1e-12, 1e3},
       {"training.framework", choice, "Default typical", 0, 0, framework_names()},
       one_of<Strategy>("training.strategy",
@@ -95,8 +99,14 @@ Keys training_keys() {
        0,
        {"fused", "stored"}},
       {"training.fused_loss", flag, "The logits are never held whole. Default false"},
-      one_of<Objective>("training.objective",
-                        "preferences is for DPO, PPO and GRPO. They are not modelled, and reports then say so"),
+      {"training.objective",
+       choice,
+       "Only supervised is modelled, and the others are refused",
+       0,
+       0,
+       {"supervised", "dpo", "kto", "reward", "grpo", "ppo", "preferences"}},
+      {"training.text_only", flag, "No sample has an image. A model with an image encoder is refused without it"},
+      {"training.offload_activations", flag, "Not modelled, so true is refused. Default false"},
       {"training.lora.rank", count, "Of the adapters; all else is frozen. Default 8", 1, 1e4},
       one_of<Lora::Targets>("training.lora.targets", "The matrices that get adapters. Default qv"),
       one_of<Lora::Base>("training.lora.base_precision",
@@ -137,6 +147,7 @@ Keys training_keys() {
       {"training.stragglers.delay", time, "By how much", 0, 1e5},
       {"training.checkpoint.interval", time, "Training time between checkpoints", 1e-3, longest_time},
       {"training.checkpoint.stall", time, "How long one stops training. Default: from the model's size", 0, 1e6},
+      {"data.packing", flag, "A sequence holds several documents, which widens the range upward. Default false"},
   };
 }
 
@@ -178,9 +189,12 @@ Keys server_keys() {
 
 Keys network_keys() {
   return {
-      rate("cluster.network.bandwidth", "Nominal, for each machine and direction. Default 10Gbps"),
+      rate("cluster.network.bandwidth",
+           "Nominal, for each machine and direction. Default: the usual fabric of such GPUs, else 10Gbps"),
       {"cluster.network.latency", time, "One way. Default 50us, or 5us with RDMA", 0, 100},
-      one_of<Transport>("cluster.network.transport", "Default tcp, or rdma for collectives if the instance has it"),
+      one_of<Transport>(
+          "cluster.network.transport",
+          "Default: rdma for NCCL and MPI if the machines usually have it or the link is over 100Gbps, else tcp"),
       rate("cluster.network.flow_limit", "The most that one TCP connection carries"),
       rate("cluster.network.bandwidth_per_cpu", "A cap on each machine for each of its cores, as on Google Cloud"),
       {"cluster.network.streams", count, "TCP connections between two machines. Default: the library's", 1, 1024},
@@ -192,6 +206,7 @@ Keys network_keys() {
 Keys question_keys() {
   return {
       {"observed", other, "Speeds that you measured, each with the `set` that makes this scenario that run"},
+      {"assumed", other, "The keys that `init` guessed, with their values. Answers mark those that still have them"},
       {"profile", text, "A profile to use when --profile is not given"},
       {"catalogs", other, "CSV files with more GPUs, machines or prices"},
       {"search", other, "For `choose`: dotted keys, each with a list or a range such as {from: 1, to: 64, times: 2}"},

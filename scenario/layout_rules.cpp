@@ -32,9 +32,13 @@ Verdict check_layers(const ModelLimits& model, const Parallelism& layout) {
   }
   if (!model.shape) return {};
   const Transformer& shape = *model.shape;
-  if (layout.tensor > shape.heads)
-    return BrokenRule{"tensor",
-                      fmt::format("{} cannot be split over {} GPUs", counted(shape.heads, "head"), layout.tensor)};
+  // Megatron, DeepSpeed and PyTorch's tensor parallelism all stop on these at start-up.
+  if (shape.heads % layout.tensor != 0)
+    return BrokenRule{
+        "tensor", fmt::format("{} cannot be split evenly over {} GPUs", counted(shape.heads, "head"), layout.tensor)};
+  if (shape.key_heads % layout.tensor != 0 && layout.tensor % shape.key_heads != 0)
+    return BrokenRule{"tensor", fmt::format("{} cannot be split evenly over {} GPUs",
+                                            counted(shape.key_heads, "key-value head"), layout.tensor)};
   if (layout.context > shape.sequence_length)
     return BrokenRule{"context", fmt::format("{} cannot be split over {} GPUs", counted(shape.sequence_length, "token"),
                                              layout.context)};
@@ -121,8 +125,7 @@ Parallelism nearest_layout(const Graph& model, int devices, const Parallelism& w
     const double away = distance(layout.tensor, wanted.tensor) + distance(layout.pipeline, wanted.pipeline) +
                         distance(layout.context, wanted.context) + distance(layout.expert, wanted.expert) +
                         distance(layout.virtual_stages, wanted.virtual_stages) / 2;
-    const bool pads_heads = limits.shape && limits.shape->heads % layout.tensor != 0 && layout.tensor != wanted.tensor;
-    if (away >= least || pads_heads || check(limits, devices, layout)) return;
+    if (away >= least || check(limits, devices, layout)) return;
     least = away;
     nearest = layout;
   };

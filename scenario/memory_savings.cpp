@@ -67,14 +67,17 @@ std::optional<bool> usual_fused_attention(const Scenario& scenario) {
 
 }  // namespace
 
-std::optional<Lora> read_lora(const Node& training) {
+std::optional<Lora> read_lora(const Node& training, Precision precision, const Graph& model) {
   const Node& block = training["lora"];
   if (std::ranges::all_of(block.entries(), [](const Node::Entry& entry) { return entry.value.is_null(); })) return {};
-  const bool half = element_bytes(choice_or(training["precision"], Precision::fp32)) == 2;
+  const int bits = model.transformer() ? model.transformer()->checkpoint_bits : 0;
+  const Lora::Base base = bits == 4                       ? Lora::Base::nf4
+                          : bits == 8                     ? Lora::Base::int8
+                          : element_bytes(precision) == 2 ? Lora::Base::bf16
+                                                          : Lora::Base::fp32;
   const Lora usual;
   return Lora{whole_or(block["rank"], static_cast<int>(usual.rank)), choice_or(block["targets"], usual.targets),
-              choice_or(block["base_precision"], half ? Lora::Base::bf16 : Lora::Base::fp32),
-              choice_or(block["also_trains"], usual.copies)};
+              choice_or(block["base_precision"], base), choice_or(block["also_trains"], usual.copies)};
 }
 
 void read_memory_savings(Scenario& scenario, const Node& block) {
@@ -95,13 +98,13 @@ void read_memory_savings(Scenario& scenario, const Node& block) {
     if (training.precision == Precision::fp8 && framework_named(training.framework).composes_layers &&
         !training.fused_kernels)
       scenario.assumptions.push_back(
-          {"training.precision", "norms, gates and the loss are fused too, as in Transformer Engine"});
+          {"training.fused_kernels", "under fp8, norms, gates and the loss are fused, as in Transformer Engine"});
   }
-  training.lora = read_lora(block);
+  training.lora = read_lora(block, training.precision, *scenario.model);
   if (!training.lora) return;
   assume("lora.rank", std::to_string(training.lora->rank));
   assume("lora.targets", name_of(training.lora->targets));
-  assume("lora.base_precision", training.lora->base == Lora::Base::fp32 ? "fp32" : "16 bits");
+  assume("lora.base_precision", training.lora->base == Lora::Base::bf16 ? "16 bits" : name_of(training.lora->base));
 }
 
 }  // namespace scalecast

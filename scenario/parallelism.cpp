@@ -57,10 +57,8 @@ void note_uneven_layers(Scenario& scenario) {
   const Parallelism& layout = scenario.training.parallel;
   const Transformer& shape = *scenario.model->transformer();
   Names uneven;
-  for (const auto& [count, what] : {std::pair{shape.heads, "heads"},
-                                    {shape.key_heads == shape.heads ? 0 : shape.key_heads, "key heads"},
-                                    {shape.feed_forward, "columns"},
-                                    {shape.vocabulary, "tokens"}}) {
+  for (const auto& [count, what] :
+       {std::pair{shape.key_heads, "key heads"}, {shape.feed_forward, "columns"}, {shape.vocabulary, "tokens"}}) {
     if (count % layout.tensor != 0)
       uneven.push_back(fmt::format("{} of {} {}", count / layout.tensor + 1, count, what));
   }

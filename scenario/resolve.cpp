@@ -5,9 +5,12 @@
 #include <algorithm>
 
 #include "scenario/constants.hpp"
+#include "scenario/defaults.hpp"
+#include "scenario/guesses.hpp"
 #include "scenario/memory_savings.hpp"
 #include "scenario/named_machines.hpp"
 #include "scenario/parallelism.hpp"
+#include "scenario/unmodelled.hpp"
 #include "scenario/values.hpp"
 
 namespace scalecast {
@@ -29,10 +32,10 @@ Tf32 default_tf32(const Scenario& scenario) {
   return matters ? usual : Tf32::nowhere;
 }
 
-std::string default_precision_in_words(Tf32 tf32) {
-  if (tf32 == Tf32::nowhere) return "fp32";
+std::string default_precision_in_words(const Training& training) {
+  if (training.tf32 == Tf32::nowhere) return name_of(training.precision);
   return fmt::format("fp32, with {} in TF32 on GPUs that have it, as the framework does by default",
-                     tf32 == Tf32::everywhere ? "all products" : "convolutions and LSTMs");
+                     training.tf32 == Tf32::everywhere ? "all products" : "convolutions and LSTMs");
 }
 
 class Resolver {
@@ -46,7 +49,9 @@ class Resolver {
 
   Scenario resolve(std::shared_ptr<const Graph> model) && {
     result_.model = result_.rank_model = std::move(model);
+    check_modelled(document_, *result_.model);
     result_.costs = document_["costs"];
+    result_.guessed_keys = guessed_keys(document_);
     const Node& workers = document_.at("cluster.workers");
     std::vector<Node> groups = workers.is_list() ? workers.items() : std::vector<Node>{workers};
     for (const Node& group : groups) result_.cluster.workers.push_back(read_workers(group));
@@ -59,6 +64,9 @@ class Resolver {
     read_exchange_habits();
     check_together();
     unname_outgrown_machines(result_, catalog_);
+    for (const std::string& key : result_.guessed_keys) {
+      if (!result_.assumes(key)) assume(key, printable(document_.at(key).text()));
+    }
     return std::move(result_);
   }
 
@@ -66,6 +74,8 @@ class Resolver {
   void assume(const std::string& key, const std::string& value, Origin origin = Origin::assumed) {
     result_.assumptions.push_back({key, value, origin});
   }
+
+  bool is_guessed(const std::string& key) const { return std::ranges::count(result_.guessed_keys, key) > 0; }
 
   /// The group that defaults are taken from, whichever was written first.
   WorkerGroup lead_group() const { return in_canonical_order(result_.cluster).workers[0]; }
@@ -112,7 +122,8 @@ class Resolver {
       const bool names_its_chip = instance != nullptr && same_key(block["gpu"].text(), split(instance->gpu, '-')[0]);
       group.gpu = names_its_chip ? catalog_.gpu(instance->gpu) : gpu_named(block);
       if (canonical_name(group.gpu->name) != canonical_name(block["gpu"].text())) {
-        assume("cluster.workers.gpu", group.gpu->name, Origin::catalog);
+        const bool ambiguous = !names_its_chip && catalog_.variants(block["gpu"].text()).size() > 1;
+        assume("cluster.workers.gpu", group.gpu->name, ambiguous ? Origin::assumed : Origin::catalog);
       }
     } else if (instance != nullptr && instance->gpus > 0) {
       group.gpu = catalog_.gpu(instance->gpu);
@@ -143,6 +154,19 @@ class Resolver {
     return group;
   }
 
+  void read_precision() {
+    Training& t = result_.training;
+    const Node& stated = training_["precision"];
+    t.precision = choice_or(stated, Precision::fp32);
+    // A guess of 16 bits was made for one GPU, and the scenario may since have got another.
+    const bool follows_gpu = is_guessed("training.precision") && trains_like_a_transformer(*result_.model) &&
+                             (t.precision == Precision::bf16 || t.precision == Precision::fp16);
+    if (!stated.is_null() && !follows_gpu) return;
+    t.precision = usual_precision(*result_.model, result_.cluster.workers);
+    if (t.precision == Precision::fp32) t.tf32 = default_tf32(result_);
+    assume("training.precision", default_precision_in_words(t));
+  }
+
   void read_training() {
     Training& t = result_.training;
     if (training_["batch_size"].is_null() && !result_.model->is_decoder()) {
@@ -153,14 +177,13 @@ class Resolver {
     if (training_["batch_size"].is_null()) assume("training.batch_size", "1; `choose` finds the best");
     t.sequence_length = whole_or(training_["sequence_length"], 0);
     t.accumulation = whole_or(training_["accumulation"], 1);
-    t.precision = choice_or(training_["precision"], Precision::fp32);
-    t.optimizer = choice_or(training_["optimizer"], Optimizer::sgd);
+    t.optimizer = choice_or(training_["optimizer"], usual_optimizer(*result_.model));
     t.learning_rate = optional_value(training_["learning_rate"], parse_plain);
     const Names frameworks = framework_names();
     const Node& framework = training_["framework"];
     t.framework =
         framework.is_null() ? "typical" : frameworks[index_of_name(framework.text(), frameworks, "framework")];
-    if (training_["precision"].is_null()) t.tf32 = default_tf32(result_);
+    read_precision();
     t.bucket_size = optional_value(training_["bucket_size"], parse_bytes);
     t.collectives = choice_or(training_["collectives"], lead_group().gpus > 0 ? Collectives::nccl : Collectives::gloo);
     t.algorithm = choice_or(training_["algorithm"], Algorithm::automatic);
@@ -168,7 +191,7 @@ class Resolver {
     t.min_shard = optional_value(training_["min_shard_size"], parse_bytes).value_or(t.min_shard);
     if (!training_["sparse_gradients"].is_null()) t.sparse_gradients = training_["sparse_gradients"].as_bool();
     t.fused_kernels = flag_or(training_["fused_kernels"], false);
-    t.objective = choice_or(training_["objective"], Objective::supervised);
+    t.packing = flag_or(document_.at("data.packing"), false);
     t.threads = whole_or(training_["threads"], 0);
     t.input_rate = optional_value(training_.at("input.samples_per_second_per_host"), parse_plain);
     t.input_rate_per_cpu = optional_value(training_.at("input.samples_per_second_per_cpu"), parse_plain);
@@ -181,11 +204,8 @@ class Resolver {
                     optional_value(stragglers["delay"], parse_seconds).value_or(Seconds())};
     t.checkpoint = {optional_value(training_.at("checkpoint.interval"), parse_seconds),
                     optional_value(training_.at("checkpoint.stall"), parse_seconds)};
-    for (const auto& [key, value] : {std::pair{"precision", default_precision_in_words(t.tf32)},
-                                     {"optimizer", name_of(t.optimizer)},
-                                     {"framework", t.framework}}) {
-      if (training_[key].is_null()) assume(std::string("training.") + key, value);
-    }
+    if (training_["optimizer"].is_null()) assume("training.optimizer", name_of(t.optimizer));
+    if (framework.is_null()) assume("training.framework", t.framework);
     if (!t.input_rate && !t.input_rate_per_cpu && t.input_wait.value == 0)
       assume("training.input", "keeps up with the devices");
   }
@@ -251,16 +271,37 @@ class Resolver {
 
   bool networked() const { return result_.cluster.worker_count() > 1 || uses_servers(result_.training.strategy); }
 
-  void read_link(Machines& machines, const Node& block, const std::string& prefix, const Machines* like) {
+  const Node& stated_link(const Node& block) const {
+    return block["bandwidth"].is_null() ? network_["bandwidth"] : block["bandwidth"];
+  }
+
+  /// Parameter servers, Gloo and our own runtime talk over sockets, whatever the link could do.
+  bool can_use_rdma() const {
+    const Training& t = result_.training;
+    return !uses_servers(t.strategy) && t.collectives != Collectives::gloo && t.framework != "native";
+  }
+
+  bool has_rdma(const WorkerGroup& group, const Node& block) const {
+    const Instance* instance = instance_of(block);
+    if (instance != nullptr && instance->rdma) return true;
+    const Node& stated = stated_link(block);
+    if (stated.is_null()) return instance == nullptr && usual_fabric(group, catalog_, false);
+    // A link that outgrows the instance's is that of another machine.
+    const Bandwidth link = stated.as(parse_bandwidth);
+    return usual_transport(link) == Transport::rdma && (instance == nullptr || link > instance->fastest_link());
+  }
+
+  void read_link(Machines& machines, const Node& block, const std::string& prefix, Bandwidth usual,
+                 const Machines* like) {
     const Instance* instance = instance_of(block);
     const bool rdma = result_.cluster.network.transport == Transport::rdma;
-    const Node& stated = block["bandwidth"].is_null() ? network_["bandwidth"] : block["bandwidth"];
+    const Node& stated = stated_link(block);
     std::optional<Bandwidth> listed;
     if (instance != nullptr) listed = rdma && instance->rdma ? instance->rdma : instance->bandwidth;
     if (!stated.is_null()) {
       machines.bandwidth = stated.as(parse_bandwidth);
     } else {
-      machines.bandwidth = listed.value_or(like != nullptr ? like->bandwidth : usual_bandwidth);
+      machines.bandwidth = listed.value_or(usual);
       machines.bandwidth_origin = listed ? Origin::catalog : like != nullptr ? like->bandwidth_origin : Origin::assumed;
       if (networked())
         assume(prefix + ".bandwidth", show(machines.bandwidth), listed ? Origin::catalog : Origin::assumed);
@@ -279,28 +320,29 @@ class Resolver {
 
   void read_network(const std::vector<Node>& groups) {
     Network& network = result_.cluster.network;
-    const bool all_rdma = std::ranges::all_of(
-        groups, [&](const Node& group) { return instance_of(group) != nullptr && instance_of(group)->rdma; });
-    const bool rdma_is_usual = all_rdma && !uses_servers(result_.training.strategy);
+    bool rdma_is_usual = can_use_rdma();
+    for (size_t i = 0; i < groups.size(); ++i) rdma_is_usual &= has_rdma(result_.cluster.workers[i], groups[i]);
     network.transport = choice_or(network_["transport"], rdma_is_usual ? Transport::rdma : Transport::tcp);
     const bool rdma = network.transport == Transport::rdma;
     const bool ideal = result_.training.framework == "ideal";
     network.latency = optional_value(network_["latency"], parse_seconds)
-                          .value_or(microseconds(ideal  ? 0
-                                                 : rdma ? 5
-                                                        : 50));
+                          .value_or(ideal ? Seconds() : usual_latency(network.transport));
     network.streams = whole_or(network_["streams"], 0);
     network.rack_size = whole_or(network_["rack_size"], 0);
     network.oversubscription = optional_value(network_["oversubscription"], parse_plain).value_or(1);
     if (network.oversubscription > 1 && network.rack_size == 0)
       network_["oversubscription"].fail("oversubscription needs a rack_size");
     if (networked() && network_["transport"].is_null()) {
-      assume("cluster.network.transport", name_of(network.transport), rdma ? Origin::catalog : Origin::assumed);
+      const bool listed = std::ranges::all_of(
+          groups, [&](const Node& group) { return instance_of(group) != nullptr && instance_of(group)->rdma; });
+      assume("cluster.network.transport", name_of(network.transport),
+             rdma && listed ? Origin::catalog : Origin::assumed);
     }
     if (networked() && network_["latency"].is_null()) assume("cluster.network.latency", show(network.latency));
     for (size_t i = 0; i < result_.cluster.workers.size(); ++i) {
       WorkerGroup& group = result_.cluster.workers[i];
-      read_link(group, groups[i], "cluster.workers", nullptr);
+      const std::optional<Bandwidth> fabric = rdma ? usual_fabric(group, catalog_, true) : std::nullopt;
+      read_link(group, groups[i], "cluster.workers", fabric.value_or(usual_bandwidth), nullptr);
       if (rdma || ideal || group.flow_limit || !group.instance.empty() || !group.gpu || !group.gpu->usually_virtual)
         continue;
       group.flow_limit = built_in_constants()["virtual_machines"]["flow_limit"].as(parse_bandwidth);
@@ -326,7 +368,7 @@ class Resolver {
       assume("cluster.servers.price", show_usd(*servers.price) + " an hour");
     }
     if (dedicated) {
-      read_link(servers, block, "cluster.servers", &workers);
+      read_link(servers, block, "cluster.servers", workers.bandwidth, &workers);
     } else {
       servers.bandwidth = workers.bandwidth;
       servers.flow_limit = workers.flow_limit;

@@ -69,6 +69,12 @@ int machines_for_whole_replicas(const Scenario& scenario) {
   return in_a_replica / std::gcd(in_a_replica, scenario.cluster.workers[0].devices());
 }
 
+bool Scenario::assumes(std::string_view key) const {
+  return std::ranges::any_of(assumptions, [&](const Assumption& assumption) {
+    return assumption.key == key && assumption.origin == Origin::assumed;
+  });
+}
+
 std::optional<Count> Scenario::tokens_in_a_sample() const {
   if (model->transformer()) return model->transformer()->sequence_length;
   return training.sequence_length > 0 ? std::optional(training.sequence_length) : std::nullopt;

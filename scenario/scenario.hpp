@@ -65,12 +65,6 @@ inline Names names_of(Schedule /*tag*/) { return {"1f1b", "gpipe", "zero_bubble"
 enum class Offload { none, optimizer, all };
 inline Names names_of(Offload /*tag*/) { return {"none", "optimizer", "all"}; }
 
-enum class Objective { supervised, preferences };
-inline Names names_of(Objective /*tag*/) { return {"supervised", "preferences"}; }
-inline constexpr const char* preferences_not_modelled =
-    "This job learns from preferences or rewards, which is not modelled: every figure is that of plain fine-tuning, "
-    "and too good. DPO runs two sequences for each sample, and a reference model besides; PPO and GRPO also generate.";
-
 /// How one replica of the model is spread over devices. Ranks count through a tensor group first, then through a
 /// context group, the replicas and the stages, as in Megatron-LM. For the experts, a stage's ranks are counted anew:
 /// through the ranks that split one expert, then through an expert group.
@@ -112,7 +106,7 @@ struct Training {
   std::optional<bool> fused_attention;
   bool fused_loss = false;
   std::optional<Lora> lora;
-  Objective objective = Objective::supervised;
+  bool packing = false;  ///< A sequence holds several documents.
   double expert_imbalance = 1;
   bool overlap = true;
   std::optional<Bytes> bucket_size;  ///< Unset: the framework's own.
@@ -215,7 +209,10 @@ struct Scenario {
   Cluster cluster;
   Node costs;  ///< The user's own values for some of scenario/constants.hpp.
   std::vector<Assumption> assumptions;
+  Names guessed_keys;  ///< Those that the file holds, but lists under `assumed`. Each is among the assumptions too.
 
+  /// Whether the key's value is a default or a guess, and not the user's word, the catalog's or a measurement.
+  bool assumes(std::string_view key) const;
   int replicas() const { return cluster.device_count() / training.parallel.devices(); }
   /// Nothing unless its samples are sequences.
   std::optional<Count> tokens_in_a_sample() const;

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
+#include "model/zoo/zoo.hpp"
+
 namespace scalecast {
 
 Transformer read_transformer(const Node& block, const std::string& name, Count sequence_length) {
-  constexpr Count usual_sequence_length = 2048;
   for (const char* key : {"layers", "hidden", "heads", "vocabulary"}) {
     if (block[key].is_null())
       block.fail(fmt::format("a transformer needs layers, hidden, heads and vocabulary; {} is missing", key));

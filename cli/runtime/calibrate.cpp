@@ -139,6 +139,8 @@ std::vector<CollectiveProfile> measure_with_peers(const LaunchedProcess& process
 
 /// What a device can run of the job.
 Training as_calibrated(Training training) {
+  // Simulations scale the update's time by the bytes that it moves.
+  if (training.optimizer == Optimizer::adamw_8bit) training.optimizer = Optimizer::adamw;
   if (training.precision != Precision::fp8) return training;
   fmt::print(stderr,
              "warning: there are no fp8 kernels to time, so this measures bf16, and simulations scale from that\n");
@@ -153,7 +155,7 @@ int calibrate_command(const Arguments& arguments) {
   Seconds deadline = steady_now() + budget;
   const ScenarioFile file = scenario_argument(arguments);
   const Outputs outputs = outputs_of(arguments, file, {"output"});
-  const Scenario scenario = file.resolve();
+  const Scenario scenario = resolve_for_device(file, arguments.text("device", "cpu"));
   std::vector<CollectiveProfile> across;
   if (arguments.has("across-machines")) {
     const LaunchedProcess process = launched_process(arguments);

@@ -17,7 +17,7 @@ TrialRun trial_run_argument(const Arguments& arguments, Links links) {
   if (arguments.has("save-weights") && request.device == "replay") {
     throw InputError({"--save-weights"}, "a replay trains nothing; use --device cpu or cuda");
   }
-  TrialRun trial = plan_trial_run(file.resolve(), profile_argument(arguments, file), request);
+  TrialRun trial = plan_trial_run(resolve_for_device(file, request.device), profile_argument(arguments, file), request);
   trial.job.traced = arguments.has("trace");
   trial.job.weights_path = arguments.text("save-weights");
   return trial;

@@ -71,6 +71,8 @@ RunJob make_job(Scenario scenario, Program program, const std::string& device, C
     throw InputError("a real run has one worker process on each machine; remove cluster.workers.processes");
   const Training& training = scenario.training;
   if (training.offload != Offload::none) throw InputError("a real run offloads nothing; remove training.offload");
+  if (training.optimizer == Optimizer::adamw_8bit)
+    throw InputError("a real run has no 8-bit optimizer; set training.optimizer to adamw");
   const bool as_devices_train = training.precision != Precision::fp8 && training.recompute == Recompute::none &&
                                 training.zero == 0 && training.master_weights && !training.fused_loss && !training.lora;
   if (device != "replay" && !as_devices_train) {

@@ -147,6 +147,8 @@ LineRules header_rules() {
        read_trainer_header},
       {R"(\btrain_(?:runtime|samples_per_second|steps_per_second|tokens_per_second)['"]? *[:=])", read_trainer_total},
       {R"(\{'loss': )", [](const Match&, Line, LogState& log) { log.saw("Hugging Face Trainer"); }},
+      {R"(['"](?:rewards/(?:chosen|accuracies|margins)|reward_std|completions/mean_length|objective/kl)['"]:|critic/rewards/mean:)",
+       [](const Match&, Line, LogState& log) { log.options.put_word("reward_model", "true"); }},
       {R"(trainable params: <n> \|\| all params: <n>)",
        [](const Match& match, Line, LogState& log) {
          put(log, "trainable_parameters", match.count(1));

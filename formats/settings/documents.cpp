@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/pattern.hpp"
 #include "formats/readers.hpp"
 #include "formats/settings/options.hpp"
 
@@ -86,6 +87,13 @@ void put_llama_factory(const Node& config, Options& options) {
   options.put_default("gradient_checkpointing", "true");
 }
 
+/// A file for one of TRL's trainers need have no key that tells which, but its name usually does.
+void put_objective_in_name(const std::string& stem, Options& options) {
+  static const Pattern objective(R"((?:^|[_.-])(dpo|kto|orpo|cpo|simpo|ppo|grpo|rloo)(?:$|[_.-]))");
+  const std::optional<Match> found = objective.find(stem);
+  if (found && !contains(lower(stem), "sft")) options.put_default("objective", lower((*found)[1]));
+}
+
 struct Trainer {
   const char* format;
   const char* own_keys;
@@ -106,12 +114,13 @@ constexpr Trainer trainers[] = {
 
 }  // namespace
 
-Reading read_trainer_settings(const Node& document, const Source& /*source*/) {
+Reading read_trainer_settings(const Node& document, const Source& source) {
   for (const Trainer& trainer : trainers) {
     if (keys_among(document, trainer.own_keys) < trainer.keys_needed) continue;
     Options options(Options::Errors::reported);
     options.put_word("trainer_framework", "pytorch");
     trainer.put(document, options);
+    if (options.has("model_name_or_path")) put_objective_in_name(source.stem(), options);
     return describe_settings(trainer.format, options);
   }
   return {};

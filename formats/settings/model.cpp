@@ -31,10 +31,10 @@ const BuiltInModel* built_in_model_called(const std::string& name) {
 }
 
 void count_adapters(const BuiltInModel& known, Imported& imported) {
-  const std::optional<Lora> lora = read_lora(imported.scenario["training"]);
-  if (!lora || known.sequence_length == 0) return;
+  if (imported.scenario.at("training.lora").is_null() || known.sequence_length == 0) return;
   const Graph base = known.build(known.sequence_length);
   if (!base.is_decoder()) return;
+  const std::optional<Lora> lora = read_lora(imported.scenario["training"], Precision::bf16, base);
   imported.add_fact(
       "trainable_parameters", "Trainable parameters",
       build_transformer(*base.transformer(), known.sequence_length, {.lora = lora}).trainable_parameters());

@@ -56,12 +56,17 @@ constexpr const char* settings[] = {
     "finetuning_type adapter peft_type", "use_peft use_lora lora_enable", "lora_rank lora_r",
     "lora_target_modules lora_target target_modules", "lora_target_linear", "load_in_4bit", "load_in_8bit",
     "quantization_bit", "modules_to_save lora_modules_to_save additional_target",
-    "unfrozen_parameters freeze_trainable_layers",
+    "unfrozen_parameters freeze_trainable_layers", "use_dora peft_use_dora",
     // What is learnt from
-    "objective rl stage", "beta",
+    "objective rl rlhf_type stage", "beta", "loss_type pref_loss", "sample_packing packing neat_packing",
+    "reward_model process_reward_model",
     // Only trainers on preferences or rewards have any of these.
     "dpo_beta pref_beta rl_beta precompute_ref_log_probs num_generations kl_coef ref_model ref_model_name_or_path "
-    "reward_model_path",
+    "reward_model_path reward_funcs adv_estimator desirable_weight simpo_gamma cpo_alpha orpo_alpha num_ppo_epochs "
+    "center_rewards_coefficient n_samples_per_prompt",
+    // Only trainers of language models with images have any of these.
+    "vision_tower mm_projector_type tune_mm_mlp_adapter tune_mm_vision freeze_vision_tower freeze_vit vision_lora "
+    "image_max_pixels video_max_pixels max_pixels image_folder processor_type",
     // The model
     "model_name_or_path base_model_name_or_path base_model pretrained_model_name_or_path model_name model_id pretrain "
     "model",

@@ -157,7 +157,8 @@ void put_command(const Names& words, Allocation& allocation, Options& options) {
   // Beside OpenRLHF's micro_train_batch_size, train_batch_size is the whole step's.
   if (const auto batch = options.count("batch_size"); batch && has("--micro_train_batch_size"))
     options.put_if_absent("global_batch_size", *batch);
-  static const Pattern of_an_objective(R"((?:^|[/_.])(dpo|kto|orpo|cpo|ppo|grpo|rloo)(?:_\w+)?\.py$)");
+  static const Pattern of_an_objective(
+      R"((?:^|[/_.])(dpo|kto|orpo|cpo|simpo|ppo|grpo|gspo|dapo|rloo|rm|reward)(?:_\w+)?\.py$)");
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string program = i > 0 && among(words[i - 1], "-m --module") ? words[i] + ".py" : words[i];
     if (const auto found = of_an_objective.find(program)) options.put_word("objective", std::string((*found)[1]));

@@ -8,6 +8,7 @@
 #include "formats/readers.hpp"
 #include "formats/settings/options.hpp"
 #include "scenario/scenario.hpp"
+#include "scenario/unmodelled.hpp"
 
 namespace scalecast::formats {
 namespace {
@@ -27,6 +28,7 @@ class TrainingBlock {
     layout();
     adapters();
     objective();
+    samples();
   }
 
  private:
@@ -64,14 +66,24 @@ class TrainingBlock {
   }
 
   void optimizer() {
-    static const Pattern plain(R"(^(?:torch.optim.|fused_?|cpu_?|distributed_fused_)?(adamw|adam|sgd|adagrad|adadelta))"
-                               R"((?:_torch|_hf|_apex)?(?:_fused)?$)");
+    // A paged optimizer has the same state, and moves it to the host only when the GPU runs short.
+    static const Pattern plain(
+        R"(^(?:torch.optim.|fused_?|cpu_?|distributed_fused_|paged_)?(adamw|adam|sgd|adagrad|adadelta))"
+        R"((?:_torch|_hf|_apex)?(?:_fused|_32bit)?$)"),
+        in_8_bits(R"(^(?:bitsandbytes.optim.|torchao.optim.|ao_|paged_?)?adamw?_?(?:bnb_|torch_)?(?:8bit|fp8)$)"),
+        two_moments(
+            R"(^(?:torch.optim.|fused_?|paged_)?(?:lamb|nadam|radam|adamax|stable_adamw|schedule_free_adamw|adopt_adamw)$)"),
+        one_moment(R"(^(?:torch.optim.|fused_?|paged_)?(?:lion|rmsprop)(?:_32bit)?$)");
     const std::string name = options_.word("optimizer");
     if (name.empty()) return;
     if (const auto found = plain.find(name)) return set("optimizer", std::string((*found)[1]), "optimizer");
-    assume("optimizer", "adamw", "the nearest to the file's");
-    imported_.notes.emplace_back(
-        "The optimizer is not one that is modelled. AdamW stands in, and its state may be larger.");
+    if (in_8_bits.occurs_in(name)) return set("optimizer", "adamw_8bit");
+    if (two_moments.occurs_in(name)) return assume("optimizer", "adamw", "it keeps as much state as the file's");
+    if (one_moment.occurs_in(name)) return assume("optimizer", "momentum", "it keeps as much state as the file's");
+    imported_.refuse(
+        "The optimizer is not one that is modelled, and its state may be far smaller than AdamW's. To predict the job "
+        "with another, add --set training.optimizer=adamw or adamw_8bit.",
+        "training.optimizer");
   }
 
   bool uses_deepspeed() const {
@@ -150,11 +162,19 @@ class TrainingBlock {
       imported_.set("training.offload", sharded ? "all" : "optimizer", "assumed from the name of DeepSpeed's file");
     }
     if (mentions("offload_optimizer_device", "nvme") || mentions("offload_param_device", "nvme"))
-      imported_.notes.emplace_back("Offloading to NVMe is taken as offloading to the host's memory, which is faster.");
-    if (!options_.is_on("offload_activations")) return;
+      imported_.refuse(
+          fmt::format("Offloading to NVMe is not modelled, and is far slower than offloading to the host's "
+                      "memory. To predict that instead, add --set training.offload={}.",
+                      stated("offload")),
+          "training.offload");
+    // Axolotl and Unsloth also offload as a kind of gradient checkpointing.
+    if (!among(options_.word("offload_activations"), "true yes on 1 legacy disk") &&
+        !among(options_.word("gradient_checkpointing"), "offload offload_disk unsloth"))
+      return;
     imported_.add_flag("activations_offloaded", "Activations offloaded", true);
-    imported_.notes.emplace_back(
-        "Activations are offloaded, which is not modelled: the job needs less memory than predicted.");
+    imported_.refuse(fmt::format("{} To predict the job without them, add --set training.offload_activations=false.",
+                                 offloaded_activations_not_modelled),
+                     "training.offload_activations");
   }
 
   void recomputation() {
@@ -231,27 +251,51 @@ class TrainingBlock {
   void objective() {
     // TRL's trainers add a beta to the settings of Hugging Face's.
     const bool implied = options_.has("dpo_beta") || options_.has("max_completion_length") ||
-                         (options_.has("beta") && options_.has("micro_batch_size"));
+                         (options_.has("beta") && options_.has("micro_batch_size")) ||
+                         (options_.has("reward_model") && options_.word("reward_model") != "false") ||
+                         among(options_.word("loss_type"), "sigmoid hinge ipo kto_pair simpo orpo grpo dr_grpo dapo");
     const std::string named = options_.word("objective");
-    if (named.empty() ? !implied : !among(named, "dpo ipo kto orpo cpo simpo rm reward ppo grpo gdpo rloo")) return;
-    set("objective", name_of(Objective::preferences));
-    imported_.notes.emplace_back(preferences_not_modelled);
+    const bool listed = among(
+        named, "dpo online_dpo ipo kto bco orpo cpo simpo rm prm reward ppo grpo gdpo gspo dapo rloo xpo nash_md");
+    if (!listed && (!implied || among(named, "sft pt supervised"))) return;
+    set("objective", among(named, "dpo kto reward ppo grpo") ? named : "preferences");
+    imported_.refuse(fmt::format("{} If this job is supervised after all, add --set training.objective=supervised.",
+                                 preferences_not_modelled),
+                     "training.objective");
+  }
+
+  void samples() {
+    if (among(options_.word("sample_packing"), "true yes on 1")) imported_.set("data.packing", "true");
+    static const Pattern sees(
+        R"((?:^|[/_. -])(?:vl|vlm|vision|omni)(?:$|[_. -])|llava|paligemma|pixtral|idefics|internvl|smolvlm)");
+    const std::string path = options_.word("model_name_or_path");
+    if (options_.has("vision_tower") || sees.occurs_in(path.substr(path.rfind('/') + 1)))
+      refuse_images(imported_, "These are the settings of a model that takes images, part of which may be frozen.");
   }
 
   void adapters() {
     const std::string kind = options_.word("finetuning_type");
     const bool lora = kind.empty() ? options_.flag("use_peft").value_or(options_.count("lora_rank", 0) > 0)
                                    : contains(kind, "lora") || kind == "dora";
-    if (!lora && ((!kind.empty() && kind != "full") || options_.has("unfrozen_parameters")))
-      imported_.notes.emplace_back(
-          "Of the ways to train only some weights, LoRA alone is modelled; all are taken to learn.");
+    if (!lora && ((!kind.empty() && kind != "full") || options_.has("unfrozen_parameters"))) {
+      imported_.refuse(
+          "Of the ways to train only some weights, LoRA alone is modelled. Take that setting out of a copy of the file "
+          "to predict the training of all weights.");
+    }
+    if (lora && (kind == "dora" || options_.is_on("use_dora"))) {
+      imported_.refuse(
+          "DoRA is not modelled, and costs more time and memory than LoRA. Take that setting out of a copy of the file "
+          "to predict plain LoRA.");
+    }
     if (!lora) return;
     copy_count("lora.rank", "lora_rank", 1);
     adapter_targets();
     modules_to_save();
     const Count bits = options_.count("quantization_bit", 0).value_or(0);
     if (options_.is_on("load_in_8bit") || bits == 8) return set("lora.base_precision", "int8");
-    if (options_.is_on("load_in_4bit") || bits == 4 || kind == "qlora") set("lora.base_precision", "nf4");
+    if (options_.is_on("load_in_4bit") || bits == 4 || kind == "qlora") return set("lora.base_precision", "nf4");
+    if (mentions("model_name_or_path", "bnb-4bit")) set("lora.base_precision", "nf4");
+    if (mentions("model_name_or_path", "bnb-8bit")) set("lora.base_precision", "int8");
   }
 
   const Options& options_;

@@ -7,6 +7,7 @@
 
 #include "formats/transformers/config.hpp"
 #include "model/zoo/transformer.hpp"
+#include "model/zoo/zoo.hpp"
 
 namespace scalecast::formats {
 namespace {
@@ -103,14 +104,11 @@ Names notes_on(const Config& config, const Transformer& t) {
         fmt::format("All {} experts' weights count, and each token passes {}.", t.experts, t.active_experts));
   if (t.vision_parameters > 0) {
     notes.push_back(
-        fmt::format("The image encoder's {} parameters are taken as frozen, and the work on images is left out.",
+        fmt::format("The image encoder's {} parameters are held, and neither run nor trained on text alone.",
                     show_count(static_cast<double>(t.vision_parameters))));
   }
   if (config.size_or("num_nextn_predict_layers", 0) > 0)
     notes.emplace_back("The layers that predict further tokens are left out, as Transformers leaves them out.");
-  if (config.stated()["quantization_config"].is_map())
-    notes.emplace_back(
-        "The checkpoint is quantised, but is taken at the training's precision; see training.lora.base_precision.");
   return notes;
 }
 
@@ -139,7 +137,8 @@ BuiltModel build_decoder(const Config& config, const ModelRequest& request, Coun
     config.refuse("the embeddings are projected to another width");
   if (has(config, "positions"))
     t.positions = config.size("n_positions max_position_embeddings") + config.size_or("unused_positions", 0);
-  const Count usual = std::min<Count>(gated ? 2048 : 1024, t.positions > 0 ? t.positions : 2048);
+  const Count usual =
+      std::min<Count>(gated ? usual_sequence_length : 1024, t.positions > 0 ? t.positions : usual_sequence_length);
   t.sequence_length = request.sequence_length > 0 ? request.sequence_length : usual;
   read_attention(config, t);
   read_window(config, t);

@@ -77,6 +77,19 @@ BuiltModel build(const Config& config, const ModelRequest& request) {
   return among(layout, "llama gpt2") ? build_decoder(config, request, 0, {}) : build_other_model(config, request);
 }
 
+/// Weights in fp8 or MXFP4 are unpacked for training. Those of bitsandbytes, GPTQ and AWQ stay packed, and frozen.
+int checkpoint_bits(const Node& document) {
+  const Node& quantisation = document["quantization_config"];
+  const std::string method = lower(text_of(quantisation["quant_method"]));
+  if (!quantisation.is_map() || among(method, "fp8 mxfp4")) return 0;
+  if (flag_of(quantisation["load_in_4bit"], false)) return 4;
+  if (flag_of(quantisation["load_in_8bit"], false)) return 8;
+  const Count bits = whole(quantisation["bits"], 0, 0);
+  if (bits != 4 && bits != 8)
+    quantisation.fail("this kind of quantised checkpoint is not modelled; give the original model's config.json");
+  return static_cast<int>(bits);
+}
+
 }  // namespace
 
 Reading read_hugging_face(const Node& document, const Source& source) {
@@ -91,12 +104,17 @@ Reading read_hugging_face(const Node& document, const Source& source) {
   Names notes = built.notes();
   if (steps > 0 && source.sequence_length == 0)
     notes.push_back(fmt::format("Sequences of {} tokens are assumed; training.sequence_length sets that.", steps));
+  std::optional<Transformer> shape = built.transformer();
+  if (const int bits = checkpoint_bits(document); bits > 0) {
+    if (!built.is_decoder()) document["quantization_config"].fail("only a decoder's quantised checkpoint is modelled");
+    shape->checkpoint_bits = bits;
+  }
   Imported imported{FileKind::model, "Hugging Face config",
-                    Graph(built.name(), built.operators(), built.variables(), std::move(notes), built.transformer())};
+                    Graph(built.name(), built.operators(), built.variables(), std::move(notes), shape)};
+  if (shape && shape->vision_parameters > 0) refuse_images(imported, "The model has an image encoder.");
   if (steps > 0) imported.set("training.sequence_length", steps, "assumed");
   if (among(type, "vit whisper bart modernbert"))
     imported.set("training.attention", "fused", "assumed: Transformers' default");
-  imported.set("training.optimizer", "adamw", "assumed: usual for transformers");
   return imported;
 }
 

@@ -60,6 +60,7 @@ class TransformerBuilder {
 
   Graph llama() && {
     int x = with_vision_encoder(words("embed_tokens"));
+    x = holding(x, "other_weights", c_.leftover_parameters.value_or(0), true);
     for (Count layer = 0; layer < c_.layers; ++layer) {
       const std::string name = fmt::format("layers.{}.", layer);
       const int normed = starts_block(norm(name + "input_norm", x));
@@ -100,10 +101,10 @@ class TransformerBuilder {
 
   bool trains_copy_of(Copies module) const { return part_.lora && part_.lora->trains(module); }
 
-  /// Weights that take memory, and neither run nor learn.
-  int holding(int x, const std::string& name, Count parameters) {
+  /// Weights that take memory, and do not run.
+  int holding(int x, const std::string& name, Count parameters, bool trainable = false) {
     if (parameters == 0) return x;
-    const int weights = b_.add_variable({name, {parameters}, false});
+    const int weights = b_.add_variable({name, {parameters}, trainable});
     return split_.frozen_under_lora(
         b_.append({name, op::Estimated{element_count(b_.shape(x))}, {x}, {weights}, b_.shape(x)}));
   }

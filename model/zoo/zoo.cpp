@@ -25,7 +25,6 @@ Graph gpt2(const char* name, Count width, Count layers, Count steps) {
 
 /// The Llama-like models of data/decoders.csv, whose sizes are those of their makers' config.json.
 std::vector<BuiltInModel> with_decoders(std::vector<BuiltInModel> models) {
-  constexpr Count usual_sequence_length = 2048;
   for (const Node& row : parse_csv(std::string(embedded::decoders()), "data/decoders.csv")) {
     const auto count = [&](const char* column) { return row[column].is_null() ? 0 : row[column].as_count(); };
     const auto flag = [&](const char* column) { return !row[column].is_null() && row[column].as_bool(); };
@@ -81,6 +80,19 @@ Graph wide_and_deep(Count /*steps*/) {
   return std::move(b).finish();
 }
 
+/// Without punctuation, "qwen3-17b" would be qwen3-1.7b, and "llama-27b" llama2-7b. So a last number that stands
+/// apart must be the model's own.
+bool has_the_size(std::string_view name, std::string_view model) {
+  const auto last_number = [](std::string_view text) {
+    constexpr std::string_view digits = "0123456789";
+    text = text.substr(0, text.find_last_of(digits) + 1);
+    return std::pair(text.find_last_not_of(digits) + 1, text.substr(text.find_last_not_of(digits) + 1));
+  };
+  const auto [start, number] = last_number(name);
+  const bool apart = start > 0 && std::isalpha(static_cast<unsigned char>(name[start - 1])) == 0;
+  return !apart || number == last_number(model).second;
+}
+
 }  // namespace
 
 const std::vector<BuiltInModel>& built_in_models() {
@@ -131,9 +143,10 @@ const BuiltInModel* find_built_in_model(std::string_view name) {
       {"llama31b", "llama321b"},     {"llama33b", "llama323b"},      {"llama3405b", "llama31405b"},
       {"qwen330b", "qwen330ba3b"},   {"qwen3235b", "qwen3235ba22b"}, {"deepseekr1", "deepseekv3"},
       {"gpt3", "gpt3175b"}};
-  if (aliases.contains(wanted)) wanted = aliases.at(wanted);
+  const bool aliased = aliases.contains(wanted);
+  if (aliased) wanted = aliases.at(wanted);
   for (const BuiltInModel& model : built_in_models()) {
-    if (canonical_name(model.name) == wanted) return &model;
+    if (canonical_name(model.name) == wanted && (aliased || has_the_size(name, model.name))) return &model;
   }
   return nullptr;
 }

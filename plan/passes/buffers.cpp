@@ -61,7 +61,7 @@ class BufferWriter {
     const auto add = [&](int variable, int first_operator) {
       if (counted[variable]) return;
       counted[variable] = true;
-      const VariableState state = state_of(context_, model.variables()[variable]);
+      const VariableState state = state_of(context_, static_cast<int>(variable));
       for (Bytes VariableState::*part :
            {&VariableState::weights, &VariableState::gradients, &VariableState::optimizer, &VariableState::buffers,
             &VariableState::in_update, &VariableState::weights_on_host, &VariableState::gradients_on_host,

@@ -24,6 +24,14 @@ bool has_half_copy(const PassContext& context, const Variable& variable) {
          (!context.shards_weights() || gradient_bytes(training) == 2 || training.offload == Offload::optimizer);
 }
 
+/// For one weight. Transformers' Trainer has an 8-bit optimizer keep an embedding's state in fp32.
+double optimizer_bytes(const PassContext& context, int variable, double weight_bytes) {
+  const Optimizer optimizer = context.training.optimizer;
+  if (optimizer != Optimizer::adamw_8bit) return state_bytes(optimizer, weight_bytes);
+  const Operator& user = context.model.operators()[context.model.first_use(variable)];
+  return state_bytes(std::holds_alternative<op::Embedding>(user.operation) ? Optimizer::adamw : optimizer);
+}
+
 void offload(VariableState& state, const PassContext& context, Bytes masters, bool has_working_copy) {
   if (context.training.offload == Offload::none) return;
   state.optimizer_on_host = std::exchange(state.optimizer, {});
@@ -37,7 +45,8 @@ void offload(VariableState& state, const PassContext& context, Bytes masters, bo
 
 }  // namespace
 
-VariableState state_of(const PassContext& context, const Variable& variable) {
+VariableState state_of(const PassContext& context, int index) {
+  const Variable& variable = context.model.variables()[index];
   const Training& training = context.training;
   const Framework& framework = context.framework;
   const Copies copies = context.copies(variable.of_experts);
@@ -66,7 +75,7 @@ VariableState state_of(const PassContext& context, const Variable& variable) {
   const Bytes updated = state_size * held / copies.sharers;
   // Without a working copy, the weights that are updated are those that compute.
   state.weights = half_copy ? updated + working_copy : state_size * held * weight_share;
-  state.optimizer = updated * state_slots(training.optimizer);
+  state.optimizer = Bytes(optimizer_bytes(context, index, state_size.value) * held / copies.sharers);
   if (whole_for_the_step) state.buffers += gradient;
   const bool summed_in_fp32 = framework.sums_bf16_in_fp32 && training.precision == Precision::bf16 &&
                               training.master_weights && training.parallel.pipeline > 1;
@@ -76,7 +85,9 @@ VariableState state_of(const PassContext& context, const Variable& variable) {
   if (framework.copies_into_buckets && plain_replicas && copies.count > 1 && variable.sparse_lookups == 0)
     state.buffers += gradient;
   if (variable.sparse_lookups == 0) {
-    if (framework.update_copies_state && state_slots(training.optimizer) == 2) state.in_update += updated;
+    const bool in_one_kernel = training.optimizer == Optimizer::adamw_8bit;
+    if (framework.update_copies_state && state_slots(training.optimizer) == 2 && !in_one_kernel)
+      state.in_update += updated;
     if (gradient_bytes(training) < state_size.value && !context.shards_weights() && !summed_in_fp32)
       state.in_update += updated;  // The gradients in fp32.
   }
@@ -98,7 +109,7 @@ void add_server_state(const PassContext& context, Program& program) {
     program.servers[server].resident = {
         {MemoryPart::weights, weights[server]},
         {MemoryPart::gradients, sums[server]},
-        {MemoryPart::optimizer, weights[server] * state_slots(context.training.optimizer)}};
+        {MemoryPart::optimizer, weights[server] * state_bytes(context.training.optimizer) / fp32_size.value}};
   }
   // What a worker pulls and pushes passes through its host on the way to and from the GPUs.
   program.classes[0].on_host = {{MemoryPart::weights, staged}, {MemoryPart::gradients, staged}};

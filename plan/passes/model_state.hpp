@@ -14,7 +14,7 @@ struct VariableState {
   Bytes weights_on_host, gradients_on_host, optimizer_on_host;
 };
 
-VariableState state_of(const PassContext& context, const Variable& variable);
+VariableState state_of(const PassContext& context, int index);
 
 /// Of each server, and what passes through a worker's host.
 void add_server_state(const PassContext& context, Program& program);

@@ -44,6 +44,12 @@ class Result:
     def _rows(self) -> list[Json]:
         return [self.to_dict()]
 
+    def _job_in_words(self) -> str:
+        """The job as it was understood, with its guesses marked."""
+        job = self._document["job"]
+        parts = [job[name] for name in ("model", "method", "precision", "optimizer", "tokens", "cluster")]
+        return " | ".join([*parts, f"assumed: {job['also_assumed']}"] if job["also_assumed"] else parts)
+
     def _repr_html_(self) -> str:
         if not self._report:
             return self.to_html()
@@ -69,9 +75,8 @@ class Prediction(Result):
     def __repr__(self) -> str:
         low, high = self.samples_per_second_range
         speed = f"{self.samples_per_second:.4g} samples/s ({low:.4g} to {high:.4g})"
-        return (
-            f"<Prediction: {speed}, limited by {self.bottleneck['kind']}{'' if self.memory['fits'] else ', too large'}>"
-        )
+        size = "" if self.memory["fits"] else ", too large"
+        return f"<Prediction: {self._job_in_words()}\n {speed}, limited by {self.bottleneck['kind']}{size}>"
 
 
 class Choice(Result):
@@ -92,7 +97,7 @@ class Choice(Result):
         return self._document["candidates"]
 
     def __repr__(self) -> str:
-        return f"<Choice: {self.verdict}>"
+        return f"<Choice: {self._job_in_words()}\n {self.verdict}>"
 
 
 class Diagnosis(Result):
@@ -107,4 +112,4 @@ class Diagnosis(Result):
 
     def __repr__(self) -> str:
         kinds = ", ".join(suspect["kind"] for suspect in self.suspects[:3])
-        return f"<Diagnosis: {'healthy' if self.healthy else 'too slow'}; {kinds}>"
+        return f"<Diagnosis: {self._job_in_words()}\n {'healthy' if self.healthy else 'too slow'}; {kinds}>"

@@ -57,6 +57,7 @@ void note_trainer_flags(Sheet& s) {
   if (training.recompute == Recompute::full && s.take("recompute")) flags.emplace_back("--gradient_checkpointing");
   if (s.take("fused_loss")) flags.emplace_back("--use_liger_kernel");
   if (training.optimizer == Optimizer::adamw && s.take("optimizer")) flags.emplace_back("--optim adamw_torch_fused");
+  if (training.optimizer == Optimizer::adamw_8bit && s.take("optimizer")) flags.emplace_back("--optim adamw_bnb_8bit");
   if (s.steps) flags.push_back(fmt::format("--max_steps {}", *s.steps));
   s.note("The file cannot hold training.batch_size, training.accumulation" +
          std::string(training.fused_loss ? ", training.fused_loss" : "") +

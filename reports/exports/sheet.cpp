@@ -49,7 +49,6 @@ Values settings_in_use(const Scenario& scenario) {
   add(t.fused_attention.value_or(false), "attention", "fused");
   add(t.fused_loss, "fused_loss", true);
   add(t.fused_kernels, "fused_kernels", true);
-  add(t.objective != usual.objective, "objective", name_of(t.objective));
   const Lora lora = t.lora.value_or(Lora());
   add(t.lora.has_value(), "lora.rank", lora.rank);
   add(t.lora.has_value(), "lora.targets", name_of(lora.targets));

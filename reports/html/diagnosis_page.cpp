@@ -67,8 +67,8 @@ std::string diagnosis_html(const Diagnosis& diagnosis, const Provenance& provena
   for (const Suspect& suspect : diagnosis.suspects) {
     for (const Finding& finding : suspect.findings) body += finding_section(diagnosis, finding);
   }
-  return page(diagnosis.scenario.model->name() + " on " + describe(diagnosis.scenario), verdict_sentence(diagnosis),
-              body + runs_section(diagnosis), provenance);
+  return page(diagnosis.scenario, diagnosis.scenario.model->name() + " on " + describe(diagnosis.scenario),
+              verdict_sentence(diagnosis), body + runs_section(diagnosis), provenance);
 }
 
 }  // namespace scalecast

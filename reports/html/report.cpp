@@ -5,6 +5,7 @@
 #include "core/yaml.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/html/stage_sections.hpp"
+#include "reports/job_summary.hpp"
 #include "reports/prediction_text.hpp"
 
 namespace scalecast {
@@ -47,7 +48,8 @@ Markup details(const Prediction& p, const Scaling& scaling) {
 
 }  // namespace
 
-std::string page(const std::string& subject, const std::string& verdict, const Markup& body, const Provenance& from) {
+std::string page(const Scenario& job, const std::string& subject, const std::string& verdict, const Markup& body,
+                 const Provenance& from) {
   std::string command = "scalecast";
   for (size_t i = 1; i < from.command_line.size(); ++i) command += " " + shell_word(from.command_line[i]);
   const Markup reproduce =
@@ -56,8 +58,8 @@ std::string page(const std::string& subject, const std::string& verdict, const M
       tag("details", tag("summary", "Licence of the chart library") + tag("pre", embedded::chart_licence()));
   const Markup document = Markup::trusted(preamble) + tag("title", subject) + "\n" +
                           tag("style", Markup::trusted(embedded::report_style())) + "\n" +
-                          tag("main", tag("p", subject, {{"class", "subject"}}) + tag("h1", verdict) + "\n" + body +
-                                          section("To reproduce this", reproduce)) +
+                          tag("main", tag("p", subject, {{"class", "subject"}}) + job_html(job) + tag("h1", verdict) +
+                                          "\n" + body + section("To reproduce this", reproduce)) +
                           "\n" +
                           tag("footer", "Predicted by scalecast " SCALECAST_VERSION
                                         ". The figures are simulated unless marked as measured." +
@@ -74,7 +76,7 @@ std::string prediction_html(const Prediction& p, const Scaling& scaling, const P
       : p.finish                    ? fmt::format("The work takes about {}{}", show(p.finish->time),
                                p.finish->usd ? " and costs " + show_usd(*p.finish->usd) : "")
                  : fmt::format("It trains at about {} samples a second", show_number(p.samples_per_second));
-  return page(p.scenario.model->name() + " on " + describe(p.scenario), verdict,
+  return page(p.scenario, p.scenario.model->name() + " on " + describe(p.scenario), verdict,
               bottleneck(p) + key_figures(p) + warnings(p.warnings) + details(p, scaling), provenance);
 }
 
@@ -89,7 +91,7 @@ std::string choice_html(const Choice& choice, const Scaling& scaling, const Prov
       tag("p", describe_layout(p.scenario) + "; a global batch of " + std::to_string(p.scenario.global_batch()) +
                    (restarts.empty() ? "." : ". The time counts " + restarts + ".")) +
       tag("p", tag("code", settings_text(first.set)));
-  return page("What to rent for " + p.scenario.model->name(), choice.verdict.substr(0, stop),
+  return page(p.scenario, "What to rent for " + p.scenario.model->name(), choice.verdict.substr(0, stop),
               lead + comparison_sections(choice) + frontier_section(choice) + section("How to run it", job) +
                   section("What limits its speed", bottleneck(p)) + details(p, scaling),
               provenance);

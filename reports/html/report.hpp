@@ -14,7 +14,7 @@ struct Provenance {
   const ScenarioFile& file;
 };
 
-std::string page(const std::string& subject, const std::string& verdict, const html::Markup& body,
+std::string page(const Scenario& job, const std::string& subject, const std::string& verdict, const html::Markup& body,
                  const Provenance& from);
 
 std::string prediction_html(const Prediction& prediction, const Scaling& scaling, const Provenance& provenance);

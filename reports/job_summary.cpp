@@ -1,0 +1,161 @@
+#include "reports/job_summary.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "reports/terminal.hpp"
+
+namespace scalecast {
+namespace {
+
+class Summariser {
+ public:
+  explicit Summariser(const Scenario& scenario) : scenario_(scenario), training_(scenario.training) {}
+
+  JobSummary summarise() && {
+    std::vector<JobSummary::Line> lines = {{"model", model()},         {"method", method()}, {"precision", precision()},
+                                           {"optimizer", optimizer()}, {"tokens", tokens()}, {"cluster", cluster()}};
+    lines.push_back({"also_assumed", other_guesses()});
+    return {std::move(lines), std::move(assumed_)};
+  }
+
+ private:
+  std::string marked(const std::string& text, const std::string& key) {
+    if (!scenario_.assumes(key)) return text;
+    if (std::ranges::count(assumed_, key) == 0) assumed_.push_back(key);
+    return text + " (assumed)";
+  }
+
+  std::string model() {
+    const Graph& graph = *scenario_.model;
+    if (graph.guessed() && !graph.timed()) {
+      assumed_.emplace_back("model.parameters");
+      return graph.name() + " (its layers are assumed)";
+    }
+    // Adapters and their copies are no part of the model's size.
+    const Count size = graph.all_parameters() - (training_.lora ? graph.trainable_parameters() : 0);
+    std::string text = marked(graph.name(), "model.name");
+    if (size > 0) text += fmt::format(", {} parameters", show_count(static_cast<double>(size)));
+    return graph.transformer() && graph.transformer()->vision_parameters > 0 ? text + ", on text only" : text;
+  }
+
+  std::string method() {
+    const Graph& graph = *scenario_.model;
+    const std::string objective = graph.is_decoder() ? "supervised, " : "";
+    const std::optional<Lora>& lora = training_.lora;
+    if (!lora) {
+      const auto trained = static_cast<double>(graph.trainable_parameters());
+      return objective + (trained >= static_cast<double>(graph.all_parameters())
+                              ? "full training of all weights"
+                              : fmt::format("full training of {} weights", show_count(trained)));
+    }
+    const Names targets = {"queries and values", "attention", "all matrices"};
+    const bool quantised = lora->base == Lora::Base::nf4 || lora->base == Lora::Base::int8;
+    const std::string rank = marked(std::to_string(lora->rank), "training.lora.rank");
+    const std::string where = marked(targets[static_cast<size_t>(lora->targets)], "training.lora.targets");
+    const std::string base =
+        quantised ? ", base in " + marked(name_of(lora->base), "training.lora.base_precision") : "";
+    return fmt::format("{}{} of rank {} on {}{}", objective, lora->base == Lora::Base::nf4 ? "QLoRA" : "LoRA", rank,
+                       where, base);
+  }
+
+  std::string precision() {
+    const std::string name = name_of(training_.precision) + (training_.tf32 != Tf32::nowhere ? " with TF32" : "");
+    return marked(name, "training.precision") + (training_.master_weights ? "" : ", without fp32 master weights");
+  }
+
+  std::string optimizer() { return marked(name_of(training_.optimizer), "training.optimizer"); }
+
+  std::string tokens() {
+    Names parts;
+    if (const std::optional<Count> length = scenario_.tokens_in_a_sample()) {
+      parts.push_back(marked(fmt::format("{} a {}sequence", *length, training_.packing ? "packed " : ""),
+                             "training.sequence_length"));
+    }
+    parts.push_back(marked(fmt::format("batch {}", training_.batch_size), "training.batch_size"));
+    if (training_.accumulation > 1)
+      parts.push_back(marked(fmt::format("accumulation {}", training_.accumulation), "training.accumulation"));
+    parts.push_back(fmt::format("global batch {}", scenario_.global_batch()));
+    return join(parts, ", ");
+  }
+
+  std::string workers(const WorkerGroup& group) {
+    const std::string machines = marked(
+        group.instance.empty() ? counted(group.count, "machine") : fmt::format("{} x {}", group.count, group.instance),
+        "cluster.workers.count");
+    if (group.gpus == 0) return fmt::format("{} with {}", machines, counted(group.cpus, "core"));
+    const std::string gpus = marked(counted(group.gpus, "GPU"), "cluster.workers.gpus");
+    if (!group.gpu) return fmt::format("{} with {}", machines, gpus);
+    return fmt::format("{} with {}, {}", machines, gpus, marked(group.gpu->name, "cluster.workers.gpu"));
+  }
+
+  std::string cluster() {
+    const Cluster& cluster = scenario_.cluster;
+    Names parts;
+    for (const WorkerGroup& group : cluster.workers) parts.push_back(workers(group));
+    if (cluster.servers.count > 0)
+      parts.push_back(marked(counted(cluster.servers.count, "parameter server"), "cluster.servers.count"));
+    if (cluster.worker_count() > 1 || cluster.servers.dedicated()) {
+      const std::string link = marked(show(cluster.workers[0].bandwidth), "cluster.workers.bandwidth");
+      parts.push_back(link + " over " + marked(upper(name_of(cluster.network.transport)), "cluster.network.transport"));
+    }
+    return join(parts, "; ");
+  }
+
+  /// The other defaults that can move an answer severalfold, and whatever else `init` guessed.
+  std::string other_guesses() {
+    static const Names weighty = {"training.strategy", "training.recompute"};
+    Names parts;
+    for (const Assumption& guess : scenario_.assumptions) {
+      const bool counts =
+          std::ranges::count(weighty, guess.key) + std::ranges::count(scenario_.guessed_keys, guess.key) > 0;
+      if (!counts || guess.origin != Origin::assumed || std::ranges::count(assumed_, guess.key) > 0) continue;
+      assumed_.push_back(guess.key);
+      const std::string name = guess.key.substr(guess.key.find('.') + 1);
+      parts.push_back((name == "recompute" ? "gradient checkpointing" : name) + " " + guess.value);
+    }
+    return join(parts, ", ");
+  }
+
+  const Scenario& scenario_;
+  const Training& training_;
+  Names assumed_;
+};
+
+std::string label_of(const JobSummary::Line& line, const Scenario& scenario) {
+  if (line.name == "also_assumed") return "Assumed:";
+  if (line.name == "tokens" && !scenario.tokens_in_a_sample()) return "Samples:";
+  return upper(line.name.substr(0, 1)) + line.name.substr(1) + ":";
+}
+
+}  // namespace
+
+JobSummary summary_of(const Scenario& scenario) { return Summariser(scenario).summarise(); }
+
+std::string job_text(const Scenario& scenario) {
+  std::string text;
+  for (const JobSummary::Line& line : summary_of(scenario).lines) {
+    if (!line.text.empty()) text += terminal::paragraph(line.text, fmt::format("{:<11}", label_of(line, scenario)));
+  }
+  return text + "\n";
+}
+
+Json job_json(const Scenario& scenario) {
+  const JobSummary summary = summary_of(scenario);
+  Json json = Json::object();
+  for (const JobSummary::Line& line : summary.lines) json[line.name] = line.text;
+  json["assumed"] = summary.assumed;
+  return json;
+}
+
+html::Markup job_html(const Scenario& scenario) {
+  html::Markup lines;
+  for (const JobSummary::Line& line : summary_of(scenario).lines) {
+    if (!line.text.empty()) lines += html::tag("div", html::tag("b", label_of(line, scenario)) + " " + line.text);
+  }
+  return html::tag("div", lines, {{"class", "job"}});
+}
+
+}  // namespace scalecast
