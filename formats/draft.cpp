@@ -138,8 +138,10 @@ Graph Draft::model_of(const Node& model) const {
   Node alone = Node::map();
   alone.set("model", model);
   alone.set("training.batch_size", Node::scalar("1"));
-  for (const char* key : {"training.sequence_length", "training.text_only", "training.lora", "goal.tokens"})
+  for (const char* key : {"training.sequence_length", "training.text_only", "goal.tokens"})
     alone.set(key, document_.at(key));
+  // Adapters tell that a size is a language model's, and a quantised checkpoint is refused without them.
+  if (model["name"].is_null()) alone.set("training.lora", document_.at("training.lora"));
   return *ScenarioFile::parse(to_yaml(alone), path_).resolve().model;
 }
 

@@ -55,7 +55,8 @@ class OnnxReader {
     return std::move(imported_)
         .finish(source_.stem(), output.producer, shape.size() == 4 ? channels(shape) : last_size(shape),
                 "Their weights count, and their work is estimated from their sizes.")
-        .with_fidelity(fidelity_);
+        .with_fidelity(fidelity_)
+        .with_assumed_length(assumed_length_);
   }
 
  private:
@@ -78,6 +79,7 @@ class OnnxReader {
                       : dimension.symbol.empty() ? usual
                                                  : symbols_.try_emplace(dimension.symbol, usual).first->second);
       if (dimension.size == 0 && shape.size() > 1 && (is_image || source_.sequence_length == 0)) {
+        if (!is_image) assumed_length_ = shape.back();
         imported_.note(fmt::format("Input {} leaves a size open, and {} is assumed{}.", quote(input.name), shape.back(),
                                    is_image ? "" : "; training.sequence_length sets it"));
       }
@@ -360,7 +362,7 @@ class OnnxReader {
   const OnnxGraph& graph_;
   const Source& source_;
   ImportedGraph imported_;
-  Count batch_ = 0;
+  Count batch_ = 0, assumed_length_ = 0;
   bool has_the_length_ = false;  ///< Some input has the sequence length that was asked for.
   Fidelity fidelity_ = Fidelity::described;
   std::map<std::string, Count> symbols_;

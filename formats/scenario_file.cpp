@@ -51,7 +51,8 @@ Graph with_sparse_gradients(const Graph& model, bool sparse) {
     if (auto* embedding = std::get_if<op::Embedding>(&current.operation)) embedding->sparse = sparse;
   }
   return Graph(model.name(), std::move(operators), model.variables(), model.notes(), model.transformer())
-      .with_fidelity(model.fidelity());
+      .with_fidelity(model.fidelity())
+      .with_assumed_length(model.assumed_length());
 }
 
 Graph in_part(const Graph& whole, const TransformerPart& part) {
@@ -269,7 +270,7 @@ Scenario ScenarioFile::resolve_as_written(const Node& document) const {
   const Count usual_length = known != nullptr       ? known->sequence_length
                              : whole->transformer() ? whole->transformer()->sequence_length
                              : of_language          ? usual_sequence_length
-                                                    : 0;
+                                                    : plain->assumed_length();
   if (usual_length > 0 && stated_length.is_null()) {
     scenario.training.sequence_length = usual_length;
     scenario.assumptions.push_back({"training.sequence_length", std::to_string(usual_length)});

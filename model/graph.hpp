@@ -74,6 +74,12 @@ class Graph {
     fidelity_ = fidelity;
     return std::move(*this);
   }
+  /// The length of its sequences, if its file left that open and nobody gave one; otherwise 0.
+  Count assumed_length() const { return assumed_length_; }
+  Graph with_assumed_length(Count length) && {
+    assumed_length_ = length;
+    return std::move(*this);
+  }
 
   /// The operator that follows the last block; past the end if there is no head.
   int head() const { return head_; }
@@ -108,6 +114,7 @@ class Graph {
   std::vector<bool> learns_;
   std::vector<int> first_use_;
   int head_ = 0;
+  Count assumed_length_ = 0;
   Fidelity fidelity_ = Fidelity::described;
 };
 

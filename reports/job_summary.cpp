@@ -106,7 +106,8 @@ class Summariser {
 
   /// The other defaults that can move an answer severalfold, and whatever else `init` guessed.
   std::string other_guesses() {
-    static const Names weighty = {"training.strategy", "training.recompute"};
+    static const Names weighty = {"training.framework", "training.strategy", "training.recompute",
+                                  "cluster.workers.interconnect"};
     Names parts;
     for (const Assumption& guess : scenario_.assumptions) {
       const bool counts =

@@ -110,7 +110,8 @@ Reading read_hugging_face(const Node& document, const Source& source) {
     shape->checkpoint_bits = bits;
   }
   Imported imported{FileKind::model, "Hugging Face config",
-                    Graph(built.name(), built.operators(), built.variables(), std::move(notes), shape)};
+                    Graph(built.name(), built.operators(), built.variables(), std::move(notes), shape)
+                        .with_assumed_length(source.sequence_length == 0 ? steps : 0)};
   if (shape && shape->vision_parameters > 0) refuse_images(imported, "The model has an image encoder.");
   if (steps > 0) imported.set("training.sequence_length", steps, "assumed");
   if (among(type, "vit whisper bart modernbert"))

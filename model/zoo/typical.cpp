@@ -27,10 +27,10 @@ int add_layer(GraphBuilder& b, int x, int number, Count parameters, Count uses, 
   return b.activation(made, op::Function::relu);
 }
 
-/// In the proportions of the dense models of data/decoders.csv. Their width is about twice the cube root of their size,
-/// their feed-forward blocks are about 3.5 times as wide, and they have 8 key-value heads.
+/// In the proportions of the dense models of data/decoders.csv. Their width is about 1.85 times the cube root of their
+/// size, their feed-forward blocks are about 3.5 times as wide, and they have 8 key-value heads.
 Transformer usual_decoder(Count parameters) {
-  const double ideal_width = 2 * std::cbrt(static_cast<double>(parameters));
+  const double ideal_width = 1.85 * std::cbrt(static_cast<double>(parameters));
   const Count unit = ideal_width > 1536 ? 1024 : 256;
   const Count width = unit * std::max<Count>(1, std::llround(ideal_width / static_cast<double>(unit)));
   const Count head_size = width > 2048 ? 128 : 64, heads = width / head_size;

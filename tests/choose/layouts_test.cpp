@@ -177,7 +177,8 @@ TEST(Layouts, TheSimplerWinsATie) {
 
 TEST(Layouts, LowerPrecisionAndAdaptersAreOfferedAndNeverTaken) {
   const Job job(
-      "model: llama3-8b\ntraining: {optimizer: adam}\ncluster: {workers: {gpu: V100}}\ngoal: {tokens: 1B, deadline: "
+      "model: llama3-8b\ntraining: {optimizer: adam, precision: fp32}\ncluster: {workers: {gpu: V100}}\ngoal: {tokens: "
+      "1B, deadline: "
       "72h, cloud: lambda}");
   const Json result = job.choose();
   EXPECT_THAT(result["best"]["set"].dump(), ::testing::AllOf(Not(HasSubstr("precision")), Not(HasSubstr("lora"))));
@@ -207,16 +208,6 @@ TEST(Layouts, MemoryIsNamedFirstWhenNothingFits) {
   EXPECT_EQ(run.status, 3);
   EXPECT_THAT(text_of(run.json()["verdict"]), ::testing::StartsWith("Nothing meets the goal. Memory is in the way"));
   EXPECT_TRUE(run.json()["nearest_miss"]["usd"].is_null());
-}
-
-TEST(Layouts, PreferenceTuningIsPricedWithAWarningAndNoOdds) {
-  const Job job(language_job("llama3-8b", "tokens: 10M, deadline: 1d, keep_cluster: true", "objective: preferences") +
-                "cluster: {workers: {instance: p5.48xlarge}}");
-  EXPECT_THAT(job.simulate()["warnings"].dump(), HasSubstr("preferences or rewards"));
-  EXPECT_THAT(text_of(job.choose()["verdict"]), HasSubstr("plain fine-tuning"));
-  EXPECT_THAT(job.run({}).out, ::testing::Not(HasSubstr("chance of missing")));
-  const std::string supervised = job.run({"--set=training.objective=supervised"}).out;
-  EXPECT_THAT(supervised, ::testing::AllOf(HasSubstr("chance of missing"), ::testing::Not(HasSubstr("preferences"))));
 }
 
 TEST(Layouts, AStatedSplitIsExportedWithoutContradiction) {

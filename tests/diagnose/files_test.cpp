@@ -120,8 +120,8 @@ TEST(Logs, AnUnstatedLinkIsNoExcuseForRecentGpus) {
                                               "[MHz]\n0, NVIDIA GeForce RTX 4090, 99 %, 600 MHz, 3105 MHz\n")});
   EXPECT_EQ(result["healthy"], false);
   EXPECT_EQ(result["suspects"][0]["kind"], "worker_network");
-  EXPECT_THAT(result["warnings"].dump(),
-              ::testing::AllOf(HasSubstr("taken to be 3,200 Gbps"), HasSubstr("other GPUs than the scenario's")));
+  EXPECT_THAT(result["job"]["cluster"].dump(), HasSubstr("3,200 Gbps (assumed) over RDMA (assumed)"));
+  EXPECT_THAT(result["warnings"].dump(), HasSubstr("other GPUs than the scenario's"));
 }
 
 TEST(Logs, StepsThatAreDoneTwiceAreARestartLoop) {

@@ -13,8 +13,8 @@ TEST(Clusters, MlEnginesMasterTrainsToo) {
   EXPECT_EQ(setting(mixed, "cluster.workers.1.count"), "3");
   EXPECT_EQ(setting(import_text(edited("cluster.mlengine.yaml", "CUSTOM", "")), "cluster.workers.count"), "4");
   EXPECT_EQ(setting(import_text("trainingInput: {masterType: large_model, workerType: standard, workerCount: 20}"),
-                    "cluster.workers.count"),
-            "21");
+                    "cluster.workers"),
+            "[{count: 1, instance: large_model, gpus: 0, cpus: 8}, {count: 20, instance: standard, gpus: 0, cpus: 4}]");
   EXPECT_THAT(refusal_of("trainingInput: {scaleTier: PREMIUM_1}"), HasSubstr("input:1:28: this tier's machines"));
 }
 
@@ -35,6 +35,17 @@ TEST(Clusters, TfConfigInAShellScriptShowsSharedHosts) {
             "{workers: {count: 2}, servers: {count: 1, location: colocated}}");
   EXPECT_EQ(setting(import_text(R"({"cluster": {"chief": ["c:1"], "worker": ["a:1"]}})"), "cluster.workers.count"),
             "2");
+}
+
+TEST(Clusters, WorkersOnOneHostShareItsLink) {
+  EXPECT_EQ(setting(import_text(R"({"cluster": {"worker": ["a:1", "a:2", "b:1", "b:2"], "ps": ["c:1"]}})"),
+                    "cluster.workers"),
+            "{count: 2, gpus: 2, processes: 2}");
+  EXPECT_EQ(setting(import_text(R"({"cluster": {"worker": ["a:1", "a:2", "b:1"]}})"), "cluster.workers"),
+            "[{count: 1, gpus: 1}, {count: 1, gpus: 2}]");
+  const Imported partly = import_text(R"({"cluster": {"worker": ["a:1", "b:1"], "ps": ["a:2", "c:1"]}})");
+  ASSERT_EQ(partly.refusals.size(), 1);
+  EXPECT_EQ(partly.refusals[0].key, "cluster.servers.location");
 }
 
 TEST(Clusters, AlternativesBecomeASearch) {

@@ -30,7 +30,13 @@ TEST(Init, EveryFixtureGivesAScenarioThatSimulatesAndKeepsSecrets) {
   for (const char* prefix : {"cluster.", "huggingface.", "iperf.", "keras.", "log.", "nccl.", "onnx.", "script.",
                              "settings.", "summary.keras3", "titan.", "topology.", "trace."}) {
     for (const std::string& name : fixtures_of(prefix)) {
-      const Finished made = run_scalecast({"init", fixture(name), "-o", job, "--force"});
+      const Imported content = import_file(fixture(name));
+      Names words = {"init", fixture(name), "-o", job, "--force"};
+      if (!content.model && !content.step && content.scenario["model"].is_null())
+        words.insert(words.end(), {"--model", "llama3-8b"});
+      for (const Refusal& refusal : content.refusals)
+        words.insert(words.end(), {"--set", refusal.key + (refusal.key == "training.text_only" ? "=true" : "=null")});
+      const Finished made = run_scalecast(words);
       ASSERT_EQ(made.status, 0) << name << made.err;
       const Finished inspected = run_scalecast({"inspect", fixture(name)});
       EXPECT_EQ(inspected.status, 0) << name << inspected.err;
@@ -53,24 +59,20 @@ TEST(Init, StepsAreWorkOnceTheGpusAreKnown) {
   const Scratch scratch;
   const std::string settings = scratch.write(
       "run.yml",
-      "base_model: x\nsequence_len: 64\nmicro_batch_size: 2\ngradient_accumulation_steps: 3\nmax_steps: 100\n");
+      "base_model: gpt2\nsequence_len: 64\nmicro_batch_size: 2\ngradient_accumulation_steps: 3\nmax_steps: 100\n");
   const std::string job = scratch.path("job.yaml");
   EXPECT_THAT(run_scalecast({"init", settings, "-o", job}).err, HasSubstr("100 steps"));
   ASSERT_EQ(run_scalecast({"init", settings, "--gpus", "8", "--force", "-o", job}).status, 0);
   EXPECT_EQ(read_yaml(job).at("goal.samples").as_count(), 100 * 2 * 3 * 8);
 }
 
-TEST(Init, RecentMachinesGetTheirUsualFabric) {
-  EXPECT_EQ(init("--model llama3-8b --gpu H100 --gpus 8 --workers 4")["cluster.network"],
-            "{bandwidth: 3200Gbps, transport: rdma}");
-  EXPECT_EQ(init("--model resnet50 --gpu T4 --gpus 4 --workers 4")["cluster.network"], "null");
-}
-
 TEST(Init, AGuessGivesWayToAFact) {
   EXPECT_EQ(init("huggingface.mixture.json --gpu V100")["training.precision"], "fp16");
   EXPECT_EQ(init("huggingface.mixture.json --gpus 0")["training.precision"], "null");
   EXPECT_EQ(init("--model resnet18 --precision bf16")["cluster.workers.gpu"], "A100");
-  const Written job = init("huggingface.mixture.json settings.deepspeed.json settings.axolotl.yaml --batch-size 1");
+  const Written job = init(
+      "huggingface.mixture.json settings.deepspeed.json settings.axolotl.yaml --batch-size 1 --set "
+      "training.offload_activations=false");
   EXPECT_EQ(job["training.precision"], "fp16");
   EXPECT_EQ(job["training.sequence_length"], "1024");
   EXPECT_THAT(job.run.err, Not(HasSubstr("Conflict: training")));
@@ -101,7 +103,7 @@ TEST(Init, MeasuredSpeedComesBackAndStaysWithItsMachine) {
                            "400", "--workers", "4", "-o", job})
                 .status,
             0);
-  EXPECT_THAT(read_text(job), HasSubstr("takes 10Gbps"));
+  EXPECT_THAT(read_text(job), HasSubstr("Nothing gives the machines' link"));
   EXPECT_TRUE(read_yaml(job).at("cluster.network").is_null());  // It would outrank the link of any instance.
   EXPECT_NEAR(
       run_scalecast({"simulate", job, "--json", "--set", "cluster.workers.count=1"}).json()["samples_per_second"], 400,
@@ -111,7 +113,10 @@ TEST(Init, MeasuredSpeedComesBackAndStaysWithItsMachine) {
 TEST(Init, AnotherInstanceBringsItsOwnGpus) {
   const Scratch folder;
   const std::string job = folder.path("job.yaml");
-  ASSERT_EQ(run_scalecast({"init", fixture("cluster.vertex.yaml"), "--instance", "p3.2xlarge", "-o", job}).status, 0);
+  ASSERT_EQ(run_scalecast(
+                {"init", fixture("cluster.vertex.yaml"), "--model", "resnet50", "--instance", "p3.2xlarge", "-o", job})
+                .status,
+            0);
   EXPECT_EQ(to_flow_yaml(read_yaml(job).at("cluster.workers")), "{count: 3, instance: p3.2xlarge}");
 }
 

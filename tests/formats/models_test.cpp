@@ -87,10 +87,15 @@ TEST(HuggingFace, ASlidingWindowSavesThePairsThatItMasks) {
                    6 * 2 * heads * head_size * (steps - window) * (steps - window) / 2.0);
 }
 
-TEST(Summaries, SayThatTheyCannotTakeAnotherLength) {
-  EXPECT_THAT(read_model_file(fixture("summary.keras3.txt"), 77).notes(),
-              Contains(HasSubstr("length of 77 does not change")));
-  EXPECT_THAT(read_model_file(fixture("summary.keras3.txt"), 12).notes(), Not(Contains(HasSubstr("does not change"))));
+TEST(Summaries, RefuseAnotherLength) {
+  EXPECT_THAT(input_error([] { read_model_file(fixture("summary.keras3.txt"), 77); }),
+              HasSubstr("cannot take a sequence length of 77"));
+  EXPECT_EQ(input_error([] { read_model_file(fixture("summary.keras3.txt"), 12); }), "no error");
+}
+
+TEST(Onnx, RefusesALengthThatNoInputCanTake) {
+  EXPECT_THAT(input_error([] { read_model_file(fixture("onnx.image.onnx"), 77); }), HasSubstr("sequence length of 77"));
+  EXPECT_EQ(input_error([] { read_model_file(fixture("onnx.language.onnx"), 77); }), "no error");
 }
 
 TEST(Summaries, GiveTheFootersCountAndTheLayersWork) {

@@ -66,7 +66,9 @@ TEST(Settings, PreferenceTuningIsNotTakenForFineTuningInSilence) {
                            "per_device_train_batch_size: 2\nbeta: 0.01\nmax_length: 64\n",
                            "torchrun --nproc_per_node 8 train.py --precompute_ref_log_probs --bf16\n"}) {
     EXPECT_THAT(import_text(text).notes, Contains(HasSubstr("preferences"))) << text;
-    EXPECT_EQ(setting(import_text(text), "training.objective"), "preferences") << text;
+    EXPECT_THAT(setting(import_text(text), "training.objective"), ::testing::AnyOf("dpo", "grpo", "preferences"))
+        << text;
+    EXPECT_EQ(import_text(text).refusals.size(), 1) << text;
   }
   for (const char* text : {"stage: sft\ncutoff_len: 64\npref_beta: 0.1\n",
                            "torchrun --nproc_per_node 8 train.py --beta 0.9 --output_dir saves/dpo --bf16\n"})

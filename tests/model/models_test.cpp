@@ -77,6 +77,14 @@ TEST(Zoo, ATypicalModelHasExactlyItsParameters) {
     EXPECT_EQ(typical_model(size, 0).trainable_parameters(), size);
     EXPECT_EQ(typical_model(size, 2048).trainable_parameters(), size);
   }
+  for (Count size = 10'000'000; size < 10'000'000'000'000; size += size * 3 / 7) {
+    const Graph decoder = typical_model(size, 512);
+    ASSERT_TRUE(decoder.is_decoder()) << size;
+    EXPECT_EQ(decoder.trainable_parameters(), size);
+    const Transformer& shape = *decoder.transformer();
+    EXPECT_NEAR(static_cast<double>(shape.feed_forward) / static_cast<double>(shape.width), 4, 1.5) << size;
+    EXPECT_LT(shape.leftover_parameters.value(), size / 100);
+  }
 }
 
 TEST(Catalog, ShortAndOddNamesResolve) {

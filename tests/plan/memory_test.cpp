@@ -39,8 +39,8 @@ TEST(Memory, EachStageHoldsItsLayersAndItsMicroBatchesInFlight) {
 }
 
 TEST(Memory, BothEndsOfAPipelineHoldATiedEmbedding) {
-  const MemoryUse memory =
-      memory_of(small_gpt, "batch_size: 1, sequence_length: 64, parallel: {pipeline: 4}", "workers: {count: 4}");
+  const MemoryUse memory = memory_of(
+      small_gpt, "batch_size: 1, sequence_length: 64, precision: fp32, parallel: {pipeline: 4}", "workers: {count: 4}");
   const double block = 12 * 256 * 256 + 13 * 256, words = 1024 * 256;
   const double expected[] = {2 * block + words + 64 * 256, 2 * block, 2 * block, 2 * block + words + 2 * 256};
   for (int stage = 0; stage < 4; ++stage)

@@ -118,7 +118,7 @@ TEST(Layouts, ImpossibleOnesAreRefusedWithTheirRule) {
   EXPECT_THAT(error(small_gpt, "parallel: {tensor: 2, pipeline: 2}", "workers: {gpus: 6}"),
               HasSubstr("needs a multiple of 4"));
   EXPECT_THAT(error(small_gpt, "parallel: {tensor: 16}", "workers: {gpus: 16}"),
-              HasSubstr("8 heads cannot be split over 16"));
+              HasSubstr("8 heads cannot be split evenly over 16"));
   // Eight blocks, the embedding and the head.
   EXPECT_THAT(error(small_gpt, "parallel: {pipeline: 11}", "workers: {count: 11}"), HasSubstr("at most 10 stages"));
   EXPECT_THAT(error("resnet50", "parallel: {tensor: 2}", "workers: {gpus: 2}"), HasSubstr("model.transformer"));
@@ -140,13 +140,14 @@ TEST(Transformers, HaveTheParametersOfTheirPublishedShapes) {
 
 TEST(Transformers, ATensorRankHoldsItsShareRoundedUp) {
   const std::string model =
-      "{transformer: {layers: 2, hidden: 96, heads: 6, kv_heads: 2, ffn: 200, gated: true, vocabulary: 1001}}";
+      "{transformer: {layers: 2, hidden: 96, heads: 8, head_size: 16, kv_heads: 2, ffn: 200, gated: true, vocabulary: "
+      "1001}}";
   const Scenario scenario = scenario_of(model, "batch_size: 1, parallel: {tensor: 4}", "workers: {gpus: 4}");
-  // Two of six heads, one of two key heads, 50 columns and 251 tokens. The norms are whole.
+  // Two of eight heads, one of two key heads, 50 columns and 251 tokens. The norms are whole.
   const Count layer = 96 * 16 * (2 + 1 + 1 + 2) + 3 * 96 * 50 + 2 * 96;
   EXPECT_EQ(scenario.rank_model->all_parameters(), 2 * layer + 2 * 251 * 96 + 96);
   EXPECT_THAT(scenario.assumptions,
-              ::testing::Contains(::testing::Field(&Assumption::value, HasSubstr("2 of 6 heads"))));
+              ::testing::Contains(::testing::Field(&Assumption::value, HasSubstr("1 of 2 key heads"))));
 }
 
 }  // namespace scalecast::testing

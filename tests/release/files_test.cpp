@@ -27,7 +27,7 @@ TEST(ReleasedScenarios, EveryKeyAndChoiceIsStillAccepted) {
 TEST(ReleasedScenarios, EveryLayerStillBuildsTheSameWeights) {
   const Workspace workspace;
   for (const auto& [file, bytes] : {std::pair{"image_layers.yaml", 14768}, {"sequence_layers.yaml", 21872}}) {
-    const Json result = workspace.result(std::string("simulate --no-advice ") + file);
+    const Json result = workspace.result(std::string("simulate --no-advice --set training.precision=fp32 ") + file);
     EXPECT_EQ(result.at("memory").at("weights_bytes"), bytes) << file;
   }
 }

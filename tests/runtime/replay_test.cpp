@@ -23,7 +23,7 @@ std::string four_layers(const std::string& layer = "parameters: 60000, forward: 
 
 constexpr const char* small_transformer = R"(
 model: {transformer: {layers: 2, hidden: 64, heads: 4, vocabulary: 128}}
-training: {batch_size: 2, sequence_length: 16, accumulation: 3, framework: native, strategy: allreduce}
+training: {batch_size: 2, sequence_length: 16, accumulation: 3, precision: fp32, framework: native, strategy: allreduce}
 cluster: {workers: {gpu: V100}}
 )";
 constexpr double blocks = 2, tokens = 2 * 16, hidden_bytes = 4 * 64, vocabulary = 128;
