@@ -41,7 +41,8 @@ Transformer usual_decoder(Count parameters) {
   const Count vocabulary = std::min<Count>(128'256, parameters / 4 / of_a_token);
   const Count in_layers = parameters - vocabulary * of_a_token - width;
   const Count beside_feed_forward = 2 * width * (width + key_heads * head_size) + 2 * width;
-  const Count layers = std::max<Count>(1, in_layers / (beside_feed_forward + 3 * width * (width * 7 / 2)));
+  const Count of_a_layer = beside_feed_forward + 3 * width * (width * 7 / 2);
+  const Count layers = std::max<Count>(1, (in_layers + of_a_layer / 2) / of_a_layer);
   // The feed-forward width and then the vocabulary take up what is left, in sizes that GPUs multiply well.
   constexpr Count aligned = 128;
   const Count feed_forward = (in_layers / layers - beside_feed_forward) / (3 * width) / aligned * aligned;

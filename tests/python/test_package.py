@@ -26,6 +26,14 @@ def test_a_result_is_the_commands_document():
     assert result.samples_per_second == result.to_dict()["samples_per_second"]
 
 
+def test_a_results_repr_opens_with_the_job_and_its_guesses():
+    job = {**JOB, "observed": {"samples_per_second": 300}, "goal": {"samples": 1000, "keep_cluster": True}}
+    for command in (scalecast.simulate, scalecast.choose, scalecast.diagnose):
+        opening = repr(command(job)).splitlines()[0]
+        for part in ("resnet50", "fp32 (assumed)", "sgd (assumed)", "batch 64", "V100-SXM2-16GB (assumed)"):
+            assert part in opening
+
+
 def test_a_dict_names_files_from_the_current_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("é layers.yaml").write_text("layers: [{name: a, parameters: 1000, forward: 10ms, backward: 30ms}]")
