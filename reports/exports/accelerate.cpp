@@ -60,6 +60,7 @@ void note_trainer_flags(Sheet& s) {
   if (training.strategy == Strategy::fsdp && training.accumulation > 1 && !accelerate_uses_deepspeed(training))
     flags.emplace_back(R"(--accelerator_config '{"gradient_accumulation_kwargs": {"sync_each_batch": true}}')");
   if (training.optimizer == Optimizer::adamw && s.take("optimizer")) flags.emplace_back("--optim adamw_torch_fused");
+  if (training.optimizer == Optimizer::adamw_8bit && s.take("optimizer")) flags.emplace_back("--optim adamw_bnb_8bit");
   if (s.steps) flags.push_back(fmt::format("--max_steps {}", *s.steps));
   s.note("The file cannot hold training.batch_size, training.accumulation" +
          std::string(training.fused_loss ? ", training.fused_loss" : "") +
