@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/text.hpp"
 #include "sandbox/paths.hpp"
 
 namespace scalecast::sandbox {
@@ -16,6 +17,21 @@ namespace fs = std::filesystem;
 fs::path variable(const char* name, const fs::path& otherwise = {}) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != 0 ? value : otherwise;
+}
+
+/// People also point these variables at a whole scratch disk, where their checkpoints are. So the folder's name must
+/// tell that it is a cache, or that of the variable's tool. Empty if it does not.
+fs::path cache_at(const char* name, const fs::path& otherwise = {}) {
+  const fs::path folder = variable(name);
+  if (folder.empty()) return otherwise;
+  const std::string own_name = lower(last_name((folder / "").parent_path().string()));
+  std::vector<std::string> words = split(lower(name), '_');
+  std::erase_if(words, [](const std::string& word) {
+    return word == "dir" || word == "path" || word == "root" || word == "data";
+  });
+  words.insert(words.end(), {"cache", "inductor"});
+  return std::ranges::any_of(words, [&](const auto& word) { return own_name.find(word) != std::string::npos; }) ? folder
+                                                                                                                : "";
 }
 
 std::string resolved(const fs::path& folder) {
@@ -31,31 +47,33 @@ std::vector<fs::path> usual_caches(const fs::path& home) {
   const fs::path cache = variable("XDG_CACHE_HOME", home / ".cache");
   const fs::path hugging_face = variable("HF_HOME", cache / "huggingface");
   const fs::path keras = variable("KERAS_HOME", home / ".keras");
+  const fs::path hub = variable("HF_HUB_CACHE", variable("HUGGINGFACE_HUB_CACHE", hugging_face / "hub"));
   std::vector<fs::path> folders = {
-      variable("HF_HUB_CACHE", variable("HUGGINGFACE_HUB_CACHE", hugging_face / "hub")),
-      variable("HF_DATASETS_CACHE", hugging_face / "datasets"),
-      variable("HF_MODULES_CACHE", hugging_face / "modules"),
-      variable("HF_XET_CACHE", hugging_face / "xet"),
-      variable("HF_ASSETS_CACHE", hugging_face / "assets"),
+      hub / ".locks",  // Its models and data sets are known by their names.
+      hub / "blobs",
+      cache_at("HF_DATASETS_CACHE", hugging_face / "datasets"),
+      cache_at("HF_MODULES_CACHE", hugging_face / "modules"),
+      cache_at("HF_XET_CACHE", hugging_face / "xet"),
+      cache_at("HF_ASSETS_CACHE", hugging_face / "assets"),
       variable("TORCH_HOME", cache / "torch") / "hub",
-      variable("PYTORCH_KERNEL_CACHE_PATH", cache / "torch/kernels"),
-      variable("TORCH_EXTENSIONS_DIR", cache / "torch_extensions"),
-      variable("TORCHINDUCTOR_CACHE_DIR", fs::temp_directory_path() / ("torchinductor_" + user_name)),
-      variable("TRITON_CACHE_DIR", variable("TRITON_HOME", home) / ".triton"),
-      variable("CUDA_CACHE_PATH", home / ".nv/ComputeCache"),
-      variable("TIKTOKEN_CACHE_DIR", fs::temp_directory_path() / "data-gym-cache"),
-      variable("TFDS_DATA_DIR", home / "tensorflow_datasets"),
-      variable("TFHUB_CACHE_DIR", fs::temp_directory_path() / "tfhub_modules"),
-      variable("KAGGLEHUB_CACHE", cache / "kagglehub"),
-      variable("MODELSCOPE_CACHE", cache / "modelscope"),
-      variable("NLTK_DATA", home / "nltk_data"),
-      variable("PIP_CACHE_DIR", cache / "pip"),
-      variable("UV_CACHE_DIR", cache / "uv"),
-      variable("VLLM_CACHE_ROOT", cache / "vllm"),
-      variable("CCACHE_DIR", cache / "ccache"),
-      variable("PYTHONPYCACHEPREFIX"),
-      variable("NUMBA_CACHE_DIR"),
-      variable("JAX_COMPILATION_CACHE_DIR"),
+      cache_at("PYTORCH_KERNEL_CACHE_PATH", cache / "torch/kernels"),
+      cache_at("TORCH_EXTENSIONS_DIR", cache / "torch_extensions"),
+      cache_at("TORCHINDUCTOR_CACHE_DIR", fs::temp_directory_path() / ("torchinductor_" + user_name)),
+      cache_at("TRITON_CACHE_DIR", variable("TRITON_HOME", home) / ".triton"),
+      cache_at("CUDA_CACHE_PATH", home / ".nv/ComputeCache"),
+      cache_at("TIKTOKEN_CACHE_DIR", fs::temp_directory_path() / "data-gym-cache"),
+      cache_at("TFDS_DATA_DIR", home / "tensorflow_datasets"),
+      cache_at("TFHUB_CACHE_DIR", fs::temp_directory_path() / "tfhub_modules"),
+      cache_at("KAGGLEHUB_CACHE", cache / "kagglehub"),
+      cache_at("MODELSCOPE_CACHE", cache / "modelscope"),
+      cache_at("NLTK_DATA", home / "nltk_data"),
+      cache_at("PIP_CACHE_DIR", cache / "pip"),
+      cache_at("UV_CACHE_DIR", cache / "uv"),
+      cache_at("VLLM_CACHE_ROOT", cache / "vllm"),
+      cache_at("CCACHE_DIR", cache / "ccache"),
+      cache_at("PYTHONPYCACHEPREFIX"),
+      cache_at("NUMBA_CACHE_DIR"),
+      cache_at("JAX_COMPILATION_CACHE_DIR"),
       keras / "datasets",
       keras / "models",
       cache / "clip",

@@ -26,7 +26,7 @@ bool interrupted() {
 
 /// A data set that is opened for writing can be large, and the wait or the failure would be a riddle.
 void announce(const std::string& source, const struct stat& status, const std::string& folder) {
-  const Bytes size(512.0 * static_cast<double>(status.st_blocks));
+  const Bytes size(S_BLKSIZE * static_cast<double>(status.st_blocks));
   const bool fits = size.value < static_cast<double>(std::filesystem::space(folder).available);
   if (fits && size < mib(1024)) return;
   fmt::print(stderr, "scalecast: the script may change {}, so it gets a copy ({}){}.\n", printable(source), show(size),

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/units.hpp"
 #include "sandbox/caches.hpp"
 #include "sandbox/scratch_folder.hpp"
 
@@ -68,6 +69,11 @@ class FileView {
   /// How many of the script's own files were deleted so far.
   size_t deletions() const { return deletions_; }
 
+  /// The size of all that will be thrown away.
+  Bytes scratch_size() const;
+  /// Removes what `thread` is still writing in a cache, which a later run would take for whole.
+  void drop_unfinished(pid_t thread) const;
+
   /// The path at which the script may make a file that does not exist yet.
   std::string to_create(const File& file, bool folder = false);
   /// The path at which it may change one that does. A file that it is about to empty needs no `bytes`.
@@ -92,6 +98,7 @@ class FileView {
   Place place_of(const std::string& path) const;
   void look_at(File& file) const;
   bool is_scratch(const std::string& path) const;
+  bool was_added(const std::string& path) const;
   bool is_overridden(const File& file) const;
   std::vector<File> list(const File& folder) const;
   const ScratchFolder& scratch_for(const std::string& path) const;

@@ -9,6 +9,7 @@
 #include "sandbox/copy.hpp"
 #include "sandbox/file_view.hpp"
 #include "sandbox/paths.hpp"
+#include "sandbox/proc_field.hpp"
 #include "sandbox/system_error.hpp"
 
 namespace scalecast::sandbox {
@@ -147,6 +148,18 @@ void FileView::link(const File& from, const File& to) {
     fail(EXDEV);  // Writing to the new name would change the original.
   } else {
     entries_[to.folder][to.name] = from.path;
+  }
+}
+
+void FileView::drop_unfinished(pid_t thread) const {
+  namespace fs = std::filesystem;
+  std::error_code ended;
+  for (fs::directory_iterator link("/proc/" + std::to_string(thread) + "/fd", ended), end; link != end;
+       link.increment(ended)) {
+    const std::string path = fs::read_symlink(link->path(), ended);
+    const bool resumes = path.ends_with(".incomplete");  // The Hugging Face Hub goes on where it stopped.
+    if (path.starts_with('/') && caches_.hold(path) && was_added(path) && !resumes && is_open_for_writing(link->path()))
+      ::unlink(path.c_str());
   }
 }
 

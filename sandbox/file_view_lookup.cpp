@@ -1,6 +1,5 @@
 // What the script finds in the view. file_view_changes.cpp has what it can do to it.
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -37,8 +36,7 @@ std::string link_text(const File& link, pid_t thread) {
 /// A link under /proc to a pipe, to a deleted file, or to a file that the process could write to anyway.
 bool needs_no_view(const File& link, const std::string& text) {
   if (!text.starts_with('/')) return text.find(':') != std::string::npos;
-  return text.ends_with(" (deleted)") ||
-         (proc_field(link.folder + "info/" + link.name, "flags:") & O_ACCMODE) != O_RDONLY;
+  return text.ends_with(" (deleted)") || is_open_for_writing(link.path);
 }
 
 }  // namespace
@@ -152,12 +150,24 @@ std::vector<File> FileView::list(const File& folder) const {
 }
 
 bool FileView::is_direct(const std::string& path) const {
-  if (within(path, "/proc") || within(path, "/sys") || (within(path, "/dev") && !within(path, shared_memory)))
-    return true;
+  return within(path, "/proc") || within(path, "/sys") || (within(path, "/dev") && !within(path, shared_memory)) ||
+         was_added(path);
+}
+
+bool FileView::was_added(const std::string& path) const {
   for (std::string part = path; part != "/"; part = parent_of(part)) {
     if (direct_.contains(part)) return true;
   }
   return false;
+}
+
+Bytes FileView::scratch_size() const {
+  Bytes size;
+  for (const fs::directory_entry& each : fs::directory_iterator(scratch_.path())) {
+    struct stat status {};
+    if (::lstat(each.path().c_str(), &status) == 0) size += Bytes(S_BLKSIZE * static_cast<double>(status.st_blocks));
+  }
+  return size;
 }
 
 bool FileView::is_scratch(const std::string& path) const { return within(path, scratch_for(path).path()); }

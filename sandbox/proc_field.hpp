@@ -1,7 +1,11 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <fstream>
 #include <string>
+
+#include "sandbox/paths.hpp"
 
 namespace scalecast::sandbox {
 
@@ -12,6 +16,11 @@ inline int proc_field(const std::string& path, std::string_view label) {
     if (line.starts_with(label)) return std::stoi(line.substr(label.size()), nullptr, 0);
   }
   return 0;
+}
+
+/// Of a link such as /proc/1/fd/3.
+inline bool is_open_for_writing(const std::string& link) {
+  return (proc_field(parent_of(link) + "info/" + last_name(link), "flags:") & O_ACCMODE) != O_RDONLY;
 }
 
 }  // namespace scalecast::sandbox

@@ -119,11 +119,30 @@ std::optional<std::string> failure_in(int status) {
   return WEXITSTATUS(status) == 0 ? std::nullopt : std::optional(fmt::format("exit status {}", WEXITSTATUS(status)));
 }
 
+/// The script's wait status, or nothing if it is `finished` or we are interrupted before it ends.
+std::optional<int> supervise(pid_t script, const Descendants& descendants, Tracer* tracer,
+                             const std::function<bool()>& finished, int& interruption) {
+  using Clock = std::chrono::steady_clock;
+  while (!finished()) {
+    const Clock::time_point tick_end = Clock::now() + std::chrono::nanoseconds(tick_length.tv_nsec);
+    while (Clock::now() < tick_end) {
+      interruption = descendants.pause();
+      if (interruption != 0) return {};
+      int status = 0;
+      for (pid_t id = 0; Clock::now() < tick_end && (id = ::waitpid(-1, &status, __WALL | WNOHANG)) > 0;) {
+        if (tracer != nullptr) tracer->handle(id, status);
+        if (id == script && !WIFSTOPPED(status)) return status;
+      }
+    }
+    std::raise(SIGCHLD);  // The tick may have ended with news unread.
+  }
+  return {};
+}
+
 }  // namespace
 
 std::optional<std::string> run_script(const std::vector<std::string>& command, Tracer* tracer,
                                       const std::function<bool()>& finished, int& interruption) {
-  using Clock = std::chrono::steady_clock;
   const Descendants descendants;
   auto [channel, far_end] = connected_pair();
   const pid_t script = ::fork();
@@ -134,22 +153,16 @@ std::optional<std::string> run_script(const std::vector<std::string>& command, T
   }
   if (tracer != nullptr) tracer->attach(script, true);
   channel.write_all("go");
-  while (!finished()) {
-    const Clock::time_point tick_end = Clock::now() + std::chrono::nanoseconds(tick_length.tv_nsec);
-    while (Clock::now() < tick_end) {
-      interruption = descendants.pause();
-      if (interruption != 0) throw RunError("interrupted");
-      int status = 0;
-      for (pid_t id = 0; Clock::now() < tick_end && (id = ::waitpid(-1, &status, __WALL | WNOHANG)) > 0;) {
-        if (tracer != nullptr) tracer->handle(id, status);
-        if (id != script || WIFSTOPPED(status)) continue;
-        throw_if_not_started(channel, command[0]);
-        return failure_in(status);
-      }
-    }
-    std::raise(SIGCHLD);  // The tick may have ended with news unread.
+  const std::optional<int> status = supervise(script, descendants, tracer, finished, interruption);
+  if (const Bytes written = tracer != nullptr ? tracer->conclude() : Bytes(); written > mib(100)) {
+    fmt::print(
+        stderr,
+        "scalecast: the {} that the script wrote are thrown away. To keep downloads, name their folder with --keep.\n",
+        show(written));
   }
-  return {};
+  if (interruption != 0) throw RunError("interrupted");
+  throw_if_not_started(channel, command[0]);
+  return status ? failure_in(*status) : std::nullopt;
 }
 
 }  // namespace scalecast::sandbox

@@ -87,6 +87,11 @@ void Tracer::handle(pid_t id, int status) {
   ::ptrace(thread.call ? PTRACE_SYSCALL : PTRACE_CONT, id, nullptr, delivered);
 }
 
+Bytes Tracer::conclude() const {
+  for (const auto& [id, thread] : threads_) view_->drop_unfinished(id);
+  return view_->scratch_size();
+}
+
 void Tracer::release() { view_.reset(); }
 
 bool confine() {

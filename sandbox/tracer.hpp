@@ -28,6 +28,8 @@ class Tracer {
   void attach(pid_t thread, bool kills);
   /// Deals with what waitpid has said of a thread, and lets it go on.
   void handle(pid_t thread, int status);
+  /// Call it before the script is killed. Returns the size of what it wrote outside caches.
+  Bytes conclude() const;
   /// Throws away the script's changes. Threads that are left go on with the real files.
   void release();
 

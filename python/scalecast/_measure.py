@@ -89,7 +89,9 @@ def _record(train_step: Callable[[], object], steps: int | None, batch_size: int
 
     try:
         return json.dumps(
-            record(train_step, steps, batch_size, None if keep is None else lambda work: guarded(work, keep))
+            record(
+                train_step, steps, batch_size, None if keep is None else lambda work: guarded(work, keep), keep or []
+            )
         )
     except CannotMeasure as reason:
         raise InputError(str(reason)) from None

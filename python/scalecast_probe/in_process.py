@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .caller_state import as_it_was
+from .open_files import sparing_open_files
 from .patches import Patches
 from .probe import Options, Probe
 from .publishing import keep_private, silence_open_runs
@@ -15,6 +16,16 @@ from .recording import CannotMeasure, Json
 
 # Calls its argument in another thread, whose files are protected, with an event that asks it to stop.
 Guard = Callable[[Callable[[threading.Event], Json]], Json]
+
+# These remember the files that they have made or rotated, which would be gone afterwards. So they do nothing meanwhile.
+FILE_KEEPERS = {
+    "logging": ["FileHandler.handle"],
+    "tensorflow": ["train.CheckpointManager.save"],
+    **{
+        f"{package}.loggers.csv_logs": ["CSVLogger.log_metrics", "CSVLogger.log_hyperparams", "CSVLogger.save"]
+        for package in ("lightning.fabric", "lightning.pytorch", "lightning_fabric", "pytorch_lightning")
+    },
+}
 
 
 def _probes(patches: Patches, options: Options) -> list[Probe]:
@@ -54,7 +65,13 @@ def _time_steps(train_step: Callable[[], object], options: Options, cancelled: t
         return recording.document()
 
 
-def record(train_step: Callable[[], object], steps: int | None, batch_size: int | None, guarded: Guard | None) -> Json:
+def record(
+    train_step: Callable[[], object],
+    steps: int | None,
+    batch_size: int | None,
+    guarded: Guard | None,
+    keep: Sequence[str],
+) -> Json:
     """The profile. Whatever happens, the framework, the model and the optimizer are left as they were."""
     options = Options(steps, batch_size, caller_ends_steps=True)
     settings: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
@@ -67,7 +84,10 @@ def record(train_step: Callable[[], object], steps: int | None, batch_size: int 
         with settings():
             return _time_steps(train_step, options, cancelled)
 
-    with as_it_was(with_open_files=guarded is not None), Patches() as patches:
+    with as_it_was(), Patches() as patches:
+        if guarded:
+            patches.enter_context(sparing_open_files(keep))
+            patches.wrap_when_imported(FILE_KEEPERS, lambda *_, **__: None)
         keep_private(patches)
         silence_open_runs(patches)
         return guarded(work) if guarded else work(threading.Event())

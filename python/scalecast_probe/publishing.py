@@ -60,6 +60,7 @@ SWEEPS = {"wandb": ["sweep", "agent"], "wandb.wandb_agent": ["agent"]}
 # What a function may send to a run that its caller has started already.
 LOGS = {
     "wandb": [f"{owner}{name}" for owner in ("", "Run.") for name in ("log", "save", "log_artifact", "alert")],
+    "wandb.sdk.interface.interface": [f"InterfaceBase.publish_{name}" for name in ("summary", "config", "files")],
     "mlflow": [f"MlflowClient.log_{name}" for name in ("metric", "param", "batch", "artifact", "artifacts")],
     "comet_ml.experiment": [f"CometExperiment.log_{name}" for name in ("metric", "metrics", "image", "model")],
     "neptune.handler": ["Handler.append", "Handler.extend", "Handler.log", "Handler.assign", "Handler.upload"],
@@ -96,6 +97,16 @@ def _check_request(method: str, url: object) -> None:
         _refuse(f"{method} of {target.partition('?')[0]}")  # A query can hold a signature.
 
 
+def _check_header(name: object, *values: object) -> None:
+    if "content-type" in str(name).lower() and "multipart/form-data" in str(values):
+        _refuse("upload of a form with files")
+
+
+def _add_header(add: Callable[..., Any], connection: Any, name: Any, *values: Any) -> Any:
+    _check_header(name, *values)
+    return add(connection, name, *values)
+
+
 def _send_to(send: Callable[..., Any], client: Any, method: str, url: Any = None, *args: Any, **kwargs: Any) -> Any:
     _check_request(method, url)
     return send(client, method, url, *args, **kwargs)
@@ -103,6 +114,7 @@ def _send_to(send: Callable[..., Any], client: Any, method: str, url: Any = None
 
 def _send(send: Callable[..., Any], client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
     _check_request(request.method, request.url)
+    _check_header("Content-Type", request.headers.get("Content-Type"))
     return send(client, request, *args, **kwargs)
 
 
@@ -151,6 +163,7 @@ def keep_private(patches: Patches) -> None:
     wrap(PUSHES, _skip_push)
     wrap(SWEEPS, lambda *_, **__: _refuse("sweep"))
     wrap({"http.client": ["HTTPConnection.putrequest"], "aiohttp": ["ClientSession._request"]}, _send_to)
+    wrap({"http.client": ["HTTPConnection.putheader"]}, _add_header)
     wrap(dict.fromkeys(["httpx", "httpx2"], ["Client.send", "AsyncClient.send"]), _send)
 
 

@@ -39,7 +39,7 @@ def under_measure(server, folder, name):
     return scalecast(folder, "measure", "-o", "job.yaml", "--", *command, **environment(server, folder)).stderr
 
 
-@pytest.mark.parametrize("name", ["mlflow_server", "hub", "bucket", "git_push"])
+@pytest.mark.parametrize("name", ["mlflow_server", "hub", "bucket", "form", "git_push"])
 def test_by_itself_each_script_would_reach_the_server(server, tmp_path, name):
     command = [sys.executable, SCRIPTS / "publishers.py", name, server.url]
     subprocess.run(command, cwd=tmp_path, env=BARE | environment(server, tmp_path), capture_output=True, timeout=100)
@@ -52,7 +52,10 @@ def test_a_script_that_asks_to_be_online_runs_and_sends_nothing(server, tmp_path
     assert server.requests == [] and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("name", "cause"), [("bucket", "PUT of /bucket/last.pt was refused"), ("git_push", "no-push")])
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("bucket", "PUT of /bucket/last.pt was refused"), ("form", "was refused"), ("git_push", "no-push")],
+)
 def test_another_upload_is_refused(server, tmp_path, name, cause):
     assert cause in under_measure(server, tmp_path, name) and server.requests == []
 

@@ -162,6 +162,32 @@ def test_what_is_added_to_a_cache_is_kept_and_nothing_else(tmp_path):
     assert (work / "models--c").is_dir() and not (home / ".cache/my-run").exists()
 
 
+def test_a_variable_that_names_a_whole_disk_does_not_make_it_a_cache(tmp_path):
+    disk, work = fill(tmp_path / "disk", {"out/first.pt": "old"}), fill(tmp_path / "work", {"train.py": ""})
+    before = snapshot(disk, but=["triton", "kernel"])
+    variables = {"HF_HUB_CACHE": disk, "HF_DATASETS_CACHE": disk, "TRITON_CACHE_DIR": disk / "triton"}
+    commands = "cd ../disk; mkdir new triton; touch out/last.pt new/last.pt triton/kernel"
+    shell(work, commands, **{name: str(path) for name, path in variables.items()})
+    assert snapshot(disk, but=["triton", "kernel"]) == before and (disk / "triton/kernel").exists()
+
+
+def test_half_a_download_is_not_kept(tmp_path):
+    commands = "cd data; echo all >whole; exec 3>half 4>blob.incomplete; echo some >&3; echo some >&4"
+    scalecast(
+        fill(tmp_path, {"data/mine": ""}),
+        "measure",
+        "-o",
+        "j.yaml",
+        "--keep",
+        "data",
+        "--",
+        "bash",
+        "-c",
+        commands + "; sleep 100 &",
+    )
+    assert sorted(os.listdir(tmp_path / "data")) == ["blob.incomplete", "mine", "whole"]
+
+
 def test_a_launcher_whose_daemon_would_start_the_script_is_refused(tmp_path):
     fill(tmp_path, {"bin/srun": "#!/bin/sh\necho submitted"})
     (tmp_path / "bin/srun").chmod(0o755)

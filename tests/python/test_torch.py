@@ -183,6 +183,8 @@ def test_a_function_is_measured_in_its_own_process_and_left_as_it_was(tmp_path):
     job = printed_by(PYTHON, SCRIPTS / "torch_function.py", tmp_path)
     assert (job["parameters"], job["precision_around_it"]) == (MLP_PARAMETERS + 60, "bf16")
     assert [job[case] for case in ("restored", "untrained", "trained", "failed")] == [True] * 4
-    assert snapshot(tmp_path, but=["job.yaml", "job.profile.json", "train.log"]) == before
+    assert snapshot(tmp_path, but=["job.yaml", "job.profile.json", "train.log", "late.log", "rotating.log"]) == before
     assert (tmp_path / "train.log").read_text() == "before\nafter\n"
+    assert (tmp_path / "late.log").read_text() == (tmp_path / "rotating.log").read_text() == "after\n"
+    assert job["refused"] == [True] * 3
     assert job["simulated"] == simulated(tmp_path)["samples_per_second"] == approx(job["samples_per_second"], rel=0.02)

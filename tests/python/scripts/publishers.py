@@ -41,6 +41,12 @@ def bucket():
     urllib.request.urlopen(urllib.request.Request(f"{URL}/bucket/last.pt", b"weights", method="PUT"))
 
 
+def form():
+    import requests
+
+    requests.post(f"{URL}/upload", files={"file": b"weights"})
+
+
 def git_push():
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     for words in (["init"], [*identity, "commit", "--allow-empty", "-m", "weights"], ["push", f"{URL}/model", "HEAD"]):

@@ -1,10 +1,14 @@
 """Measures a function in its own process, and prints what came of it."""
 
 import copy
+import gzip
 import json
+import logging.handlers
 import os
+import sqlite3
 import sys
 
+import numpy
 import scalecast
 import torch
 
@@ -15,6 +19,8 @@ average = [weights.detach().clone() for weights in model.parameters()]
 samples, backward = torch.randn(32, 20), torch.Tensor.backward
 os.chdir(sys.argv[1])
 log = open("train.log", "a")
+logger, opened_late = logging.Logger("training"), []
+logger.addHandler(logging.handlers.RotatingFileHandler("rotating.log", maxBytes=10, backupCount=1, delay=True))
 
 
 def train_step():
@@ -28,6 +34,9 @@ def train_step():
 def saving_step():
     train_step()
     print("a step", file=log)
+    logger.error("a step")
+    opened_late[:] = opened_late or [open("late.log", "a")]
+    print("a step", file=opened_late[0])
     torch.save(model.state_dict(), "last.pt")
     os.system("rm -f best.pt; mkdir -p run")
 
@@ -59,6 +68,23 @@ train_step()
 print("before", file=log)
 found["trained"] = leaves_it_as_it_was(saving_step)
 print("after", file=log, flush=True)
+print("after", file=opened_late[0], flush=True)
+logger.error("after")
+
+found["refused"] = []
+for open_it in (
+    sqlite3.connect,
+    lambda name: gzip.open(name, "wt"),
+    lambda name: numpy.memmap(name, mode="w+", shape=1),
+):
+    held = open_it("held")
+    try:
+        scalecast.measure(train_step, steps=3)
+    except scalecast.InputError as error:
+        found["refused"].append("held is open for writing" in str(error))
+    scalecast.measure(train_step, steps=3, keep=["held"])
+    getattr(held, "_mmap", held).close()
+    os.remove("held")
 
 # Its worker starts inside the first measurement, and must still deliver in the second.
 loader, twin = batches(), copy.deepcopy(model)
