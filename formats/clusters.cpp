@@ -92,6 +92,9 @@ Imported cluster_of(const std::string& format, const Node& place, const std::vec
     }
   }
   if (groups.empty()) place.fail("the job has no machine that trains");
+  // A speed that was measured on one device is taken to be the first group's, and a lone master is not the usual one.
+  if (groups.size() == 2 && groups[0].count == 1 && groups[1].count > 1 && gpus_of(groups[0]) == gpus_of(groups[1]))
+    std::swap(groups[0], groups[1]);
   Node workers = Node::list();
   for (const Pool& group : groups) workers.append(pool_block(group, true, imported));
   imported.scenario.set("cluster.workers", groups.size() == 1 ? workers.items()[0] : workers);

@@ -131,6 +131,21 @@ double observed_speed(const Node& item, const Scenario& scenario) {
   return speed;
 }
 
+/// Of workers and one master of another type, `cluster.workers.count` is that of all, and the master stays.
+void count_beside_a_master(const Node& document, Setting& setting) {
+  const Node& groups = document.at("cluster.workers");
+  if (!same_key(setting.key, "cluster.workers.count") || !setting.value.is_scalar() || !groups.is_list() ||
+      groups.items().size() != 2 || whole_or(groups.items()[1]["count"], 1) != 1)
+    return;
+  const Position place = setting.value.position();
+  const Count all = at_position(place, [&] { return parse_count(setting.value.text()); });
+  Node workers = groups.items()[0], both = Node::list();
+  workers.set("count", Node::scalar(std::to_string(all > 1 ? all - 1 : all), place));
+  both.append(workers);
+  both.append(groups.items()[1]);
+  setting = {"cluster.workers", all > 1 ? both : workers};
+}
+
 }  // namespace
 
 Setting parse_setting(const std::string& text) {
@@ -182,8 +197,9 @@ void ScenarioFile::set_profiled_gpu(std::optional<Gpu> gpu) {
   apply(document_, overrides_);  // The stated price is now known to be for that GPU.
 }
 
-void ScenarioFile::apply(Node& document, const Settings& settings) const {
-  for (const Setting& setting : settings) {
+void ScenarioFile::apply(Node& document, Settings settings) const {
+  for (Setting& setting : settings) {
+    count_beside_a_master(document, setting);
     forget_price_of_other_gpus(document, setting.key, setting.value, *catalog_,
                                profiled_gpu_ ? &*profiled_gpu_ : nullptr);
     // Naming a GPU for workers that had none gives them one.

@@ -67,7 +67,7 @@ class ScenarioFile {
   Scenario resolve_document(const Node& document) const;
   Scenario resolve_as_written(const Node& document) const;
   /// An instance among `settings` brings its own hardware, unless they state that too. Other GPUs lose the price.
-  void apply(Node& document, const Settings& settings) const;
+  void apply(Node& document, Settings settings) const;
 
   std::string path_;
   Node written_;

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "formats/scenario_file.hpp"
 #include "tests/formats/fixtures.hpp"
 
 namespace scalecast::testing {
@@ -14,8 +15,22 @@ TEST(Clusters, MlEnginesMasterTrainsToo) {
   EXPECT_EQ(setting(import_text(edited("cluster.mlengine.yaml", "CUSTOM", "")), "cluster.workers.count"), "4");
   EXPECT_EQ(setting(import_text("trainingInput: {masterType: large_model, workerType: standard, workerCount: 20}"),
                     "cluster.workers"),
-            "[{count: 1, instance: large_model, gpus: 0, cpus: 8}, {count: 20, instance: standard, gpus: 0, cpus: 4}]");
+            "[{count: 20, instance: standard, gpus: 0, cpus: 4}, {count: 1, instance: large_model, gpus: 0, cpus: 8}]");
   EXPECT_THAT(refusal_of("trainingInput: {scaleTier: PREMIUM_1}"), HasSubstr("input:1:28: this tier's machines"));
+}
+
+TEST(Clusters, TheNumberOfWorkersCanBeSetBesideAMasterOfAnotherType) {
+  const ScenarioFile file = ScenarioFile::parse(
+      "{model: resnet50, training: {batch_size: 8}, cluster: {workers: [{count: 20, cpus: 4}, {cpus: 8}]}}",
+      "job.yaml");
+  const auto counts = [&](const std::string& setting) {
+    std::vector<Count> each;
+    const Scenario scenario = file.resolve({parse_setting(setting)});
+    for (const auto& group : scenario.cluster.workers) each.push_back(group.count);
+    return each;
+  };
+  EXPECT_THAT(counts("cluster.workers.count=8"), ::testing::ElementsAre(7, 1));
+  EXPECT_THAT(counts("cluster.workers.count=1"), ::testing::ElementsAre(1));
 }
 
 TEST(Clusters, VertexRolesGoByPosition) {
