@@ -34,6 +34,9 @@ rules:
            rings_of_machines: true, fused_attention: flash}
   ideal: {placement: round_robin, bucket: 25MiB, ring_only: true, fused_attention: flash, exact_memory: true}
 
+# In 32 bits, the elementwise kernels that `calibrate` times stand for these frameworks'. No other has been compared.
+runs_eager_pytorch: [typical, pytorch, deepspeed, horovod, byteps]
+
 defaults:
   step_overhead: 500 us
   launch: 20 us
@@ -326,6 +329,9 @@ memory:
   # What some trainers keep beyond our count, where a scenario does not say which trainer it is. The first two are shares of
   # the activations, from IBM's fms-acceleration; the third is in bytes for each logit, from torchtune.
   undercount: {lora_under_fsdp: 0.95, quantised_base: 0.8, chunked_loss: 4, chance: 0.5}
+  doubt_if_measured: {resident: 0.005, passing: 0.05}  # An estimate, for changes to a script whose peak is known.
+  # The most that a measured peak may multiply the activations by. Anything beyond is taken not to grow with the batch.
+  most_unseen_activations: 2
 
 # How far observations are trusted, and how far they may move each cost: standard deviations of logarithms.
 observations:
@@ -392,6 +398,13 @@ ranges:
   carried_profile: 0.15
   profile: 0.04
   profile_for_a_framework: 0.08  # An estimate: its kernels are like ours, but not the same.
+  # Of a measured script, whatever was observed of it. On H100s, runs that the GPU limits agreed within 4% and others
+  # within 16%. Another kind of host ran those 1.4 to 1.8 times as fast.
+  script:
+    repeat: 0.025  # On a GPU.
+    host: 1.5  # Times the share of the step in which the GPU waits for the host,
+    most_from_host: 0.3  # up to this.
+    partly_traced: 0.15  # An estimate, once the job is changed.
   layer_times: 0.01
   observed: 0.012  # Of any one run.
   # Of carrying an observation to something else. other_batch is for a factor of e.

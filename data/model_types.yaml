@@ -69,8 +69,8 @@ minimax_m2: {builds: llama, has_wide_norms: true, num_key_value_heads: 8, head_d
              num_experts_per_tok: 8}
 
 gpt2: &gpt2 {builds: gpt2, has_qkv_bias: true, has_output_bias: true, has_ffn_bias: true, has_positions: true,
-             n_positions: 1024, tie_word_embeddings: true, needs: {add_cross_attention: false}}
-gpt_bigcode: {<<: *gpt2, multi_query: true}
+             n_positions: 1024, activation_function: gelu_new, tie_word_embeddings: true, needs: {add_cross_attention: false}}
+gpt_bigcode: {<<: *gpt2, multi_query: true, activation_function: gelu_pytorch_tanh}
 opt: {builds: gpt2, has_qkv_bias: enable_bias, has_output_bias: enable_bias, has_ffn_bias: enable_bias, enable_bias: true,
       has_positions: true, unused_positions: 2, max_position_embeddings: 2048, ffn_dim: 3072, tie_word_embeddings: true,
       needs: {do_layer_norm_before: true, _remove_final_layer_norm: false, layer_norm_elementwise_affine: true}}

@@ -20,6 +20,14 @@ bool is(const Operator& current) {
   return std::holds_alternative<Kind>(current.operation);
 }
 
+/// A frozen reference or teacher has none, and so keeps and recomputes nothing.
+bool has_backward_pass(const Graph& model, OperatorRange block) {
+  for (int index = block.first; index < block.end; ++index) {
+    if (model.learns(index) || is<op::Timed>(model.operators()[index])) return true;
+  }
+  return false;
+}
+
 /// What one operator's backward pass needs.
 struct Needs {
   std::vector<int> tensors;  ///< By the operators that make them.
@@ -58,7 +66,7 @@ class SavedTensors {
     for (const OperatorRange block : blocks_of(model_)) {
       for (; next < block.first; ++next) memory[next] = stored(next, false);
       const double residual = is<op::Timed>(operators_[block.end - 1]) ? 0 : bytes(block.end - 1);
-      if (by_blocks) checkpoint(block, recomputed, memory);
+      if (by_blocks && has_backward_pass(model_, block)) checkpoint(block, recomputed, memory);
       for (; next < block.end; ++next) {
         if (!by_blocks) memory[next] = stored(next, recomputed[next]);
         memory[next].scratch += residual;
@@ -69,12 +77,19 @@ class SavedTensors {
       const Operator& current = operators_[index];
       if ((is<op::Dense>(current) || is<op::Convolution>(current) || is<op::Estimated>(current)) &&
           !current.variables.empty() && model_.variables()[current.variables[0]].stored_bytes != value_bytes_)
-        memory[index].cast_weights = real(model_.variables()[current.variables[0]].elements()) * value_bytes_;
+        memory[index].cast_weights = real(weights_used(current)) * value_bytes_;
     }
     return memory;
   }
 
  private:
+  /// A chunked loss multiplies by a slice of the head at a time.
+  Count weights_used(const Operator& current) const {
+    const Count whole = model_.variables()[current.variables[0]].elements();
+    const auto* dense = std::get_if<op::Dense>(&current.operation);
+    return dense != nullptr ? std::min(whole, element_count({dense->inputs, dense->outputs})) : whole;
+  }
+
   double whole_bytes(int index) const { return real(element_count(operators_[index].output)) * value_bytes_; }
 
   double bytes(int index) const {
@@ -158,6 +173,9 @@ class SavedTensors {
                                   .temporary = values * 3 * fp32_bytes};
                    },
                    [&](const op::Activation& o) {
+                     // The input, the tanh and both factors of the last product. Autocast has all but one in fp32.
+                     if (o.written_out && implementation_.composed_layers)
+                       return Needs{.own = values * (3 * stream_bytes() + value_bytes_)};
                      const bool from_input = o.function == op::Function::gelu || o.function == op::Function::silu;
                      return from_input ? inputs() : output();
                    },
@@ -239,6 +257,7 @@ std::vector<bool> recomputed_operators(const Graph& model, const Implementation&
   std::vector<bool> recomputed(model.operators().size());
   if (implementation.recompute == Recompute::none) return recomputed;
   for (const OperatorRange block : blocks_of(model)) {
+    if (!has_backward_pass(model, block)) continue;
     int products = 0;
     for (int index = block.first; index < block.end; ++index) {
       const Operator& current = model.operators()[index];

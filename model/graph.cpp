@@ -105,6 +105,10 @@ std::optional<Kernel> Graph::kernel(int index, Pass pass, Count batch, Precision
   if (std::holds_alternative<op::Input>(operation) || std::holds_alternative<op::Reshape>(operation)) return {};
   Kernel made{operation, pass, batch, precision_of(index, precision)};
   made.of_adapter = current.of_adapter;
+  made.reads_layer_norm = std::ranges::any_of(current.inputs, [&](int input) {
+    const auto* norm = std::get_if<op::LayerNorm>(&operators_[input].operation);
+    return norm != nullptr && !norm->rms;
+  });
   for (const int used : current.variables) {
     const Variable& variable = variables_[used];
     if (variable.stored_bytes > 0 && variable.stored_bytes < 2) made.packed_weights += variable.elements();

@@ -33,6 +33,12 @@ struct SeenSaved {
   double other_bytes = 0;    ///< For one sample.
 };
 
+/// What a script that was measured without a GPU did, for the settings that its scenario leaves open.
+struct ScriptDefaults {
+  Count batch_size = 1;
+  std::optional<Precision> cuda_autocast;  ///< It asked for this, and got none.
+};
+
 struct Operator {
   std::string name;
   Operation operation;
@@ -86,6 +92,9 @@ class Graph {
   /// A transformer that predicts the next token.
   bool is_decoder() const { return transformer_ && transformer_->family != Transformer::Family::bert; }
 
+  const std::optional<ScriptDefaults>& script_defaults() const { return script_defaults_; }
+  void set_script_defaults(std::optional<ScriptDefaults> defaults) { script_defaults_ = defaults; }
+
   Count trainable_parameters() const;
   Count all_parameters() const;
   bool runnable() const;  ///< Every operator can be computed by a device.
@@ -111,6 +120,7 @@ class Graph {
   std::vector<Variable> variables_;
   std::vector<std::string> notes_;
   std::optional<Transformer> transformer_;
+  std::optional<ScriptDefaults> script_defaults_;
   std::vector<bool> learns_;
   std::vector<int> first_use_;
   int head_ = 0;

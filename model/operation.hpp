@@ -80,6 +80,8 @@ inline Names names_of(Function /*tag*/) { return {"relu", "gelu", "tanh", "sigmo
 struct Activation {
   Count elements = 0;
   Function function = Function::relu;
+  /// The model's code writes GELU's formula out in Python, as Transformers' `gelu_new` does. Devices ignore this.
+  bool written_out = false;
 };
 
 /// Of two inputs of one shape.

@@ -20,6 +20,7 @@ class Lowering {
   void operator()(const op::Dense& o) {
     weighted(batch_ * real(o.rows), real(o.outputs), real(o.inputs));
     if (o.bias) bias_gradient(real(o.rows) * real(o.outputs));
+    if (kernel_.reads_layer_norm && autocasts()) fp32_passes(real(o.rows) * real(o.inputs), 1.5, 1.5);  // A cast.
     // A cast or a scaling, and twice the bytes in the product itself.
     if (kernel_.of_adapter && kernel_.implementation.fp32_adapters)
       chain(real(o.rows) * real(std::max(o.inputs, o.outputs)), {6, 2}, {6, 2});
@@ -43,11 +44,20 @@ class Lowering {
   void operator()(const op::BatchNorm& o) { passes(real(o.rows) * real(o.channels), 3, 5, Kind::reduction); }
   void operator()(const op::LayerNorm& o) {
     const double elements = real(o.rows) * real(o.width);
+    if (!o.rms && autocasts()) {
+      fp32_passes(elements, 2, 5, Kind::reduction);
+      return fp32_passes(elements, 1, 3);  // The residual stream is in fp32 too, and each branch's gradient is cast.
+    }
     passes(elements, 2, 5, Kind::reduction);
     // Casts to fp32 and back, the square and the two products.
     if (o.rms && composed()) chain(elements, {14, 6}, {32, 12});
   }
-  void operator()(const op::Activation& o) { passes(real(o.elements), 2, 3); }
+  void operator()(const op::Activation& o) {
+    if (!o.written_out || !composed()) return passes(real(o.elements), 2, 3);
+    // 0.5 x (1 + tanh(a (x + b x^3))), one kernel for each sign. Autocast makes the power, and all after it, fp32.
+    if (autocasts()) return chain(real(o.elements), {38, 10}, {59, 15});
+    chain(real(o.elements), {18, 8}, {28, 11});
+  }
   // Backward, the gradients of the two branches are added where they part.
   void operator()(const op::Add& o) { passes(real(o.elements), 3, 3); }
   void operator()(const op::Multiply& o) { passes(real(o.elements), 3, 6); }
@@ -99,7 +109,7 @@ class Lowering {
     const double logits = real(o.rows) * real(o.classes);
     passes(logits, 3, 4, Kind::reduction);
     const Implementation::Loss loss = kernel_.implementation.loss;
-    if (loss == upcast || loss == composed) chain(logits, {9, 4}, {9, 4});
+    if ((loss == upcast || loss == composed) && element_bytes(kernel_.precision) == 2) chain(logits, {9, 4}, {9, 4});
   }
   void operator()(const op::Estimated& o) {
     if (o.products == 0) return passes(real(o.elements), 2, 3);
@@ -119,6 +129,8 @@ class Lowering {
 
   bool composed() const { return kernel_.implementation.composed_layers; }
 
+  bool autocasts() const { return kernel_.implementation.autocast; }
+
   /// Several elementwise calls in a row.
   void chain(double elements, Chain forward, Chain backward) {
     passes(elements, forward.passes / forward.calls, backward.passes / backward.calls);
@@ -128,6 +140,9 @@ class Lowering {
   void passes(double elements, double forward, double backward, Kind kind = Kind::stream) {
     const double bytes = batch_ * elements * element_bytes(kernel_.precision) * (forward_ ? forward : backward);
     calls.push_back({kind, kernel_.precision, bytes});
+  }
+  void fp32_passes(double elements, double forward, double backward, Kind kind = Kind::stream) {
+    calls.push_back({kind, Precision::fp32, batch_ * elements * sizeof(float) * (forward_ ? forward : backward)});
   }
   void weighted(double rows, double outputs, double inputs, double count = 1) {
     if (kernel_.packed_weights > 0 && (forward_ || kernel_.input_gradient)) unpack(real(kernel_.packed_weights));

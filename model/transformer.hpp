@@ -43,6 +43,7 @@ struct Transformer {
   bool norms_across_heads = false;  ///< `head_norms` have a weight for every head, as in OLMo 2.
   bool parallel_block = false;      ///< Attention and the feed-forward block read one norm, as in GPT-J.
   bool embedding_norm = false;      ///< As in BLOOM.
+  bool gelu_written_out = false;    ///< See op::Activation::written_out.
   bool attention_sinks = false;     ///< Each head learns a score that no token gets, as in gpt-oss.
   bool shared_expert_gate = false;  ///< A learned weight scales the shared experts, as in Qwen2-MoE.
   /// `full_layers`, spread evenly, attend to the whole sequence, and the others to `window` tokens if that is positive.

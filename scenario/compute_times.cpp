@@ -54,7 +54,9 @@ struct Processor {
   Seconds gpu_time(const Primitive& call, bool aligned) const {
     if (decoder_costs == nullptr) return GpuModel::built_in().time_in_step(call, *gpu);
     const Seconds alone = GpuModel::built_in().time(call, *gpu);
-    if (call.kind == Primitive::Kind::attention) return alone * decoder_costs->attention_time;
+    // The factor is for how well a framework's kernel uses the tensor cores, which the estimate for fp32 leaves out.
+    if (call.kind == Primitive::Kind::attention)
+      return alone * (call.precision == Precision::fp32 ? 1 : decoder_costs->attention_time);
     if (call.flops() == 0) return alone * decoder_costs->pointwise_time;
     const bool slowed = element_bytes(call.precision) == 2 && !aligned;
     return alone * decoder_costs->product_time * (slowed ? decoder_costs->unaligned_time : 1) *

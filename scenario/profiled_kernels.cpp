@@ -1,5 +1,6 @@
 #include "scenario/profiled_kernels.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "hardware/catalog.hpp"
@@ -10,15 +11,28 @@
 namespace scalecast {
 namespace {
 
-bool same_way_as_ours(const Operation& operation, bool ours_is_fused, const Implementation& theirs,
-                      Precision precision) {
+/// Whether the job's kernel for it is the one that was timed. On an H100, all of ours took as long as eager PyTorch's
+/// in 32 bits. In 16 bits only the vendor's calls did: there PyTorch keeps norms and sums in fp32, casts between them,
+/// and has batch norms and convolutions with the channels first, which take twice as long.
+bool same_way_as_ours(const Kernel& ours, bool is_fused_call, const Implementation& theirs, const Training& training) {
+  const bool in_32_bits = element_bytes(ours.precision) == 4 && element_bytes(training.precision) == 4;
+  const auto is_the_jobs = [&](const Node& name) { return name.text() == training.framework; };
+  const bool like_our_loops = in_32_bits && !training.fused_kernels &&
+                              std::ranges::any_of(built_in_constants()["runs_eager_pytorch"].items(), is_the_jobs);
   return std::visit(
-      Overloaded{[&](const op::Attention& o) { return ours_is_fused == is_fused(o, precision, theirs); },
-                 [&](const op::Lstm& /*cudnn_in_every_framework*/) { return ours_is_fused; },
-                 [&](const op::LayerNorm& o) { return !(o.rms && theirs.composed_layers); },
-                 [&](const op::CrossEntropy& /*loss*/) { return theirs.loss == Implementation::Loss::plain; },
-                 [](const auto& /*other*/) { return true; }},
-      operation);
+      Overloaded{[](const op::Dense& /*cublas_in_every_framework*/) { return true; },
+                 [&](const op::Lstm& /*cudnn_in_every_framework*/) { return is_fused_call; },
+                 [&](const op::Convolution& /*cudnn*/) { return in_32_bits; },
+                 [&](const op::Attention& o) {
+                   return is_fused_call == is_fused(o, training.precision, theirs) && (is_fused_call || like_our_loops);
+                 },
+                 [&](const op::LayerNorm& o) { return like_our_loops && !(o.rms && theirs.composed_layers); },
+                 [&](const op::Activation& o) { return like_our_loops && !(o.written_out && theirs.composed_layers); },
+                 [&](const op::CrossEntropy& /*loss*/) {
+                   return like_our_loops && theirs.loss == Implementation::Loss::plain;
+                 },
+                 [&](const auto& /*other*/) { return like_our_loops; }},
+      ours.operation);
 }
 
 }  // namespace
@@ -60,7 +74,7 @@ std::optional<ProfiledKernel> find_profiled(const ComputeProfile& profile, const
     attention->rotary = false;
   if (const auto other = profile.channels_first.find(key); other != profile.channels_first.end())
     found.time = other->second.median;
-  found.represents_job = same_way_as_ours(operation, fused, theirs, training.precision);
+  found.represents_job = same_way_as_ours(*kernel, fused, theirs, training);
   return found;
 }
 

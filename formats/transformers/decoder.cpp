@@ -140,6 +140,7 @@ BuiltModel build_decoder(const Config& config, const ModelRequest& request, Coun
   const Count usual =
       std::min<Count>(gated ? usual_sequence_length : 1024, t.positions > 0 ? t.positions : usual_sequence_length);
   t.sequence_length = request.sequence_length > 0 ? request.sequence_length : usual;
+  t.gelu_written_out = !gated && among(text_of(config["activation_function hidden_act"]), "gelu_new gelu_fast");
   read_attention(config, t);
   read_window(config, t);
   read_experts(config, t);

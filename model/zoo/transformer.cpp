@@ -212,6 +212,7 @@ class TransformerBuilder {
       hidden = b_.multiply(gate, linear("up", x, inner));
     } else {
       hidden = b_.activation(linear("up", x, inner), op::Function::gelu);
+      std::get<op::Activation>(b_.at(hidden).operation).written_out = c_.gelu_written_out;
     }
     return split_.leave_tensor_group(linear("down", hidden, c_.width));
   }

@@ -20,7 +20,9 @@ Graph bert(const char* name, Count width, Count layers, Count steps) {
 }
 
 Graph gpt2(const char* name, Count width, Count layers, Count steps) {
-  return build_transformer({name, Family::gpt2, 50257, width, layers, width / 64, 4 * width, 1024}, steps);
+  Transformer shape{name, Family::gpt2, 50257, width, layers, width / 64, 4 * width, 1024};
+  shape.gelu_written_out = true;
+  return build_transformer(shape, steps);
 }
 
 /// The Llama-like models of data/decoders.csv, whose sizes are those of their makers' config.json.
