@@ -79,9 +79,7 @@ bool is_ceiling(const Prediction& prediction, BottleneckKind kind) {
   constexpr double any_wait = 0.02, good_part = 0.15, full = 0.97;
   if (share_of(prediction, kind) < any_wait) return false;
   // Loading that the step does itself only adds to it, and is worth naming once it is a good part of it.
-  const Training& training = prediction.scenario.training;
-  if (kind == input && training.input_wait.value > 0 && !training.input_rate && !training.input_rate_per_cpu)
-    return share_of(prediction, kind) >= good_part;
+  if (kind == input && waits_only_for_own_loading(prediction)) return share_of(prediction, kind) >= good_part;
   const auto busy = prediction.utilisation.find(kind);
   return kind == input || (kind >= server_network && kind <= coordinator && busy != prediction.utilisation.end() &&
                            busy->second >= full);
@@ -217,7 +215,7 @@ std::string detail(const Prediction& p, const Cause& cause, const GroupTimes& ti
           show(times.compute.host_busy + Seconds(times.costs.step_overhead)), show(times.compute.device_busy),
           percent(p.device_utilisation));
     case input: {
-      if (!input_rate(training, group)) {
+      if (!input_rate(training, group) || waits_only_for_own_loading(p)) {
         return fmt::format("The training process loads each sample itself, in {}, and the device waits meanwhile.",
                            show(training.input_wait));
       }
@@ -332,6 +330,14 @@ bool has_large_sparse_tables(const Graph& model) {
   Count sparse = 0;
   for (const Variable& variable : model.variables()) sparse += variable.sparse_lookups > 0 ? variable.elements() : 0;
   return sparse > model.all_parameters() / 2;
+}
+
+bool waits_only_for_own_loading(const Prediction& prediction) {
+  constexpr double room_to_spare = 1.05;
+  const Scenario& scenario = prediction.scenario;
+  const double taken = input_rate_needed(prediction) * (1 - share_of(prediction, input));
+  return scenario.training.input_wait.value > 0 &&
+         input_rate(scenario.training, scenario.cluster.workers[0]).value_or(HUGE_VAL) > taken * room_to_spare;
 }
 
 double input_rate_needed(const Prediction& prediction) {

@@ -19,5 +19,7 @@ std::optional<int> slowest_stage(const Prediction& prediction);
 
 /// Whether most of its parameters are in tables with sparse gradients.
 bool has_large_sparse_tables(const Graph& model);
+/// Whether the step loads samples itself, and no pipeline that works ahead is at its limit.
+bool waits_only_for_own_loading(const Prediction& prediction);
 
 }  // namespace scalecast

@@ -40,7 +40,7 @@ class Ideas {
       add("Hand out more steps at a time",
           {{"training.steps_per_execution", number(20.0 * training_.steps_per_execution)}});
     if (matters(stragglers)) for_stragglers();
-    if (matters(input) && training_.input_wait.value > 0) {
+    if (matters(input) && waits_only_for_own_loading(p_)) {
       add("Load in background workers (DataLoader's num_workers, or tf.data's parallel map and prefetch), on all cores",
           {{"training.input.wait_per_sample", "null"},
            {"training.input.samples_per_second_per_cpu", fmt::format("{:.4g}", 1 / training_.input_wait.value)}});
@@ -48,6 +48,7 @@ class Ideas {
       const double rate = std::ceil(input_rate_needed(p_) * 1.05);
       add("Feed " + show_number(rate) + " samples/s on each machine",
           {{"training.input.samples_per_second_per_host", number(rate)},
+           {"training.input.samples_per_second_per_process", "null"},
            {"training.input.samples_per_second_per_cpu", "null"}});
     }
     if (matters(checkpoint)) {

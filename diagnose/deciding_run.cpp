@@ -45,7 +45,8 @@ std::vector<Variation> changes_to(const Scenario& run) {
   std::vector<Variation> changes = {
       {"", {}},
       {"with one batch repeated from memory",
-       {"training.input.samples_per_second_per_host=null", "training.input.samples_per_second_per_cpu=null"},
+       {"training.input.samples_per_second_per_host=null", "training.input.samples_per_second_per_cpu=null",
+        "training.input.samples_per_second_per_process=null"},
        BottleneckKind::input},
       {.text = "with twice the batch",
        .set = {fmt::format("training.batch_size={}", 2 * training.batch_size)},

@@ -8,6 +8,7 @@
 
 #include "core/roots.hpp"
 #include "formats/imported_graph.hpp"
+#include "hardware/script_facts.hpp"
 
 namespace scalecast::formats {
 namespace {
@@ -90,9 +91,9 @@ double skew_of(Count rows, double lookups, double distinct) {
   return find_root(excess, 0, most_skew, 1e-3);
 }
 
-void add_variable(ImportedGraph& graph, const Node& entry) {
-  Variable& variable = graph.variables[graph.add_variable(needed(entry, "name").text(), shape_of(entry["shape"]),
-                                                          flag_of(entry["trainable"], true))];
+void add_variable(ImportedGraph& graph, const Node& entry, bool learns) {
+  Variable& variable =
+      graph.variables[graph.add_variable(needed(entry, "name").text(), shape_of(entry["shape"]), learns)];
   if (!variable.trainable)
     variable.stored_bytes = bytes_of(needed(entry, "bytes")) / static_cast<double>(variable.elements());
 }
@@ -145,18 +146,23 @@ Reading read_measured_model(const Node& document, const Source& source) {
                                  length, source.sequence_length));
   }
   ImportedGraph graph;
+  const std::vector<bool> learning = learning_variables(script, document["compute"]);
   for (const Node& entry : needed(script, "variables").items())
-    at_position(entry.position(), [&] { add_variable(graph, entry); });
+    at_position(entry.position(), [&] { add_variable(graph, entry, learning[graph.variables.size()]); });
   for (const Node& entry : needed(script, "operators").items())
     at_position(entry.position(), [&] { add_operator(graph, entry, script["variables"], batch); });
   if (graph.operators.empty()) script.fail("the profile is damaged: it has no operators");
   add_end(graph);
-  Names notes;
-  for (const Node& note : script["notes"].items()) notes.push_back(printable(note.text()));
   Imported imported{FileKind::model, "scalecast measurement",
                     Graph(printable(needed(document, "model").text()), std::move(graph.operators),
-                          std::move(graph.variables), std::move(notes))
+                          std::move(graph.variables), script_notes(script, document["compute"]))
                         .with_fidelity(Fidelity::recorded)};
+  if (flag_of(script["without_gpu"], false)) {
+    ScriptDefaults defaults{batch};
+    if (const Node& asked = script["cuda_autocast"]; !asked.is_null())
+      defaults.cuda_autocast = asked.as([](auto& text) { return parse_name<Precision>(text, "precision"); });
+    imported.model->set_script_defaults(defaults);
+  }
   imported.set("training.batch_size", batch);
   if (length > 0) imported.set("training.sequence_length", length);
   return imported;

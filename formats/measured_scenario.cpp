@@ -7,6 +7,7 @@
 #include "core/yaml.hpp"
 #include "formats/readers.hpp"
 #include "hardware/catalog.hpp"
+#include "hardware/script_facts.hpp"
 #include "scenario/constants.hpp"
 
 namespace scalecast {
@@ -43,11 +44,49 @@ class MeasuredJob {
     block.put("optimizer", Node::scalar(compute_["optimizer"].text()));
     block.put("framework", Node::scalar(script_["framework"].text()));
     if (flag_of(script_["recomputes"], false)) block.put("recompute", Node::scalar("full"));
-    if (flag_of(script_["compiled"], false)) block.put("fused_kernels", Node::scalar("true"));
+    if (flag_of(script_["compiled"], false) && !compiling_is_in_doubt(script_))
+      block.put("fused_kernels", Node::scalar("true"));
     if (has_operator("attention")) block.put("attention", Node::scalar("fused"));
     for (const Node::Entry& setting : script_["settings"].entries()) block.put(setting.key, setting.value);
     block.put("input", input());
     return block;
+  }
+
+  /// A machine without a GPU only stands in for the real one, so its batch is not the user's wish. Nor is the fp32 that
+  /// it fell back to. Samples that are scored against each other are another matter: their number is part of the loss.
+  bool leaves_batch_open() const { return without_gpu() && !scores_pairs(script_, whole(compute_["batch"], 1)); }
+  bool leaves_precision_open() const {
+    return without_gpu() && text_of(compute_["precision"]) == "fp32" &&
+           (!script_["cuda_autocast"].is_null() || precision() != "tf32");
+  }
+
+  /// Those of the measured settings that the user is taken to want.
+  Node wanted_training() const {
+    const Node measured = training();
+    Node block = Node::map();
+    for (const Node::Entry& setting : measured.entries()) {
+      const bool open =
+          setting.key == "batch_size" ? leaves_batch_open() : setting.key == "precision" && leaves_precision_open();
+      if (!open) block.put(setting.key, setting.value);
+    }
+    return block;
+  }
+
+  /// Comments on the settings that are left unset.
+  std::string unset_settings() const {
+    std::string text;
+    if (leaves_batch_open()) {
+      text = fmt::format(
+          "# It ran without a GPU, so batch_size is unset: `simulate` takes its {}, and `choose` picks one.\n",
+          whole(compute_["batch"], 1));
+    }
+    if (leaves_precision_open() && !script_["cuda_autocast"].is_null()) {
+      return text + fmt::format("# The precision is fp32 on CPUs, and on GPUs the {} of the script's CUDA autocast.\n",
+                                printable(script_["cuda_autocast"].text()));
+    }
+    if (leaves_precision_open() || precision().empty())
+      text += "# The precision is fp32. Left unset, it allows the framework's TF32.\n";
+    return text;
   }
 
   /// Without servers a machine of CPUs runs one process, so each process counts as a machine.
@@ -81,6 +120,7 @@ class MeasuredJob {
   }
 
  private:
+  bool without_gpu() const { return flag_of(script_["without_gpu"], false); }
   double seconds(const char* phase) const { return script_["split_seconds"][phase].as_number(); }
 
   bool has_operator(const std::string& kinds) const {
@@ -106,6 +146,9 @@ class MeasuredJob {
       block.put("samples_per_second_per_host", rounded(samples_ * sharing / step_));
     } else {
       block.put("wait_per_sample", rounded(1e3 * seconds("input") / samples_, "ms"));
+      // It kept up with this device, and may not with a faster one. It gave at least what the step took.
+      if (const Node& rate = script_["loader_samples_per_second"]; !rate.is_null())
+        block.put("samples_per_second_per_process", rounded(std::max(rate.as_number(), samples_ / step_)));
     }
     return block;
   }
@@ -135,12 +178,10 @@ std::string block(const char* key, Node value) {
 
 std::string measured_scenario(const Node& profile, const std::string& profile_name) {
   const MeasuredJob job(profile);
-  const Node name = Node::scalar(profile_name, {}, true), training = job.training();
+  const Node name = Node::scalar(profile_name, {}, true);
   return "# Written by `scalecast measure`. The profile holds both the model and its times.\n" +
-         block("model.file", name) + block("profile", name) +
-         (training["precision"].is_null() ? "# The precision is fp32. Left unset, it allows the framework's TF32.\n"
-                                          : "") +
-         block("training", training) + block("cluster.workers", job.workers()) +
+         block("model.file", name) + block("profile", name) + job.unset_settings() +
+         block("training", job.wanted_training()) + block("cluster.workers", job.workers()) +
          "# The run that was measured. It stays true when you edit the rest.\nobserved:\n  - " +
          to_flow_yaml(job.observation()) + "\n";
 }

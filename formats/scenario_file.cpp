@@ -12,6 +12,7 @@
 #include "scenario/guesses.hpp"
 #include "scenario/keys.hpp"
 #include "scenario/layers.hpp"
+#include "scenario/measured_script.hpp"
 #include "scenario/memory_savings.hpp"
 #include "scenario/named_machines.hpp"
 #include "scenario/parallelism.hpp"
@@ -55,9 +56,11 @@ Graph with_sparse_gradients(const Graph& model, bool sparse) {
   for (Operator& current : operators) {
     if (auto* embedding = std::get_if<op::Embedding>(&current.operation)) embedding->sparse = sparse;
   }
-  return Graph(model.name(), std::move(operators), model.variables(), model.notes(), model.transformer())
-      .with_fidelity(model.fidelity())
-      .with_assumed_length(model.assumed_length());
+  Graph changed = Graph(model.name(), std::move(operators), model.variables(), model.notes(), model.transformer())
+                      .with_fidelity(model.fidelity())
+                      .with_assumed_length(model.assumed_length());
+  changed.set_script_defaults(model.script_defaults());
+  return changed;
 }
 
 Graph in_part(const Graph& whole, const TransformerPart& part) {
@@ -291,7 +294,9 @@ Scenario ScenarioFile::resolve_as_written(const Node& document) const {
               " is not known as one; describe it under model.transformer, or mark its layers trainable: false");
   }
   const std::shared_ptr<const Graph> whole = built_as({.lora = lora});
-  Scenario scenario = resolve_scenario(document, *catalog_, whole, profiled_gpu_ ? &*profiled_gpu_ : nullptr);
+  Scenario scenario = with_script_defaults(*whole, document, [&](const Node& filled) {
+    return resolve_scenario(filled, *catalog_, whole, profiled_gpu_ ? &*profiled_gpu_ : nullptr);
+  });
   // The frozen weights follow the precision, whose default follows the GPUs.
   scenario.model = built_as({.lora = scenario.training.lora});
   scenario.rank_model = built_as(part_of_a_rank(scenario.training));

@@ -6,6 +6,7 @@
 
 #include "core/files.hpp"
 #include "core/json.hpp"
+#include "hardware/script_facts.hpp"
 
 namespace scalecast {
 namespace {
@@ -169,7 +170,17 @@ ComputeProfile read_compute(const Node& node) {
   return compute;
 }
 
-ScriptProfile read_script(const Node& node) {
+void read_script_memory(const Node& node, ScriptProfile& script) {
+  const Node& memory = node["memory_bytes"];
+  for (const auto& [key, size] : {std::pair{"optimizer", &script.optimizer_state},
+                                  {"device_peak", &script.device_peak},
+                                  {"other_modules", &script.other_modules}}) {
+    if (!memory[key].is_null()) *size = Bytes(amount(memory, key));
+  }
+  if (!node["longest_batch"].is_null()) script.longest_batch = positive(node, "longest_batch", 1, 1e6);
+}
+
+ScriptProfile read_script(const Node& node, Count batch) {
   const auto flag = [](const Node& parent, const char* key) { return field(parent, key).as_bool(); };
   const double micro_batches = positive(node, "accumulation", 1, 1e5);
   positive(node, "step_seconds", 1e-9, 1e6);
@@ -182,7 +193,19 @@ ScriptProfile read_script(const Node& node) {
                        .host = duration(split, "host") / micro_batches,
                        .jitter = amount(node, "jitter", 0.5),
                        .recomputes = flag(node, "recomputes"),
-                       .compiled = flag(node, "compiled")};
+                       .compiled = flag(node, "compiled") && !compiling_is_in_doubt(node),
+                       .compiled_in_doubt = compiling_is_in_doubt(node),
+                       .framework = field(node, "framework").text(),
+                       .accumulation = static_cast<int>(micro_batches),
+                       .processes = static_cast<int>(positive(node, "processes", 1, 1e6)),
+                       .master_weights = flag(node, "master_weights"),
+                       .scores_pairs = scores_pairs(node, batch),
+                       .computes_in_fp64 = computes_in_fp64(node),
+                       .unseen_share = unseen_share(node),
+                       .sharded = was_sharded(node),
+                       .partly_traced = is_partly_traced(node)};
+  read_script_memory(node, script);
+  if (!node["slow_steps"].is_null()) script.slow_steps = positive(node, "slow_steps", 1, 1e9);
   if (!launching.entries().empty()) {
     script.launching_passes = duration(launching, "passes") / micro_batches;
     script.launching_update = duration(launching, "update");
@@ -253,7 +276,7 @@ Profile parse_profile(const std::string& text, const std::string& file) {
   if (!root["compute"].is_null()) profile.compute = read_compute(root["compute"]);
   if (!root["script"].is_null()) {
     positive(field(root, "compute"), "batch", 1, 1e8);
-    profile.script = read_script(root["script"]);
+    profile.script = read_script(root["script"], profile.compute->batch);
   }
   for (const Node& item : root["server_update"].items()) {
     profile.server_update[field(item, "optimizer").text()] = Bandwidth(amount(item, "bytes_per_second"));

@@ -70,6 +70,22 @@ struct ScriptProfile {
   double jitter = 0;
   std::map<Count, double> passes_by_batch;  ///< The time of both passes, over that at the script's own batch size.
   bool recomputes = false, compiled = false;
+  /// The profile says that it was compiled, which its times belie. They then hold with and without `fused_kernels`.
+  bool compiled_in_doubt = false;
+  std::string framework;
+  int accumulation = 1, processes = 1;
+  bool master_weights = true;
+  Bytes optimizer_state;      ///< 0 if it has none.
+  Bytes other_modules;        ///< On its device, and never called: an average of the weights, for one.
+  Bytes device_peak;          ///< The most that tensors took. 0 unless it ran on a GPU.
+  double longest_batch = 1;   ///< The values in the largest batch that was seen, over those in the traced one.
+  double slow_steps = 1;      ///< The mean of all steps, over the usual one.
+  bool scores_pairs = false;  ///< Each sample against every other, as with in-batch negatives.
+  bool computes_in_fp64 = false;
+  double unseen_share = 0;  ///< Of the weights, those that only code which the trace cannot see into uses.
+  bool sharded = false;     ///< Under FSDP, so that its passes hold the waits for weights.
+  /// The operators' shares of the step are partly estimates, which matters once the job changes.
+  bool partly_traced = false;
 };
 
 /// Transfers between two processes of the native runtime.

@@ -21,6 +21,11 @@ Bytes usable_memory(const Gpu& gpu) {
   return gpu.memory * (corrected ? 1 - correction["share"].as_number() : 1);
 }
 
+Bytes gpu_overhead() {
+  static const Bytes overhead = built_in_constants().at("memory.gpu_overhead").as(parse_bytes);
+  return overhead;
+}
+
 void add_all(LiveBytes& sum, const LiveBytes& more, double times = 1) {
   for (const MemoryPart part : {MemoryPart::weights, MemoryPart::gradients, MemoryPart::optimizer,
                                 MemoryPart::activations, MemoryPart::workspace})
@@ -59,7 +64,6 @@ class WorkerMemory {
 
  private:
   void visit(const WorkerGroup& group) {
-    static const Bytes gpu_overhead = built_in_constants().at("memory.gpu_overhead").as(parse_bytes);
     static const Bytes of_a_communicator = built_in_constants().at("memory.communicator").as(parse_bytes);
     LiveBytes on_host, on_each_gpu;
     for (const Server* server : hosted_[machine_]) {
@@ -75,8 +79,9 @@ class WorkerMemory {
       MemoryLoad device{.peak = ranks.device};
       if (group.gpus > 0) {
         device.overhead =
-            gpu_overhead + of_a_communicator * (program_.allocator == Allocator::exact ? 0 : ranks.communicators);
+            gpu_overhead() + of_a_communicator * (program_.allocator == Allocator::exact ? 0 : ranks.communicators);
         device.allocator = program_.allocator;
+        device.most_fragmentation = program_.most_fragmentation;
         device.passing = ranks.passing;
       }
       add_all(device.peak, on_each_gpu);
@@ -98,7 +103,8 @@ class WorkerMemory {
 Bytes MemoryLoad::needed() const {
   static const double by_allocator[] = {0, memory_constant("fragmentation.regular"),
                                         memory_constant("fragmentation.irregular")};
-  return peak.total() + overhead + passing * by_allocator[static_cast<int>(allocator)];
+  return peak.total() + overhead +
+         passing * std::min(by_allocator[static_cast<int>(allocator)], most_fragmentation.value_or(1));
 }
 
 Bytes MemoryLoad::total() const {
@@ -110,8 +116,9 @@ Bytes MemoryLoad::total() const {
 
 double MemoryLoad::chance_fits() const {
   if (!capacity || allocator == Allocator::exact) return fits() ? 1 : 0;
-  const double doubt = std::hypot(passing.value * memory_constant("doubt.passing"),
-                                  (peak.total() - passing).value * memory_constant("doubt.resident"));
+  const std::string known_from = most_fragmentation ? "doubt_if_measured." : "doubt.";
+  const double doubt = std::hypot(passing.value * memory_constant(known_from + "passing"),
+                                  (peak.total() - passing).value * memory_constant(known_from + "resident"));
   const Bytes room = *capacity - needed();
   return std::lerp(normal_cdf(room.value / doubt), normal_cdf((room - undercount).value / doubt),
                    memory_constant("undercount.chance"));
@@ -144,6 +151,8 @@ double MemoryUse::shortfall() const {
   return most;
 }
 
+Bytes room_for_tensors(const Gpu& gpu) { return usable_memory(gpu) - gpu_overhead(); }
+
 int fewest_servers(const MemoryUse& memory, Bytes capacity) {
   constexpr double unsplit_margin = 1.01;  // Small variables stay whole.
   return static_cast<int>(std::min(std::ceil(memory.on_servers * unsplit_margin / capacity), 1e6));
@@ -151,6 +160,7 @@ int fewest_servers(const MemoryUse& memory, Bytes capacity) {
 
 ProgramMemory::ProgramMemory(const Program& program) : servers(program.servers) {
   allocator = program.allocator;
+  most_fragmentation = program.memory_fit.most_fragmentation;
   for (ClassId index = 0; index < std::ssize(program.classes); ++index) {
     const RankProgram& ranks = program.classes[index];
     std::set<std::string> communicators;

@@ -18,6 +18,7 @@ struct MemoryLoad {
   Bytes passing;
   Allocator allocator = Allocator::exact;
   Bytes undercount;  ///< That some trainers need on top of all this. It lowers the chance of fitting.
+  std::optional<double> most_fragmentation;  ///< As in MemoryFit, so it is set if the peak follows from a measured one.
 
   /// The least with which it runs: an allocator gives its cache back before it fails.
   Bytes needed() const;
@@ -45,6 +46,9 @@ struct MemoryUse {
   double shortfall() const;
 };
 
+/// What is left of a GPU's memory for one process's tensors.
+Bytes room_for_tensors(const Gpu& gpu);
+
 /// That can hold the servers' state, if it is split evenly.
 int fewest_servers(const MemoryUse& memory, Bytes capacity);
 
@@ -61,6 +65,7 @@ struct ProgramMemory {
     int communicators = 0;
   };
   Allocator allocator = Allocator::exact;
+  std::optional<double> most_fragmentation;
   std::vector<Class> classes;
   std::vector<Server> servers;
 };

@@ -28,6 +28,7 @@ Program plan_step(const PlanRequest& request) {
 
   if (!context.framework.exact_memory)
     program.allocator = context.framework.fragments ? Allocator::fragmenting : Allocator::caching;
+  program.memory_fit = request.memory_fit;
   place_variables(context, program);
   write_schedule(context, program);
   if (uses_servers(training.strategy)) {

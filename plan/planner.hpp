@@ -29,6 +29,7 @@ struct PlanRequest {
   int servers = 0;
   ServerLocation server_location = ServerLocation::dedicated;
   Detail detail = Detail::full;
+  MemoryFit memory_fit;
 
   auto operator<=>(const PlanRequest&) const = default;
 };

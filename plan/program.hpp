@@ -234,6 +234,19 @@ struct Repetition {
 /// Whether the device's allocator keeps memory that it has freed, and whether much of that lies between tensors in use.
 enum class Allocator { exact, caching, fragmenting };
 
+/// What it takes for the buffers of a measured script to add up to its measured peak.
+struct MemoryFit {
+  double activations = 1;  ///< A factor on all that grows with the batch.
+  double optimizer = 1;    ///< On the optimizer's state.
+  double update = 1;       ///< On the update's temporaries.
+  Bytes other;             ///< Always there, and no part of the model: an average of its weights, or a data set.
+  /// Set if a GPU's peak was measured. The job ran, so at most this share of what comes and goes was lost between
+  /// tensors.
+  std::optional<double> most_fragmentation;
+
+  auto operator<=>(const MemoryFit&) const = default;
+};
+
 struct Program {
   std::vector<RankProgram> classes;  ///< In the order of their ranks.
   std::vector<Group> groups;
@@ -250,6 +263,7 @@ struct Program {
   int micro_batches = 1;  ///< Of the real step.
   Repetition repetition;
   Allocator allocator = Allocator::exact;
+  MemoryFit memory_fit;
 
   int rank_count() const { return machine_starts.back(); }
   int worker_count() const { return static_cast<int>(machine_starts.size()) - 1; }

@@ -4,6 +4,8 @@
 
 #include "plan/undercount.hpp"
 #include "predict/measured_costs.hpp"
+#include "predict/measured_memory.hpp"
+#include "scenario/measured_script.hpp"
 
 namespace scalecast {
 namespace {
@@ -97,6 +99,7 @@ Scenario ScenarioCompiler::as_simulated(Scenario scenario) const {
 
 CompiledScenario ScenarioCompiler::compile_times(Scenario scenario) const {
   scenario = as_simulated(std::move(scenario));
+  if (profile_) check_script_carries(*profile_, scenario);
   if (order_matters(scenario))
     scenario.assumptions.push_back(
         {"cluster.workers", "servers, stages and racks fill from the most GPUs and fastest links"});
@@ -116,6 +119,17 @@ CompiledScenario ScenarioCompiler::compile_times(Scenario scenario) const {
   return compiled;
 }
 
+PlanRequest ScenarioCompiler::request_for(const Scenario& scenario, Detail detail) const {
+  PlanRequest request(scenario, detail);
+  if (!profile_ || !is_measured_model(*profile_, *scenario.rank_model)) return request;
+  const auto [known, fresh] = memory_fits_.try_emplace(scenario.rank_model);
+  if (fresh) known->second = fit_to_measured_memory(*profile_, scenario);
+  request.memory_fit = known->second;
+  if (scenario.training.optimizer != profile_->compute->optimizer)
+    request.memory_fit.optimizer = request.memory_fit.update = 1;
+  return request;
+}
+
 std::shared_ptr<const Program> ScenarioCompiler::program_for(const PlanRequest& request) const {
   constexpr size_t most_kept = 3;  // One can take tens of megabytes.
   for (const auto& [known, program] : recent_programs_) {
@@ -127,13 +141,14 @@ std::shared_ptr<const Program> ScenarioCompiler::program_for(const PlanRequest& 
 
 CompiledScenario ScenarioCompiler::compile(Scenario scenario, Detail detail) const {
   CompiledScenario compiled = compile_times(std::move(scenario));
-  compiled.program = program_for(PlanRequest(compiled.scenario, detail));
+  compiled.program = program_for(request_for(compiled.scenario, detail));
   return compiled;
 }
 
 MemoryUse ScenarioCompiler::memory(Scenario scenario) const {
   scenario.cluster = in_canonical_order(std::move(scenario.cluster));
-  const PlanRequest request(scenario, scenario.training.parallel.splits_model() ? Detail::memory : Detail::abridged);
+  const PlanRequest request =
+      request_for(scenario, scenario.training.parallel.splits_model() ? Detail::memory : Detail::abridged);
   auto known = memories_.find(request);
   if (known == memories_.end()) known = memories_.emplace(request, *program_for(request)).first;
   return with_undercount(known->second.on(scenario.cluster), scenario);

@@ -66,11 +66,13 @@ class ScenarioCompiler {
     auto operator<=>(const KernelInputs&) const = default;
   };
 
+  PlanRequest request_for(const Scenario& scenario, Detail detail) const;
   std::shared_ptr<const Program> program_for(const PlanRequest& request) const;
 
   std::optional<Profile> profile_;
   const Node& constants_;
   mutable std::map<KernelInputs, std::shared_ptr<const KernelTimes>> kernels_;
+  mutable std::map<std::shared_ptr<const Graph>, MemoryFit> memory_fits_;
   mutable std::map<PlanRequest, ProgramMemory> memories_;
   mutable std::deque<std::pair<PlanRequest, std::shared_ptr<const Program>>> recent_programs_;
 };

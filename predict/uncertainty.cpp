@@ -47,13 +47,15 @@ double compute_distance(const Scenario& one, const Scenario& other) {
                                 variance("other_precision", threads));
   }
   const auto real = [](Count count) { return static_cast<double>(count); };
+  const auto arithmetic = [](const Training& of) {
+    return std::tuple(of.precision, of.tf32, of.fused_kernels, of.master_weights);
+  };
   const double other_layers =
       log_distance(a.parallel.tensor, b.parallel.tensor) + log_distance(a.parallel.context, b.parallel.context) +
       (a.recompute != b.recompute || a.lora != b.lora || a.fused_attention != b.fused_attention ? 1 : 0);
   return of_device + variance("other_layout", other_layers) +
          variance("other_framework", differ_in_framework(a, b) ? 1 : 0) +
-         variance("other_precision",
-                  a.precision != b.precision || a.tf32 != b.tf32 || a.fused_kernels != b.fused_kernels ? 1 : 0) +
+         variance("other_precision", arithmetic(a) != arithmetic(b) ? 1 : 0) +
          variance("other_model", same_model(*one.model, *other.model) ? 0 : 1) +
          variance("other_batch", log_distance(real(a.batch_size), real(b.batch_size)) +
                                      log_distance(real(a.sequence_length), real(b.sequence_length)));
@@ -252,6 +254,8 @@ Uncertainty uncertainty_of(const CompiledScenario& compiled, const Simulated& re
   doubt.above = std::hypot(upward.compute, upward.communication,
                            std::hypot(misfit, misplaced_blame(compiled.scenario, observations, fit), upward.bias));
   if (observations.empty()) doubt.above = std::hypot(doubt.above, possible_gain_of_packing(compiled.scenario));
+  doubt.below = std::hypot(doubt.below, compiled.kernels[0]->may_be_slower);
+  doubt.above = std::hypot(doubt.above, compiled.kernels[0]->may_be_faster);
   return doubt;
 }
 

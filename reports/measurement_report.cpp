@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "hardware/script_facts.hpp"
 #include "reports/terminal.hpp"
 
 namespace scalecast {
@@ -18,9 +20,10 @@ using Rows = std::vector<std::vector<std::string>>;
 std::string job_line(const Node& profile) {
   const Node &compute = profile["compute"], &script = profile["script"];
   double trainable = 0;
-  for (const Node& variable : script["variables"].items()) {
-    double elements = variable["trainable"].as_bool() ? 1 : 0;
-    for (const Node& size : variable["shape"].items()) elements *= size.as_number();
+  const std::vector<bool> learning = learning_variables(script, compute);
+  for (size_t index = 0; index < learning.size(); ++index) {
+    double elements = learning[index] ? 1 : 0;
+    for (const Node& size : script["variables"].items()[index]["shape"].items()) elements *= size.as_number();
     trainable += elements;
   }
   const double parameters = script["parameters"].as_number();
@@ -74,6 +77,7 @@ std::string memory_line(const Node& memory) {
                                     {"gradients", "gradients"},
                                     {"optimizer", "optimizer"},
                                     {"activations", "activations"},
+                                    {"other_modules", "other modules"},
                                     {"device_peak", "the GPU's peak"},
                                     {"host_peak", "the process's peak"}}) {
     if (!memory[part].is_null()) parts.push_back(fmt::format("{} {}", label, show(Bytes(memory[part].as_number()))));
@@ -96,7 +100,7 @@ std::string measurement_text(const Node& profile, const std::string& scenario_pa
                                       counted(script["steps"].as_count(), "step"))) +
                      "\n" + paragraph(job_line(profile)) + "\n" + split_table(script) + "\n" + slowest_blocks(script) +
                      "\n" + memory_line(script["memory_bytes"]);
-  for (const Node& note : script["notes"].items()) text += paragraph(printable(note.text()), "! ");
+  for (const std::string& note : script_notes(script, profile["compute"])) text += paragraph(note, "! ");
   return text + fmt::format("\nWrote {} and {}. Next:\n  scalecast simulate {}\n", printable(scenario_path),
                             printable(profile_path), printable(shell_word(scenario_path)));
 }
@@ -107,6 +111,11 @@ std::string measurement_json(const std::string& profile, const std::string& scen
   Json whole = Json::parse(profile);
   Json &compute = whole["compute"], &script = whole["script"];
   script.erase("operators");
+  const Node read = parse_json(profile, profile_path);
+  script["notes"] = script_notes(read["script"], read["compute"]);
+  if (compiling_is_in_doubt(read["script"])) script["compiled"] = false;
+  const std::vector<bool> learning = learning_variables(read["script"], read["compute"]);
+  for (size_t index = 0; index < learning.size(); ++index) script["variables"][index]["trainable"] = learning[index];
   Json json = {{"scenario", scenario_path},
                {"profile", profile_path},
                {"model", whole["model"]},

@@ -48,6 +48,8 @@ struct KernelTimes {
   ComputeBasis basis = ComputeBasis::none;
   double estimated_share = 0;      ///< Of the time, for which a GPU's profile has nothing that the job would run.
   bool from_like_kernels = false;  ///< A GPU's profile stands for another framework's kernels.
+  /// A measured script's, beyond what its observed speed can remove: standard deviations of the logarithm of a speed.
+  double may_be_slower = 0, may_be_faster = 0;
   std::string source;
 };
 

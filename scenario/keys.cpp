@@ -140,6 +140,8 @@ Keys training_keys() {
       {"training.fused_kernels", flag, "XLA, torch.compile or CUDA graphs are on. Default false"},
       {"training.threads", count, "Of a CPU worker. Default: its share of its machine's cores", 1, 4096},
       {"training.input.samples_per_second_per_host", number, "What one machine's input pipeline gives", 1e-6, 1e12},
+      {"training.input.samples_per_second_per_process", number, "The same for each training process's own loader", 1e-6,
+       1e12},
       {"training.input.samples_per_second_per_cpu", number, "The same for each of the machine's cores", 1e-6, 1e12},
       {"training.input.wait_per_sample", time, "Loading that the training process does itself, between steps", 0, 1e5},
       {"training.jitter", number, "The standard deviation of a device's step, as a share of it", 0, 0.5},

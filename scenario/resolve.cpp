@@ -57,6 +57,7 @@ class Resolver {
     for (const Node& group : groups) result_.cluster.workers.push_back(read_workers(group));
     read_training();
     read_strategy(groups);
+    read_loaders();
     read_network(groups);
     read_servers();
     read_parallelism(result_, training_);
@@ -243,6 +244,16 @@ class Resolver {
     if (t.strategy == Strategy::ps_sync) t.backup_workers = whole_or(training_["backup_workers"], 0);
     if (t.strategy == Strategy::ps_async && !training_["staleness"].is_null())
       t.staleness = whole_or(training_["staleness"], 0);
+  }
+
+  /// A machine has a process, and so a loader, for each of its devices.
+  void read_loaders() {
+    const auto each = optional_value(training_.at("input.samples_per_second_per_process"), parse_plain);
+    if (!each) return;
+    Training& t = result_.training;
+    const double all = *each * (t.strategy == Strategy::data_parallel ? 1 : lead_group().devices());
+    t.input_rate = std::min(all, t.input_rate.value_or(all));
+    std::erase_if(result_.assumptions, [](const Assumption& assumed) { return assumed.key == "training.input"; });
   }
 
   void read_exchange_habits() {

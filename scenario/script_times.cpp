@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "model/activations.hpp"
+#include "scenario/measured_script.hpp"
 #include "scenario/profiled_kernels.hpp"
 
 namespace scalecast {
@@ -49,18 +51,7 @@ double passes_at(const std::map<Count, double>& curve, Count batch) {
   return along >= 0 ? straight : std::clamp(straight, in_proportion(*before), before->second);
 }
 
-/// The model with the gradients that the script had, which `training.sparse_gradients` may have changed.
-std::shared_ptr<const Graph> as_trained(const std::shared_ptr<const Graph>& model, const ScriptProfile& script) {
-  const auto is_sparse = [](const Variable& variable) { return variable.sparse_lookups > 0; };
-  if (std::ranges::equal(model->variables(), script.sparse_gradients, {}, is_sparse)) return model;
-  std::vector<Operator> operators = model->operators();
-  for (Operator& current : operators) {
-    auto* embedding = std::get_if<op::Embedding>(&current.operation);
-    if (embedding != nullptr && !current.variables.empty())
-      embedding->sparse = script.sparse_gradients[current.variables[0]];
-  }
-  return std::make_shared<Graph>(model->name(), std::move(operators), model->variables());
-}
+double script_range(const char* name) { return built_in_constants()["ranges"]["script"][name].as_number(); }
 
 class ScriptTimes {
  public:
@@ -76,14 +67,8 @@ class ScriptTimes {
     if (measured_device_.gpus > 0) measured_device_.gpu = profiled_gpu(compute_, group.gpu);
     if (group.gpus > 0 && !group.gpu) job_device_ = measured_device_;  // An unnamed device is the measured one.
     Training& training = measured_.training;
-    training.batch_size = compute_.batch;
-    training.precision = compute_.precision;
-    training.tf32 = compute_.tf32;
-    training.optimizer = compute_.optimizer;
-    training.fused_kernels = script_.compiled;
+    set_as_measured(training, profile);
     training.recompute = Recompute::none;
-    training.sharded_embeddings = false;
-    training.threads = 0;
     measured_.rank_model = as_trained(scenario.rank_model, script_);
   }
 
@@ -92,6 +77,7 @@ class ScriptTimes {
     KernelTimes times = as_measured(usual);
     const bool launch_bound = waits_for_launches(times);
     const double launch_factor = launches_factor(usual, launch_bound);
+    const double idle = idle_share(times);
 
     Scenario changed = measured_;
     changed.training.batch_size = job_.training.batch_size;
@@ -105,6 +91,7 @@ class ScriptTimes {
 
     changed.training = job_.training;
     changed.training.recompute = Recompute::none;
+    changed.training.fused_kernels &= !script_.compiled_in_doubt;
     KernelTimes wanted = estimate(changed, job_device_);
     carry(times, resized, wanted);
     if (measured_.rank_model != job_.rank_model) {
@@ -120,6 +107,7 @@ class ScriptTimes {
     add_recomputation(times);
     if (job_.training.parallel.schedule == Schedule::zero_bubble)
       times.weight_gradient_share = estimate(job_, job_device_).weight_gradient_share;
+    add_uncertainty(times, idle, same && !script_.sharded);
     times.basis = same ? ComputeBasis::profile : ComputeBasis::carried;
     times.source = fmt::format("your script, timed on {}{}", printable(compute_.name),
                                same ? "" : ", scaled to this configuration");
@@ -167,10 +155,36 @@ class ScriptTimes {
     return sum;
   }
 
+  /// A host that runs ahead is blocked once the GPU's queue is full, so it too may spend the whole step on launches.
+  /// Only long gaps between the kernels tell the two apart.
   bool waits_for_launches(const KernelTimes& times) const {
     const Seconds passes = script_.forward_pass + script_.backward_pass;
     return measured_device_.gpus > 0 && script_.launching_passes > passes * clearly_busy &&
-           both_passes(times) + recomputing(times) < passes * clearly_busy;
+           both_passes(times) + recomputing(times) < passes * mostly_kernels;
+  }
+
+  /// Of the measured step, in which a GPU had no kernel to run.
+  double idle_share(const KernelTimes& times) const {
+    if (script_.launching_passes.value <= 0) return 0;  // No events timed its kernels.
+    const Seconds traced_forward = std::accumulate(script_.forward.begin(), script_.forward.end(), Seconds());
+    const Seconds passes = script_.forward_pass + script_.backward_pass;
+    const double busy =
+        script_.backward.empty()
+            ? ratio(traced_forward, script_.forward_pass)
+            : ratio(std::accumulate(script_.backward.begin(), script_.backward.end(), traced_forward), passes);
+    const Seconds idle = passes * std::max(0.0, 1 - busy) + script_.host;
+    const Seconds idle_in_update = script_.update - times.update.device;
+    return (idle * script_.accumulation + idle_in_update) /
+           ((passes + script_.host) * script_.accumulation + script_.update);
+  }
+
+  void add_uncertainty(KernelTimes& times, double idle, bool unchanged) const {
+    const double repeat = measured_device_.gpus > 0 ? script_range("repeat") : 0;
+    const double host = std::min(script_range("host") * idle, script_range("most_from_host"));
+    const double shares = script_.partly_traced && !unchanged ? script_range("partly_traced") : 0;
+    times.may_be_faster = std::hypot(repeat, host, shares);
+    // Evaluations and occasional updates are no part of the usual step, and can only make a run longer.
+    times.may_be_slower = std::hypot(times.may_be_faster, std::log(script_.slow_steps));
   }
 
   /// The script's launches, counted in usual ones. Beside a busy GPU the host also waits, so its time is only a bound.
@@ -216,7 +230,7 @@ class ScriptTimes {
     }
   }
 
-  static constexpr double clearly_busy = 0.9;  ///< Of a phase's time.
+  static constexpr double clearly_busy = 0.9, mostly_kernels = 0.8;  ///< Of a phase's time.
 
   const ComputeProfile& compute_;
   const ScriptProfile& script_;
@@ -229,14 +243,7 @@ class ScriptTimes {
 }  // namespace
 
 bool script_applies(const Profile& profile, const Scenario& scenario, const WorkerGroup& group) {
-  if (!profile.script) return false;
-  const Graph& model = *scenario.rank_model;
-  // The reader of a measured model ends it with one operator of its own.
-  const bool same_model = model.name() == printable(profile.model) &&
-                          model.all_parameters() == profile.script->parameters &&
-                          model.operators().size() == profile.script->forward.size() + 1 &&
-                          model.variables().size() == profile.script->sparse_gradients.size();
-  if (!same_model) return false;
+  if (!is_measured_model(profile, *scenario.rank_model)) return false;
   if (profile.compute->device == "cpu") return !group.gpu;
   return group.gpus > 0 && (!group.gpu || profiled_gpu(*profile.compute, group.gpu));
 }

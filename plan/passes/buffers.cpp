@@ -13,7 +13,7 @@ namespace {
 /// What the operators need for one micro-batch.
 struct OperatorMemory {
   explicit OperatorMemory(const PassContext& context) {
-    const auto batch = static_cast<double>(context.training.batch_size);
+    const double batch = static_cast<double>(context.training.batch_size) * context.request.memory_fit.activations;
     for (const ActivationMemory& one :
          activation_memory(context.model, context.training.precision, context.implementation)) {
       kept_before.push_back(kept_before.back() + Bytes(one.kept * batch + one.cast_weights));
@@ -80,14 +80,15 @@ class BufferWriter {
     if (context_.training.sharding_stage() > 0)
       sum.buffers += std::min(context_.training.bucket_size.value_or(context_.framework.bucket), sum.weights) *
                      context_.framework.zero_buckets;
+    const MemoryFit& fit = context_.request.memory_fit;
     ranks_.resident = {{MemoryPart::weights, sum.weights},
                        {MemoryPart::gradients, gradients_come_late_ ? Bytes() : sum.gradients},
-                       {MemoryPart::optimizer, sum.optimizer},
-                       {MemoryPart::workspace, sum.buffers}};
+                       {MemoryPart::optimizer, sum.optimizer * fit.optimizer},
+                       {MemoryPart::workspace, sum.buffers + fit.other}};
     ranks_.offloaded = {{MemoryPart::weights, sum.weights_on_host},
                         {MemoryPart::gradients, sum.gradients_on_host},
-                        {MemoryPart::optimizer, sum.optimizer_on_host}};
-    return sum.in_update;
+                        {MemoryPart::optimizer, sum.optimizer_on_host * fit.optimizer}};
+    return sum.in_update * fit.update;
   }
 
   /// A buffer for each stretch of operators that one forward task makes and this backward task uses up.

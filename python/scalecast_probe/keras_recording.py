@@ -88,6 +88,7 @@ def _split(seen: Observed, steps: Steps, recording: Recording) -> None:
     if recurring := steps.recurring_wait():
         step += recurring / seen.steps_in_a_call - timed["input"]
         timed["input"] = recurring / seen.steps_in_a_call
+    recording.slow_steps = steps.slowdown(step * seen.steps_in_a_call)
     recording.notes += steps.left_out(step * seen.steps_in_a_call)
     parts = _time_parts(seen, recording)
     loader = keras_replay.seconds_for_a_batch(seen.dataset) if seen.dataset is not None else 0.0
@@ -117,9 +118,7 @@ def _describe_optimizer(seen: Observed, recording: Recording) -> None:
     name = type(optimizers[0]).__name__
     recording.optimizer, exact = nearest_optimizer(name, recording.memory["optimizer"] / max(1, trained))
     if not exact:
-        recording.notes.append(
-            f"The update is timed with {name}, and its memory is counted as {recording.optimizer}'s."
-        )
+        recording.notes.append(f"The scenario calls {name} {recording.optimizer}. Its time and state are as measured.")
 
 
 def _threads() -> int:
@@ -136,11 +135,12 @@ def _threads() -> int:
 def _describe_gpu(recording: Recording, device: str) -> None:
     spec = tf.DeviceSpec.from_string(device)
     if spec.device_type != "GPU":
+        recording.without_gpu = not tf.config.list_physical_devices("GPU")
         return
     facts = tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[spec.device_index])
     recording.gpu_name = facts.get("device_name", "GPU")
     recording.memory["device_peak"] = tf.config.experimental.get_memory_info(f"GPU:{spec.device_index}")["peak"]
-    recording.notes.append("Measuring TensorFlow has not yet been tried on a real GPU. Compare the step with your log.")
+    recording.notes.append("Unlike PyTorch, TensorFlow has not been measured on a real GPU. Compare with your log.")
 
 
 def record(seen: Observed, steps: Steps, stated_batch: int | None) -> Recording:

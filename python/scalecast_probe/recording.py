@@ -15,7 +15,7 @@ from typing import Any
 Json = dict[str, Any]
 MOST_OPERATORS = 30_000
 NOTABLE_SHARE = 0.25
-LEAST_TELLING_BATCH = 4  # A smaller one divides too many sizes by chance.
+MOST_ON_THE_HOST = 0.01  # Of the weights, beside a GPU.
 PRECISIONS = {"float16": "fp16", "bfloat16": "bf16"}
 
 
@@ -43,6 +43,7 @@ class Variable:
     sparse: bool = False
     tied: bool = False
     gradient_order: int | None = None  # 0 for the first whose gradient is whole.
+    unseen: bool = False  # Only code that the trace cannot see into uses it.
 
 
 @dataclass
@@ -86,6 +87,14 @@ class Recording:
     prefetches: bool = False
     recomputes: bool = False
     compiled: bool = False
+    compiled_share: float | None = None  # Of the calls of modules, those in compiled code.
+    partly_traced: bool = False  # Some of the step's work is not that of any operator.
+    longest_batch: float = 1.0  # The values in the largest batch, over those in the traced one.
+    slow_steps: float = 1.0  # The mean of all steps, over the usual one.
+    loader_rate: float | None = None  # Samples a second, of a loader that this device did not wait for.
+    without_gpu: bool = False  # The machine had none to offer.
+    cuda_autocast: str | None = None  # The precision that the script asked for there in vain.
+    bytes_on_host: int = 0  # Of the weights, if the others are on a GPU.
     processes: int = 1
     processes_per_machine: int = 1
     settings: Json = field(default_factory=dict)  # More keys of the scenario's `training`.
@@ -96,6 +105,11 @@ class Recording:
     def document(self) -> Json:
         if len(self.operators) > MOST_OPERATORS:
             raise CannotMeasure(f"a pass has {len(self.operators)} operators, past the limit of {MOST_OPERATORS}")
+        if self.bytes_on_host > MOST_ON_THE_HOST * sum(variable.bytes for variable in self.variables):
+            raise CannotMeasure(
+                "some of the weights are on the host and the others on the GPU, which is not modelled; measure the "
+                "script with all of them on the GPU, and set training.offload in the scenario"
+            )
         trained = Counter[str]()
         for variable in self.variables:
             trained[variable.dtype] += variable.bytes * variable.trainable
@@ -125,13 +139,20 @@ class Recording:
             "prefetches": self.prefetches,
             "recomputes": self.recomputes,
             "compiled": self.compiled,
+            "compiled_share": self.compiled_share,
+            "partly_traced": self.partly_traced,
+            "longest_batch": self.longest_batch,
+            "slow_steps": self.slow_steps,
+            "loader_samples_per_second": self.loader_rate,
+            "without_gpu": self.without_gpu,
+            "cuda_autocast": self.cuda_autocast,
             "processes": self.processes,
             "processes_per_machine": self.processes_per_machine,
             "cpus": len(os.sched_getaffinity(0)),
             "settings": self.settings,
             "memory_bytes": {**self.memory, "host_peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024},
             "passes_by_batch": [{"batch": size, "ratio": ratio} for size, ratio in self.passes_by_batch.items()],
-            "notes": self.notes + self._unknown_work() + self._pairwise_work(),
+            "notes": self.notes + self._unknown_work(),
             "blocks": self._blocks(),
             "variables": [asdict(variable) for variable in self.variables],
             "operators": [asdict(operator) for operator in self.operators],
@@ -149,17 +170,6 @@ class Recording:
             f"{name} takes {seconds / whole:.0%} of the passes. On other devices it counts as a pass over memory."
             for name, seconds in unknown.items()
             if seconds > NOTABLE_SHARE * whole
-        ]
-
-    def _pairwise_work(self) -> list[str]:
-        """Sizes are kept for one sample, which is wrong for a matrix that has a column for every sample too."""
-        products = [o for o in self.operators if o.kind == "product" and o.sizes["count"] == 1 and len(o.output) == 1]
-        if self.batch < LEAST_TELLING_BATCH or all(product.sizes["n"] % self.batch for product in products):
-            return []
-        return [
-            "Samples seem to be scored against each other, as with in-batch negatives. That grows with the square of "
-            f"the batch, so one above {self.batch} needs more memory and time than predicted. Measure at the batch "
-            "that you will use."
         ]
 
     def _blocks(self) -> list[Json]:

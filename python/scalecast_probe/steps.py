@@ -122,9 +122,13 @@ class Steps:
         middle = statistics.median(times)
         return min(0.5, 1.4826 * statistics.median(abs(time - middle) for time in times) / max(middle, 1e-12))
 
+    def slowdown(self, reported: float) -> float:
+        """The mean of all steps over the `reported` one, which is a usual one."""
+        return max(1.0, statistics.fmean(step.seconds for step in self._warm()) / reported)
+
     def left_out(self, reported: float) -> list[str]:
-        """A note if the `reported` step, which is a usual one, is well below the mean of all."""
-        slower = statistics.fmean(step.seconds for step in self._warm()) / reported
+        """A note if the `reported` step is well below the mean of all."""
+        slower = self.slowdown(reported)
         if slower < 1 + 1.5 * NOTABLE:
             return []
         return [

@@ -40,9 +40,13 @@ def unwrapped(module: nn.Module) -> nn.Module:
     return module
 
 
+def _living_modules() -> list[nn.Module]:
+    return [found for found in gc.get_objects() if issubclass(type(found), nn.Module) and "_modules" in vars(found)]
+
+
 def _owners(called: list[nn.Module]) -> list[nn.Module]:
     """The outermost modules that hold those which were called. A trainer may never call its own."""
-    alive = [found for found in gc.get_objects() if issubclass(type(found), nn.Module) and "_modules" in vars(found)]
+    alive = _living_modules()
     inner = {id(child) for module in alive for child in module._modules.values()}
     outermost = [(module, set(map(id, module.modules()))) for module in alive if id(module) not in inner]
     owners: dict[int, nn.Module] = {}
@@ -89,6 +93,14 @@ class Model:
             )
         return self.index(tensor)
 
+    def bytes_of_other_modules(self, device: torch.device) -> int:
+        """Of the weights on `device` that the script holds and never calls, such as a moving average of these."""
+        gc.collect()
+        held = [p for module in _living_modules() for p in module._parameters.values() if type(p) is nn.Parameter]
+        others = {p.data_ptr(): bytes_of(p) for p in held if p.device == device and not p.is_sparse}
+        own = {tensor.data_ptr() for tensor in self.tensors if type(tensor) is nn.Parameter and not tensor.is_sparse}
+        return sum(size for address, size in others.items() if address not in own)
+
     def _repeated_blocks(self) -> set[str]:
         """The paths of a stack of like layers with several parts each, such as a transformer's."""
         stacks = []
@@ -112,6 +124,11 @@ class Model:
         while depth < 8 and len({tuple(v.name.split(".")[:-1][:depth]) for v in self.variables}) < 2:
             depth += 1
         return depth
+
+    def path_of_call(self, path: str, variables: list[int]) -> str:
+        """A fused loss uses the head's weights without calling it, and is put down to the head all the same."""
+        owner = self.variables[variables[0]].name.rpartition(".")[0] if variables else path
+        return owner if owner.startswith(path) and self.block_of(owner) not in self.repeated else path
 
     def block_of(self, path: str) -> str:
         parts = path.split(".")

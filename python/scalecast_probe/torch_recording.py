@@ -14,7 +14,7 @@ import torch
 from .batches import passes_by_batch
 from .clocks import HostClock
 from .recording import PRECISIONS, CannotMeasure, Json, Operator, Recording, free_memory, nearest_optimizer
-from .steps import Step, Steps, typical
+from .steps import Steps, typical
 from .torch_gpu import describe_gpu
 from .torch_model import Model, bytes_of, tensors_in
 from .torch_operations import batch_of_sequences, parts_of
@@ -34,6 +34,8 @@ class Observed:
         self.tracing, self.attempts = False, 0
         self.accumulates = False  # A step's backward passes are alike. Otherwise they are parts of one micro-batch.
         self.recomputes = self.compiled = self.forward_is_marked = False
+        self.compiled_share = 0.0
+        self.cuda_autocast: str | None = None
         self.has_loader = self.prefetches = False
         self.loader_batch: int | None = None
         self.new_batches = 0
@@ -102,8 +104,10 @@ def _tf32() -> str:
 def _sequence_length(operators: list[Operator], seen: Observed, batch: int) -> int:
     lengths = [operator.sizes["steps"] for operator in operators if operator.kind in ("attention", "lstm")]
     lookups = [operator.sizes["lookups"] for operator in operators if operator.kind == "embedding"]
-    if lengths:
-        return lengths[0]
+    if lengths:  # An image encoder may come first. The text's length goes with the largest table, its vocabulary.
+        tables = [operator.sizes for operator in operators if operator.kind == "embedding"]
+        tokens = max(tables, key=lambda sizes: sizes["rows"])["lookups"] if tables else 0
+        return max((length for length in lengths if tokens and tokens % length == 0), default=lengths[0])
     attends = any(o.kind == "product" and lookups and o.sizes["m"] == o.sizes["n"] == lookups[0] for o in operators)
     return lookups[0] if attends and seen.model.repeated else 0
 
@@ -114,6 +118,7 @@ def _state_bytes(optimizer: Any) -> int:
 
 def _describe_optimizer(seen: Observed, recording: Recording) -> None:
     if not seen.optimizers:
+        recording.partly_traced = True
         recording.notes.append(
             "No torch.optim optimizer took a step, so the update counts as the host's time, and as SGD."
         )
@@ -127,35 +132,75 @@ def _describe_optimizer(seen: Observed, recording: Recording) -> None:
     recording.optimizer, exact = nearest_optimizer(name, _state_bytes(main) / max(1, weight_bytes(main)))
     if not exact or len({type(optimizer) for optimizer in seen.optimizers}) > 1:
         names = " and ".join(dict.fromkeys(type(optimizer).__name__ for optimizer in seen.optimizers))
-        recording.notes.append(
-            f"The update is timed with {names}, and its memory is counted as {recording.optimizer}'s."
-        )
+        recording.notes.append(f"The scenario calls {names} {recording.optimizer}. Its time and state are as measured.")
 
 
-def _describe_lengths(usual: list[Step], trace: Trace, recording: Recording) -> None:
-    """Tokens are counted at the mean length, which the mean time is of."""
+def _describe_lengths(steps: Steps, trace: Trace, recording: Recording) -> None:
+    """Tokens are counted at the mean length, which the mean time is of, and memory at the longest."""
     traced = recording.sequence_length
-    if not traced or not trace.input_shapes:
+    if not trace.input_shapes:
+        recording.partly_traced = True
         recording.notes.append("Batches differ in shape. Times are their mean, and sizes are those of one of them.")
         return
     values = max(1, math.prod(trace.input_shapes[0]))
-    lengths = [traced * math.prod(shape) / values for step in usual for shape in step.shapes]
-    recording.sequence_length = max(1, round(statistics.fmean(lengths)))
+    sizes = [math.prod(shape) / values for step in steps.all for shape in step.shapes]
+    recording.longest_batch = max([1.0, *sizes])
+    if not traced:
+        recording.notes.append("Batches differ in shape. Times are their mean, and memory is that of the largest seen.")
+        return
+    usual = [math.prod(shape) / values for step in steps.usual() for shape in step.shapes]
+    recording.sequence_length = max(1, round(traced * statistics.fmean(usual)))
     recording.notes.append(
-        f"Sequences are {min(lengths):.0f} to {max(lengths):.0f} long. Times and tokens are those of the mean, "
-        f"{recording.sequence_length}; shapes and memory are those of a batch of length {traced}."
+        f"Sequences are {traced * min(usual):.0f} to {traced * recording.longest_batch:.0f} long. Times and tokens are "
+        f"those of the mean, {recording.sequence_length}, and memory is that of the longest seen."
     )
 
 
-def _describe_idle_variables(seen: Observed, recording: Recording) -> None:
-    learning = [v for v, tensor in zip(recording.variables, seen.model.tensors) if v.trainable or tensor.requires_grad]
+def _describe_variables(seen: Observed, trace: Trace, recording: Recording) -> None:
+    variables, tensors = recording.variables, seen.model.tensors
+    for place, index in enumerate(dict.fromkeys(trace.gradient_order)):
+        variables[index].gradient_order = place
+    optimized = {id(p) for optimizer in seen.optimizers for group in optimizer.param_groups for p in group["params"]}
+    for variable, tensor in zip(variables, tensors):
+        # A reference or a teacher is in no optimizer, and may still require gradients.
+        may_learn = tensor.requires_grad and (id(tensor) in optimized or not seen.optimizers)
+        variable.trainable = may_learn or variable.gradient_order is not None
+    learning = [variable for variable in variables if variable.trainable]
     idle = sum(variable.bytes for variable in learning if variable.gradient_order is None)
     share = idle / max(1, sum(variable.bytes for variable in learning))
     if share > 0.05:
+        recording.partly_traced = True
         recording.notes.append(
             f"{share:.0%} of the weights that can learn got no gradient in the traced step. If other steps train them, "
-            "their backward pass and their gradients are missing from predictions."
+            "their backward pass is missing from predictions for other settings, whose range is wider for it."
         )
+    if unseen := trace.unseen_variables():
+        for index in unseen:
+            variables[index].unseen = True
+        recording.notes.append(
+            f"The trace cannot see into the code that uses {len(unseen)} of the variables, as with TorchScript. Its "
+            "time is measured, but its shapes are not."
+        )
+    if seen.device.type != "cpu":
+        recording.bytes_on_host = sum(v.bytes for v, tensor in zip(variables, tensors) if tensor.device.type == "cpu")
+
+
+def _describe_memory(seen: Observed, trace: Trace, recording: Recording) -> None:
+    recording.memory = {
+        "weights": sum(variable.bytes for variable in recording.variables),
+        "gradients": sum(seen.gradient_bytes.values()) or sum(v.bytes * v.trainable for v in recording.variables),
+        "optimizer": sum(map(_state_bytes, seen.optimizers)),
+    }
+    if others := seen.model.bytes_of_other_modules(seen.device):
+        recording.memory["other_modules"] = others
+    if trace.recomputes:
+        recording.notes.append(
+            "Gradient checkpointing hides the activations and each block's backward time. Both are estimated."
+        )
+    else:
+        recording.memory["activations"] = trace.activation_bytes
+    if seen.device.type == "cuda":
+        recording.memory["device_peak"] = seen.peak_bytes
 
 
 def _describe_job(seen: Observed, recording: Recording) -> None:
@@ -175,16 +220,18 @@ def _describe_job(seen: Observed, recording: Recording) -> None:
     if "FullyShardedDataParallel" in kinds or any("DeepSpeed" in kind for kind in kinds):
         raise CannotMeasure("this wrapper hides the model's variables; measure the script without it, on one device")
     if any(kind.startswith("FSDP") for kind in kinds):
+        if seen.processes > 1:
+            raise CannotMeasure(
+                "under FSDP the passes' times hold its waits for weights, which cannot be told apart; measure the "
+                "script in one process, and set training.strategy to fsdp in the scenario"
+            )
         settings["strategy"] = "fsdp"
-        recording.notes.append("The passes' times include FSDP's waits for weights, which a simulation adds again.")
     if (
         "DataParallel" in kinds
         and torch.cuda.device_count() > 1
         or len([d for d in seen.devices if d.type != "cpu"]) > 1
     ):
         raise CannotMeasure("one process uses several GPUs; measure it on one, with CUDA_VISIBLE_DEVICES=0")
-    if len(seen.devices) > 1:
-        recording.notes.append("Some weights are on the host. They are counted as if they were on the GPU.")
 
 
 def _describe_waits(seen: Observed, steps: Steps, recording: Recording) -> None:
@@ -199,11 +246,9 @@ def _describe_waits(seen: Observed, steps: Steps, recording: Recording) -> None:
         usual = steps.usual()
         on_host = {name: typical([step.on_host.get(name, 0.0) for step in usual]) for name in phases}
         recording.launching = {"passes": on_host["forward"] + on_host["backward"], "update": on_host["update"]}
-        if on_host["input"] - phases["input"] > 0.25 * sum(phases.values()):
-            recording.notes.append(
-                f"The host waits {on_host['input'] * 1000:.3g} ms of each step for input while the GPU still works. "
-                "A faster GPU would show that wait, and the scenario does not hold it."
-            )
+        if not seen.prefetches and on_host["input"] - phases["input"] > 0.05 * sum(phases.values()):
+            # The host loads while the GPU still works, and a faster GPU would wait for it.
+            recording.loader_rate = recording.batch * recording.accumulation / on_host["input"]
 
 
 def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | None) -> Recording:
@@ -218,9 +263,6 @@ def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | N
         [min(times) for times in zip(*(t.seconds(name) for t in traces))] for name in ("forward", "backward")
     )
     operators = trace.operators(batch, 4 if precision == "fp32" else 2, forward, backward)
-    for place, index in enumerate(dict.fromkeys(trace.gradient_order)):
-        model.variables[index].gradient_order = place
-        model.variables[index].trainable = True  # It may have been unfrozen since the first step.
     uneven = len({tuple(step.shapes) for step in usual}) > 1
     recording = Recording(
         framework="pytorch",
@@ -240,40 +282,26 @@ def record(seen: Observed, steps: Steps, clock: HostClock, stated_batch: int | N
         prefetches=seen.prefetches,
         recomputes=trace.recomputes,
         compiled=seen.compiled,
+        compiled_share=seen.compiled_share,
+        partly_traced=not seen.accumulates and statistics.mode(step.passes for step in usual) > 1,  # As in a GAN.
+        without_gpu=not torch.cuda.is_available(),
+        cuda_autocast=seen.cuda_autocast,
         notes=notes,
     )
-    recording.memory = {
-        "weights": sum(variable.bytes for variable in model.variables),
-        "gradients": sum(seen.gradient_bytes.values()) or sum(v.bytes * v.trainable for v in model.variables),
-        "optimizer": sum(map(_state_bytes, seen.optimizers)),
-    }
-    if trace.recomputes:
-        recording.notes.append(
-            "Recomputation hides the activations and each block's backward time. Both are estimated."
-        )
-    else:
-        recording.memory["activations"] = trace.activation_bytes
+    _describe_variables(seen, trace, recording)
+    _describe_memory(seen, trace, recording)
     if seen.device.type == "cuda":
         recording.gpu_name, recording.gpu = torch.cuda.get_device_name(seen.device), describe_gpu(seen.device, clock)
-        recording.memory["device_peak"] = seen.peak_bytes
-        recording.notes.append(
-            "Measuring with CUDA events has not yet been tried on a real GPU. Compare the step with your log."
-        )
-    if trace.unseen_variables:
-        recording.notes.append(
-            f"The trace cannot see into the code that uses {len(trace.unseen_variables)} of the variables, as with "
-            "TorchScript. Its time is measured, but its shapes are not, so do not trust it on another kind of device."
-        )
     if uneven:
-        _describe_lengths(usual, trace, recording)
+        _describe_lengths(steps, trace, recording)
     if seen.compiled:
         recording.notes.append("The step is timed compiled. Its shares and its activations are those of an eager one.")
     if any(traced.output.dtype == "float64" and traced.variables for traced in trace.calls):
-        recording.notes.append("The model computes in fp64, which is counted as fp32 on other devices and on the wire.")
-    _describe_idle_variables(seen, recording)
+        recording.notes.append("The model computes in fp64, which is not modelled on other devices or on the wire.")
     _describe_optimizer(seen, recording)
     _describe_job(seen, recording)
     _describe_waits(seen, steps, recording)
+    recording.slow_steps = steps.slowdown(sum(recording.phases.values()))
     recording.notes += steps.left_out(sum(recording.phases.values()))
     return recording
 

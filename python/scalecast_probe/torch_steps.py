@@ -7,7 +7,6 @@ few marks in each: around the loader, at the start of forward, around backward a
 from __future__ import annotations
 
 import contextlib
-import inspect
 import math
 import statistics
 import sys
@@ -28,6 +27,10 @@ from .patches import Patches
 from .probe import Options, Probe
 from .recording import CannotMeasure, Recording
 from .steps import Step
+from .torch_autocast import watch_cuda_autocast
+from .torch_compiled import CompiledCode
+from .torch_generation import Generation
+from .torch_loader import batches_per_second
 from .torch_model import Model, bytes_of, tensors_in
 from .torch_recording import Observed, record, time_other_batches
 from .torch_replay import ModuleCall
@@ -82,6 +85,9 @@ class TorchProbe(Probe):
         self._last_input: Callable[[], Any] = lambda: None
         self._trace: Trace | None = None
         self._timed_enough = False
+        self._compiled = CompiledCode()
+        self._generation = Generation()
+        self._loader: Any = None
         self._discovery = patches.enter_context(contextlib.ExitStack())
         self._install()
 
@@ -89,16 +95,17 @@ class TorchProbe(Probe):
         patches = self.patches
         self._discovery.enter_context(register_module_forward_pre_hook(self._discover_call))
         self._discovery.enter_context(register_module_forward_hook(self._discover_return))
+        watch_cuda_autocast(self._discovery.enter_context(Patches()), self._seen)
         patches.enter_context(register_optimizer_step_pre_hook(self._begin_update))
         patches.enter_context(register_optimizer_step_post_hook(self._end_update))
         patches.wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
         patches.wrap(torch.Tensor, "backward", self._backward)
         patches.wrap(torch.autograd, "backward", self._backward)
         patches.wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", self._load)
+        patches.wrap(torch.utils.data.DataLoader, "__iter__", self._begin_epoch)
         patches.wrap(torch, "compile", self._compile)
         patches.wrap(getattr(torch.jit, "_recursive", None), "create_script_module", self._without_hooks)
         for phase, owner, names in (
-            ("input", torch.utils.data.DataLoader, ["__iter__"]),
             ("update", torch.optim.Optimizer, ["zero_grad"]),
             ("update", torch.nn.Module, ["zero_grad"]),
             ("update", torch.nn.utils, ["clip_grad_norm_", "clip_grad_value_"]),
@@ -136,9 +143,15 @@ class TorchProbe(Probe):
         finally:
             self._enter(before)
 
+    def _begin_epoch(self, begin: Callable[..., Any], loader: Any) -> Any:
+        if torch.is_grad_enabled() and (self._loader is None or self._discovering):
+            self._loader = loader
+        return self._during("input", begin, loader)
+
     def _load(self, load: Callable[..., Any], loader: Any) -> Any:
         if not self._is_elsewhere():
             self._seen.has_loader = True
+            self._generation.interrupt()
             self._seen.loader_batch = getattr(loader._index_sampler, "batch_size", None)
             ahead = loader._num_workers * (getattr(loader, "_prefetch_factor", 0) or 0)
             self._seen.prefetches = ahead > 0
@@ -151,6 +164,8 @@ class TorchProbe(Probe):
         if self._is_elsewhere():
             return
         given = [tensor for tensor in tensors_in([args, kwargs]) if tensor.dim() > 0 and not tensor.is_nested]
+        if given and self._generation.follows(given[0]):
+            self._stop_tracing()  # It would hold a whole pass for every token.
         if given and not self._timeline.called:
             self._timeline.shapes.append(tuple(given[0].shape))
             self._seen.new_batches += self._last_input() is not given[0]
@@ -169,6 +184,8 @@ class TorchProbe(Probe):
     def _backward(self, backward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._in_backward:
             return backward(*args, **kwargs)
+        if not self.training:
+            self._generation.look_for_an_engine()
         self.training, self._in_backward, self._thread = True, True, threading.get_ident()
         timeline, losses = self._timeline, list(tensors_in([args[:1], kwargs.get("tensors")]))
         if self._trace:
@@ -255,6 +272,8 @@ class TorchProbe(Probe):
             slow = self.steps.all[-1].seconds > LONGEST_STEP_TO_TRACE_AGAIN
             wanted = MOST_TRACES if self._keep_most_usual_trace_last() else MOST_TRACES_OF_UNEVEN_BATCHES
             self.finished = slow or self._seen.attempts >= wanted
+        self._generation.end_step()
+        self.finished |= self._generation.is_part_of_training
         self.on_step(self)
         if not self.finished and self._watching:
             self._begin_step(trace=self._timed_enough or not traces)
@@ -300,6 +319,7 @@ class TorchProbe(Probe):
         if self._in_backward:
             self._seen.recomputes = True
             return
+        self._compiled.note_call(module)
         if self._module_depths[threading.get_ident()] == 0:
             self._outermost[id(module)] = module
             self._timeline.called += [id(module)] * torch.is_grad_enabled()
@@ -330,7 +350,8 @@ class TorchProbe(Probe):
             self._clock = CudaClock(torch.cuda, seen.device)
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             seen.processes = torch.distributed.get_world_size()
-        seen.compiled |= any(type(inner).__name__ == "OptimizedModule" for m in called for inner in m.modules())
+        seen.compiled_share = self._compiled.share()
+        seen.compiled = self._compiled.is_notable()
         outside = ("OptimizedModule", "DistributedDataParallel")  # A hook inside compiled code would break it up.
         hookable = [m for m in called if not isinstance(m, torch.jit.ScriptModule)]
         hookable = [m for m in hookable if not seen.compiled or type(m).__name__ in outside]
@@ -357,7 +378,7 @@ class TorchProbe(Probe):
         compiled = compile_function(*args, **kwargs)
         if self._discovering:
             self._run_eagerly(True)
-        self._seen.compiled |= bool(args) and _is_scripts_own(args[0])
+        self._compiled.add(args[0] if args else kwargs.get("model"))
         return compiled
 
     def _run_eagerly(self, eagerly: bool) -> None:
@@ -370,6 +391,11 @@ class TorchProbe(Probe):
 
     def recording(self) -> Recording:
         self.patches.close()
+        if self._generation.is_part_of_training:
+            raise CannotMeasure(
+                "the script generates text between its updates, as GRPO and PPO do. Generation is not modelled, so no "
+                "figure would hold. If it only logs samples, turn that off while you measure"
+            )
         if not self._seen.traces or not self._timelines:
             raise CannotMeasure("the script ended before its third training step, and the first two cannot be timed")
         if self._seen.device.type not in ("cpu", "cuda"):
@@ -384,14 +410,15 @@ class TorchProbe(Probe):
             step.passes = len(timeline.micro_batches)
         return record(self._seen, self.steps, self._clock, self.options.batch_size)
 
+    def add_other_batches(self, recording: Recording) -> None:
+        # In the caller's own process, an epoch more would change the order of its data.
+        if recording.prefetches and self._loader is not None and not self.options.caller_ends_steps:
+            rate = batches_per_second(self._loader)
+            recording.loader_rate = rate and rate * recording.batch
+        super().add_other_batches(recording)
+
     def time_other_batches(self, recording: Recording) -> dict[int, float]:
         return time_other_batches(self._seen, recording, self._clock)
-
-
-def _is_scripts_own(compiled: Any) -> bool:
-    """Libraries compile helpers as they are imported, which the script may never call."""
-    code = getattr(compiled, "__code__", None)
-    return code is None or inspect.ismethod(compiled) or "-packages" not in code.co_filename
 
 
 class _Hook:

@@ -61,7 +61,7 @@ class Trace(TorchFunctionMode):
         super().__init__()
         self.calls: list[Traced] = []
         self.gradient_order: list[int] = []
-        self.unseen_variables: set[int] = set()
+        self._seen_variables: set[int] = set()
         self.activation_bytes = 0
         self.recomputes = recomputes
         self.module_calls: list[Any] = []  # For the probe: the outermost ones, to be made again.
@@ -118,14 +118,15 @@ class Trace(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        first = args[0] if args and isinstance(args[0], torch.Tensor) else None
+        first = kwargs.get("out", args[0] if args else None)  # The tensor that it may write to.
+        first = first if isinstance(first, torch.Tensor) else None
         version = first._version if first is not None and not first.is_inference() else None
         result = function(*args, **kwargs)
         changed = version is not None and first is not None and first._version != version
         outputs = list(tensors_in(first if changed and result is None else result))
         if outputs and (changed or outputs[0] is not first):
             self._loose_laps.append((self._start, self._clock.mark()))
-            self._add_call(function, args, kwargs, outputs, changed)
+            self._add_call(function, args, {k: v for k, v in kwargs.items() if k != "out"}, outputs, changed)
             self._start = self._clock.mark_ahead()
         return result
 
@@ -182,6 +183,7 @@ class Trace(TorchFunctionMode):
         if name.startswith("embedding") and not data[0].is_floating_point():
             call.distinct_ids = data[0].unique().numel()
         traced = Traced(call, output, self._paths[-1], inputs, list(dict.fromkeys(variables)))
+        self._seen_variables.update(variables)
         traced.laps["forward"], self._loose_laps = self._loose_laps, []
         for output in outputs:
             self._made_of.pop(output, None)
@@ -203,7 +205,6 @@ class Trace(TorchFunctionMode):
             variable = self._model.index(node.variable) if hasattr(node, "variable") else None
             if variable is not None and variable not in traced.variables:  # Code that we cannot see into used it.
                 traced.variables.append(variable)
-                self.unseen_variables.add(variable)
             self._backward.enter_context(node.register_prehook(functools.partial(self._on_node, traced, variable)))
             self.recomputes |= type(node).__name__ == "CheckpointFunctionBackward"
             if not self.recomputes:  # Looking at a saved tensor would compute it again.
@@ -245,6 +246,10 @@ class Trace(TorchFunctionMode):
         if traced is not None:
             self._start = self._clock.mark_ahead()
 
+    def unseen_variables(self) -> set[int]:
+        """Those that got a gradient from code that we cannot see into, and that no call was seen to use."""
+        return {index for traced in self.calls for index in traced.variables} - self._seen_variables
+
     def seconds(self, name: str) -> list[float]:
         """Of each call, in the pass of this name."""
         return [sum(self._clock.between(*lap) for lap in traced.laps[name]) for traced in self.calls]
@@ -267,7 +272,7 @@ class Trace(TorchFunctionMode):
             for part, variables in zip(parts, placed):
                 name = f"{traced.path}/{traced.call.function}"
                 operator = Operator(name, part.kind, part.sizes, inputs, variables, shape, size)
-                operator.block = self._model.block_of(traced.path)
+                operator.block = self._model.block_of(self._model.path_of_call(traced.path, variables))
                 operator.forward_seconds = forward[number] * part.share / whole
                 operator.backward_seconds = None if self.recomputes else backward[number] * part.share / whole
                 inputs = [len(made)]

@@ -53,14 +53,15 @@ def test_a_loader_in_the_process_adds_to_the_step_and_one_that_works_ahead_bound
     assert step(tmp_path, faster) == approx(0.0325 + 0.006 + 0.005, rel=0.01)
     advice = answer(tmp_path, "simulate", "job.yaml")["advice"][0]
     assert "num_workers" in advice["text"] and advice["samples_per_second"] == approx(BATCH / 0.035, rel=0.02)
-    answer(tmp_path, *write(tmp_path, recording(input=0.065, prefetches=True, passes_by_batch={128: 0.2, 256: 1.0})))
+    ahead = recording(input=0.065, prefetches=True, passes_by_batch={128: 0.2, 256: 1.0})
+    answer(tmp_path, *write(tmp_path, ahead), "--force")
     assert step(tmp_path, faster) == approx(0.050, rel=0.01)
 
 
 def test_recomputation_costs_one_forward_pass_whichever_way_it_was_measured(tmp_path):
     answer(tmp_path, *write(tmp_path, recording()))
     assert step(tmp_path, "training.recompute=full") == approx(0.045, rel=0.01)
-    answer(tmp_path, *write(tmp_path, recording(recomputes=True, backward=0.030)))
+    answer(tmp_path, *write(tmp_path, recording(recomputes=True, backward=0.030)), "--force")
     assert (step(tmp_path), step(tmp_path, "training.recompute=none")) == approx((0.045, 0.035), rel=0.01)
 
 

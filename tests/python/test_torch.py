@@ -138,6 +138,14 @@ def test_tokens_are_counted_at_the_mean_length(tmp_path):
     assert job["sequence_length"] == 20 and "10 to 40" in " ".join(job["notes"])
 
 
+def test_memory_is_counted_at_the_longest_length(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "varying_lengths", steps=6)
+    traced = next(operator["sizes"]["steps"] for operator in operators(tmp_path) if operator["kind"] == "lstm")
+    assert job["longest_batch"] == approx(40 / traced)
+    input_gates_and_cell = 8 * 40 * (4 + 5 * 4) * 4
+    assert simulated(tmp_path)["memory"]["activations_bytes"] == approx(input_gates_and_cell, rel=0.02)
+
+
 def test_a_sample_is_what_the_loader_gives(tmp_path):
     job = measured(tmp_path, PYTHON, LOOPS, "folded_frames")
     assert job["batch_size"] == 8 and "24 rows" in " ".join(job["notes"])
