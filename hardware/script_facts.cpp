@@ -113,7 +113,8 @@ Names script_notes(const Node& script, const Node& compute) {
   }
   if (const Count batch = compute["batch"].as_count(); scores_pairs(script, batch)) {
     notes.push_back(fmt::format(
-        "Samples are scored against each other, as with in-batch negatives, so no batch above {} is predicted.",
+        "Samples are scored against each other, as with in-batch negatives. That grows with the square of the batch, "
+        "so none above {} is predicted.",
         batch));
   }
   return notes;
