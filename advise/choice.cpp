@@ -58,11 +58,12 @@ std::string verdict(const Choice& choice) {
                      goal.keep_cluster ? "On " + describe_machines(job.cluster) + ", use " + describe_layout(job)
                                        : "Rent " + describe_rental(job),
                      goal.work != WorkUnit::whole && hourly ? "costs " + show_usd(*hourly) + " an hour and " : "",
-                     goal.work_text(), bare_time_and_cost(first), behind > 0.005 ? "nearly the " + best : "the " + best,
+                     goal.work_text(), bare_time_and_cost(first),
+                     behind > 0.1 ? "the safest choice" : (behind > 0.005 ? "nearly the " : "the ") + best,
                      counted(static_cast<long long>(choice.considered), goal.keep_cluster ? "layout" : "candidate"),
                      limits.empty() ? "" : " that keeps " + join(limits, " and "), first.prediction.bottleneck.resource,
-                     behind > 0.005 ? fmt::format(" The {} gains {:.0f}%, but is harder to set up or may not fit.",
-                                                  best, std::max(1.0, 100 * behind))
+                     behind > 0.005 ? fmt::format(" The {} saves {:.0f}%, but is harder to set up or may not fit.",
+                                                  best, std::max(1.0, 100 * behind / (1 + behind)))
                                     : "");
 }
 

@@ -81,8 +81,14 @@ class Diagnoser {
   Diagnosis diagnose() && {
     for (const Weighed& weighed : inference_.explanations)
       result_.chance_of_fault = std::min(1.0, result_.chance_of_fault + (weighed.harmful ? weighed.probability : 0));
-    const bool sound = result_.chance_of_fault <= 0.5;
-    best_ = &*std::ranges::find(inference_.explanations, !sound, &Weighed::harmful);
+    const auto likeliest = [&](bool harmful) {
+      return &*std::ranges::find(inference_.explanations, harmful, &Weighed::harmful);
+    };
+    // Far from every explanation, the widest wins, though no fault makes a job faster.
+    result_.outruns_scenario =
+        result_.chance_of_fault > 0.5 && !inversion_ && every_run_outruns(likeliest(true)->explanation);
+    const bool sound = result_.chance_of_fault <= 0.5 || result_.outruns_scenario;
+    best_ = likeliest(!sound);
     choose_subject();
     gather_leads();
     rank_suspects();
@@ -100,6 +106,15 @@ class Diagnoser {
  private:
   double loss_in(size_t run, const Explanation& explanation) {
     return experiments_.slowdown(run, explanation.without_faults(), explanation);
+  }
+
+  bool every_run_outruns(const Explanation& explanation) {
+    return speeds_seen() > 0 && std::ranges::all_of(runs_.all, [&](const Run& run) {
+             return !run.samples_per_second ||
+                    *run.samples_per_second >
+                        least_harm * experiments_.outcome(run, explanation.without_faults(), experiments_.affordable())
+                                         .samples_per_second;
+           });
   }
 
   /// The factor by which a run without faults is slower than its devices alone would make it.
@@ -195,9 +210,15 @@ class Diagnoser {
   }
 
   void judge(bool sound) {
-    constexpr double sure = 0.85;
+    constexpr double sure = 0.85, far_beyond = 1.5;
     // An unnamed GPU has no speed to be held to, except in another run.
     const int needed = experiments_.as_stated(0).basis() == ComputeBasis::none ? 2 : 1;
+    const double observed = result_.observed_samples_per_second.value_or(0);
+    result_.outruns_scenario |= sound && !result_.slower_on_more && observed > far_beyond * result_.expected_high;
+    if (result_.outruns_scenario) {
+      result_.cannot_tell = "it is much faster than this set-up should be, so the scenario is not the job that ran";
+      return;
+    }
     if (result_.slower_on_more || result_.chance_of_fault > sure) {
       result_.healthy = false;
       return;
@@ -344,10 +365,11 @@ class Diagnoser {
       warnings.emplace_back(
           "There is no speed to go by, so little can be ruled out. Pass the job's log, or add `observed` to the "
           "scenario.");
-    } else if (!best_->harmful && (explanation.kernel_time < -unexplained * doubts_.kernel_time ||
-                                   *run.samples_per_second > 1.5 * result_.expected_high)) {
+    } else if (result_.outruns_scenario ||
+               (!best_->harmful && explanation.kernel_time < -unexplained * doubts_.kernel_time)) {
       warnings.emplace_back(
-          "It is much faster than this set-up should be. Check the scenario's model, precision, batch and links.");
+          "It is much faster than this set-up should be. Check the scenario's model, precision, batch and links, and "
+          "the unit of the speed.");
     } else if (best_->worst_misfit > unexplained) {
       warnings.emplace_back("No hypothesis explains all the runs. Check that each is described as it was run.");
     }

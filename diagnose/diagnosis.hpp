@@ -53,6 +53,7 @@ struct Diagnosis {
   std::optional<bool> healthy;  ///< Unset if nothing tells.
   std::string cannot_tell;      ///< Why, if there is a speed all the same. It follows a colon.
   double chance_of_fault = 0;
+  bool outruns_scenario = false;  ///< It is so fast that the scenario cannot be its own, nor can the suspects.
   std::optional<SlowerOnMore> slower_on_more;
   double expected_samples_per_second = 0;
   double expected_low = 0, expected_high = 0;  ///< Meant to hold a sound job 80% of the time.

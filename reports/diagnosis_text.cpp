@@ -128,6 +128,7 @@ std::string verdict_sentence(const Diagnosis& diagnosis) {
 std::string waste_sentence(const Diagnosis& diagnosis) {
   const std::string range = fmt::format("Without a fault it would most likely do {} to {}.",
                                         show_number(diagnosis.expected_low), show_number(diagnosis.expected_high));
+  if (diagnosis.outruns_scenario) return range;
   if (diagnosis.healthy == true || !diagnosis.cannot_tell.empty())
     return fmt::format("{} The chance that something is wrong is {}.", range, chance(diagnosis.chance_of_fault));
   if (diagnosis.wasted_devices.value_or(0) == 0) return range;
@@ -164,7 +165,8 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   return job_text(diagnosis.scenario) + bold(paragraph(verdict_sentence(diagnosis))) +
          paragraph(waste_sentence(diagnosis)) +
          paragraph(diagnosis.scenario.model->name() + " on " + describe(diagnosis.scenario)) + runs_text(diagnosis) +
-         suspects_text(diagnosis) + decision_text(diagnosis) + warnings_text(diagnosis.warnings);
+         (diagnosis.outruns_scenario ? "" : suspects_text(diagnosis) + decision_text(diagnosis)) +
+         warnings_text(diagnosis.warnings);
 }
 
 }  // namespace scalecast

@@ -81,8 +81,9 @@ void forget_price_of_other_gpus(Node& document, const std::string& key, const No
     // To name a GPU that had no name changes nothing.
     other = earlier != nullptr ? next == nullptr || next->name != earlier->name : gpus == 0;
   } else if (same_key(changed, "gpus")) {
-    // Whoever uses only some of a machine's GPUs still pays for all of it.
-    other = value.as_count() > std::max<Count>(gpus, machines["gpu"].is_null() ? 0 : 1);
+    // Whoever uses only some of a machine's GPUs still pays for all of it, but one without GPUs is another machine.
+    other = value.as_count() > std::max<Count>(gpus, machines["gpu"].is_null() ? 0 : 1) ||
+            (value.as_count() == 0 && gpus > 0 && !machines["gpu"].is_null());
   }
   if (other) document.set(block + ".price", {});
 }

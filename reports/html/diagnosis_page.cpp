@@ -63,9 +63,11 @@ Markup runs_section(const Diagnosis& diagnosis) {
 std::string diagnosis_html(const Diagnosis& diagnosis, const Provenance& provenance) {
   Markup body = tag("p", waste_sentence(diagnosis));
   for (const std::string& warning : diagnosis.warnings) body += tag("p", warning, {{"class", "warning"}});
-  body += ranking(diagnosis) + decision(diagnosis);
-  for (const Suspect& suspect : diagnosis.suspects) {
-    for (const Finding& finding : suspect.findings) body += finding_section(diagnosis, finding);
+  if (!diagnosis.outruns_scenario) {
+    body += ranking(diagnosis) + decision(diagnosis);
+    for (const Suspect& suspect : diagnosis.suspects) {
+      for (const Finding& finding : suspect.findings) body += finding_section(diagnosis, finding);
+    }
   }
   return page(diagnosis.scenario, diagnosis.scenario.model->name() + " on " + describe(diagnosis.scenario),
               verdict_sentence(diagnosis), body + runs_section(diagnosis), provenance);

@@ -29,6 +29,11 @@ TEST(StatedPrices, HoldOnlyForTheirOwnGpus) {
     EXPECT_THAT(result["assumptions"].dump(), HasSubstr("a stated price holds only for its own GPUs"));
     EXPECT_EQ(job.simulate({"cluster.workers.price=20", other})["usd_per_hour"], 40);
   }
+  EXPECT_FALSE(
+      ScenarioFile::parse("{model: resnet18, training: {batch_size: 8}, cluster: {workers: {gpu: V100, price: 12}}}",
+                          "job.yaml")
+          .resolve({parse_setting("cluster.workers.gpus=0")})
+          .cluster.usd_per_hour() == 12);
   for (const char* same : {"cluster.workers.gpu=A100-SXM4-80GB", "cluster.workers.gpus=2"})
     EXPECT_EQ(job.simulate({same})["usd_per_hour"], 12) << same;
   const Job others(R"(

@@ -142,7 +142,9 @@ TEST(UnknownModels, AFineTuneOfAGivenSizeCostsWhatAKnownModelDoesInProportion) {
             "adapter: lora\nlora_r: 32\nlora_target_linear: true\noptimizer: adamw_bnb_8bit\n"
             "gradient_checkpointing: true\nliger_fused_linear_cross_entropy: true\n");
   ASSERT_EQ(job.run("init tune.yml --model 27B -o job.yaml").status, 0);
-  const std::string choose = "choose job.yaml --set goal.tokens=540M --set goal.cloud=lambda";
+  const std::string choose =
+      "choose job.yaml --set goal.tokens=540M --keep-cluster --set cluster.workers.gpu=H200 --set "
+      "cluster.workers.price=3";
   const Json sized = job.json(choose)["best"], known = job.json(choose + " --set model=qwen3-32b")["best"];
   EXPECT_NEAR(sized["usd"].get<double>() / known["usd"].get<double>(), 27 / 32.8, 0.08);
   EXPECT_NEAR(sized["memory"]["weights_bytes"], 54e9, 2e9);

@@ -22,6 +22,18 @@ observed: [{samples_per_second: 90, set: {training.input.samples_per_second_per_
   EXPECT_THAT(each_suspects("kind", job.diagnosed()), Not(::testing::Contains("input")));
 }
 
+TEST(Verdicts, ARunFarFasterThanItsScenarioIsNeitherSlowNorHealthy) {
+  for (const std::string speed : {"300000", "320000"}) {
+    const Patient job(
+        "model: llama3-8b\ntraining: {batch_size: 1, sequence_length: 4096, strategy: fsdp, recompute: full}\n"
+        "cluster: {workers: {count: 2, gpus: 8, gpu: H100}}\nobserved: [{tokens_per_second: " +
+        speed + "}]");
+    const Json diagnosis = job.diagnosed();
+    EXPECT_TRUE(diagnosis["healthy"].is_null()) << speed;
+    EXPECT_THAT(verdict_of(diagnosis), StartsWith("Cannot tell: it is much faster"));
+  }
+}
+
 class RandomJobs {
  public:
   explicit RandomJobs(unsigned seed) : random_(seed) {}
