@@ -112,6 +112,11 @@ Keys training_keys() {
       one_of<Lora::Base>("training.lora.base_precision",
                          "Of the frozen weights; nf4 is QLoRA. Default: the training's"),
       one_of<Lora::Copies>("training.lora.also_trains", "Learns whole, as PEFT's modules_to_save do. Default none"),
+  };
+}
+
+Keys exchange_and_pace_keys() {
+  return {
       {"training.overlap", flag,
        "false: pull everything, compute, then send everything. Default true, but for megatron without ZeRO and "
        "deepspeed below stage 2"},
@@ -235,8 +240,9 @@ Keys question_keys() {
 const std::vector<KeyDefinition>& scenario_keys() {
   static const Keys all = [] {
     Keys keys;
-    for (const Keys& part : {model_keys(), training_keys(), worker_keys(), machine_keys("cluster.workers."),
-                             server_keys(), machine_keys("cluster.servers."), network_keys(), question_keys()}) {
+    for (const Keys& part :
+         {model_keys(), training_keys(), exchange_and_pace_keys(), worker_keys(), machine_keys("cluster.workers."),
+          server_keys(), machine_keys("cluster.servers."), network_keys(), question_keys()}) {
       keys.insert(keys.end(), part.begin(), part.end());
     }
     for (const CostDefinition& cost : cost_definitions()) {
