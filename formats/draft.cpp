@@ -165,6 +165,7 @@ void Draft::collect_notes() {
       const bool answered =
           (note == formats::deepspeed_file_missing && has_deepspeed) ||
           (note == formats::model_file_missing && has_model) ||
+          (note.starts_with(formats::method_not_read) && !comments_["training.objective"].starts_with("assumed")) ||
           std::ranges::count(file.content.refusals, note, &Refusal::reason) > 0 ||
           (note.starts_with("The rate is that of each GPU") && !document_["observed"].is_null()) ||
           (note.starts_with("Sequences of") && !is_open("training.sequence_length")) ||
@@ -235,7 +236,10 @@ Draft::Result Draft::finish() && {
   }
   std::ranges::stable_sort(files_, {}, [](const File& file) { return authority_of(file.content); });
   Profile measured{.hardware = "the machines of an nccl-tests run"};
-  for (const File& file : files_) {
+  for (File& file : files_) {
+    // Adapters that were only guessed give way to a file that has none.
+    if (knows_method() && !formats::tells_method(file.content) && !file.content.scenario.at("training.lora").is_null())
+      file.content.scenario.set("training.lora", Node());
     merge(file.content.scenario, "", file);
     // The GPU's name alone, so that its bus is not taken for another's.
     const Node& gpu = file.content.scenario.at("cluster.workers.gpu");

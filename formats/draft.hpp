@@ -50,6 +50,7 @@ class Draft {
 
   /// Unset, or only a guess.
   bool is_open(const std::string& key) const;
+  bool knows_method() const;
   Count count_at(const std::string& key, Count otherwise) const;
   const Node& first_workers() const;
   /// 0 if unknown.
@@ -64,6 +65,7 @@ class Draft {
   void settle_machines();
   void settle_batch();
   void settle_work();
+  void assume_method(const Graph& model);
   void assume_arithmetic(const Graph& model);
   void assume_one_replica();
   void note_link();

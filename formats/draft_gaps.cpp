@@ -181,6 +181,20 @@ void Draft::settle_work() {
       "The run's {} steps depend on its number of GPUs. Add --gpus, or set goal.samples or goal.tokens.", steps));
 }
 
+bool Draft::knows_method() const {
+  return std::ranges::any_of(files_, [](const File& file) { return formats::tells_method(file.content); });
+}
+
+/// Files of a job that do not say how it trains would otherwise pass for those of full, supervised training.
+void Draft::assume_method(const Graph& model) {
+  const bool of_a_job = std::ranges::any_of(files_, [](const File& file) {
+    return file.content.kind == FileKind::settings || file.content.kind == FileKind::cluster ||
+           file.content.evidence.speed.known();
+  });
+  if (model.is_decoder() && of_a_job && !knows_method())
+    assume("training.objective", "supervised", "no file says this, or whether LoRA is used");
+}
+
 /// These are the defaults of every command, written out so that the user sees them.
 void Draft::assume_arithmetic(const Graph& model) {
   if (!trains_like_a_transformer(model)) return;
@@ -318,6 +332,7 @@ void Draft::fill_gaps() {
   settle_work();
   if (!assumed_gpu_.empty())
     put("cluster.workers.gpu", Node::scalar(assumed_gpu_), "assumed: the job ran, and does not fit the smaller kind");
+  assume_method(model);
   assume_arithmetic(model);
   if (!model.is_decoder()) {
     assume("training.batch_size", "32", "samples in one device's step");

@@ -43,6 +43,8 @@ Names words_of(std::string_view text) {
   return words;
 }
 
+bool tells_method(const Imported& imported) { return std::ranges::count(imported.facts, "method", &Fact::key) > 0; }
+
 void refuse_images(Imported& imported, const std::string& sign) {
   imported.refuse(
       fmt::format("{} {} If your samples are only text, add --set training.text_only=true.", sign, images_not_modelled),

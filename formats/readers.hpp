@@ -50,6 +50,12 @@ inline constexpr const char* deepspeed_file_missing = "DeepSpeed's settings are 
 inline constexpr const char* model_file_missing =
     "The model that the file names is not built in; give its config.json too.";
 
+/// The start of a note that `init` drops when another file tells the method.
+inline constexpr const char* method_not_read = "The method is assumed, as it could not be read from";
+
+/// Whether the file says which weights are trained, or leaves that to a trainer whose default is known.
+bool tells_method(const Imported& imported);
+
 /// A whole number within bounds; `otherwise` for a null. Throws an InputError at the node.
 Count whole(const Node& node, Count otherwise, Count least = 1, Count most = 1'000'000'000);
 /// Empty unless the node is a single value.

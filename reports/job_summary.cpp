@@ -43,22 +43,26 @@ class Summariser {
 
   std::string method() {
     const Graph& graph = *scenario_.model;
-    const std::string objective = graph.is_decoder() ? "supervised, " : "";
+    const std::string objective = graph.is_decoder() ? marked("supervised", "training.objective") + ", " : "";
     const std::optional<Lora>& lora = training_.lora;
+    // `init` lists the objective as a guess where no file told the method, of which the weights are the other half.
     if (!lora) {
       const auto trained = static_cast<double>(graph.trainable_parameters());
-      return objective + (trained >= static_cast<double>(graph.all_parameters())
-                              ? "full training of all weights"
-                              : fmt::format("full training of {} weights", show_count(trained)));
+      return objective + marked(trained >= static_cast<double>(graph.all_parameters())
+                                    ? "full training of all weights"
+                                    : fmt::format("full training of {} weights", show_count(trained)),
+                                "training.objective");
     }
+    std::string kind = lora->base == Lora::Base::nf4 ? "QLoRA" : "LoRA";
+    if (std::ranges::count(scenario_.guessed_keys, "training.lora.targets") > 0)
+      kind = marked(kind, "training.objective");
     const Names targets = {"queries and values", "attention", "all matrices"};
     const bool quantised = lora->base == Lora::Base::nf4 || lora->base == Lora::Base::int8;
     const std::string rank = marked(std::to_string(lora->rank), "training.lora.rank");
     const std::string where = marked(targets[static_cast<size_t>(lora->targets)], "training.lora.targets");
     const std::string base =
         quantised ? ", base in " + marked(name_of(lora->base), "training.lora.base_precision") : "";
-    return fmt::format("{}{} of rank {} on {}{}", objective, lora->base == Lora::Base::nf4 ? "QLoRA" : "LoRA", rank,
-                       where, base);
+    return fmt::format("{}{} of rank {} on {}{}", objective, kind, rank, where, base);
   }
 
   std::string precision() {

@@ -115,6 +115,10 @@ void read_dotted_setting(const Match& match, std::string_view line, LogState& lo
   log.line_done = true;
 }
 
+void read_preferences(const Match& /*match*/, std::string_view /*line*/, LogState& log) {
+  log.options.put_word("reward_model", "true");
+}
+
 void read_checkpoint(const Match& match, std::string_view line, LogState& log) {
   static const Pattern numbered(
       R"((?:checkpoints? for|at iteration|at step|checkpoint-|global_step|ckpt-|step[ =:_]) *(\d+))");
@@ -147,8 +151,15 @@ LineRules header_rules() {
        read_trainer_header},
       {R"(\btrain_(?:runtime|samples_per_second|steps_per_second|tokens_per_second)['"]? *[:=])", read_trainer_total},
       {R"(\{'loss': )", [](const Match&, Line, LogState& log) { log.saw("Hugging Face Trainer"); }},
-      {R"(['"](?:rewards/(?:chosen|accuracies|margins)|reward_std|completions/mean_length|objective/kl)['"]:|critic/rewards/mean:)",
-       [](const Match&, Line, LogState& log) { log.options.put_word("reward_model", "true"); }},
+      {preference_metric, read_preferences},
+      {R"(\b(?:rewards/(?:chosen|accuracies|margins)|logps/chosen|log_probs/chosen|critic/rewards/mean|chosen_reward) *[:=])",
+       read_preferences},
+      // torchtune names its recipe, and TRL's scripts print their settings.
+      {R"(\bRunning \w*(?-i:DPO|PPO|GRPO)\w* with resolved|_component_: torchtune\.(?:dev\.)?(?:rlhf|grpo)\.|)"
+       R"(\b(?:DPO|KTO|ORPO|CPO|PPO|GRPO|RLOO|Reward)Config\(\s*$)",
+       read_preferences},
+      {R"(\bRunning KD\w* with resolved|\bGKDConfig\(\s*$|['"](?:kd|distill|distillation)_loss['"]:)",
+       [](const Match&, Line, LogState& log) { log.options.put_word("teacher_model", "true"); }},
       {R"(trainable params: <n> \|\| all params: <n>)",
        [](const Match& match, Line, LogState& log) {
          put(log, "trainable_parameters", match.count(1));

@@ -93,6 +93,8 @@ void name_framework(LogState& log) {
       {"Keras", "tensorflow"},  {"Estimator", "tensorflow"}, {"Hugging Face Trainer", "pytorch"},
       {"Lightning", "pytorch"}, {"torchtitan", "pytorch"},   {"DeepSpeed", "deepspeed"},
       {"Megatron", "megatron"}, {"NeMo", "megatron"}};
+  // It has no adapters.
+  if (std::ranges::count(log.formats, "torchtitan") > 0) log.options.put_word("states_method", "true");
   for (const auto& [format, framework] : frameworks) {
     if (std::ranges::count(log.formats, format) > 0) log.options.put_word("trainer_framework", framework);
   }

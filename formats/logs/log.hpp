@@ -68,6 +68,11 @@ struct SmiLines {
   bool in_query = false, rows_are_unnamed = false;
 };
 
+/// A figure that only a trainer on preferences or rewards reports, as the key of a dictionary.
+inline constexpr const char* preference_metric =
+    R"(['"](?:eval_|train/)?(?:rewards?(?:/[\w/]+)?|(?:logps|logits)/(?:chosen|rejected)|(?:mean|min|max)_reward|)"
+    R"(reward_std|log_odds_ratio|completions/mean_length|objective/kl|ppo/[\w/]+)['"]: *['"]?(?:-?\d|nan))";
+
 struct LogState {
   Names formats;  ///< Whose lines were seen, such as "Megatron".
   Options options{Options::Errors::ignored};

@@ -14,8 +14,10 @@ std::optional<double> positive(const Node& node) {
 
 void read_entry(const Node& entry, LogState& log) {
   const std::optional<double> step = positive(entry["step"]), seconds = positive(entry["train_runtime"]);
-  for (const char* key : {"rewards/chosen", "reward", "objective/kl"}) {
-    if (!entry[key].is_null()) log.options.put_word("reward_model", "true");
+  static const Pattern of_preferences(preference_metric);
+  for (const Node::Entry& figure : entry.entries()) {
+    if (of_preferences.occurs_in("'" + figure.key + "': " + text_of(figure.value)))
+      log.options.put_word("reward_model", "true");
   }
   if (entry["train_samples_per_second"].is_null()) {
     // Recent versions add the time so far to every entry, if they count tokens.

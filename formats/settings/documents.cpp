@@ -62,9 +62,23 @@ void put_peft(const Node& config, Options& options) {
   options.put("lora_rank", config["r"]);
 }
 
+/// Whether changes to a model's config.json can alter its size or work.
+bool changes_shape(const Node& overrides) {
+  static const Pattern harmless(
+      "rope|max_position|use_cache|dropout|pdrop|token_id|attn_impl|router_logits|loss_coef|dtype");
+  return !std::ranges::all_of(overrides.entries(),
+                              [](const Node::Entry& entry) { return harmless.occurs_in(entry.key); });
+}
+
 /// The arguments of Hugging Face's Trainer, which TRL, Axolotl and LLaMA-Factory extend.
 void put_trainer(const Node& config, Options& options) {
-  options.put_all(config);
+  for (const Node::Entry& entry : config.entries()) {
+    // Axolotl takes its overrides under two names.
+    const bool overrides = among(entry.key, "overrides_of_model_config model_config") && entry.value.is_map();
+    if (!overrides || changes_shape(entry.value))
+      options.put(overrides ? "overrides_of_model_config" : entry.key, entry.value);
+  }
+  options.put_word("states_method", "true");
   put_fsdp(config["fsdp_config"], options);
   if (config["deepspeed"].is_map()) put_deepspeed(config["deepspeed"], options);
   options.put_default("optimizer", "adamw");
@@ -81,17 +95,9 @@ void put_axolotl(const Node& config, Options& options) {
 
 void put_llama_factory(const Node& config, Options& options) {
   put_trainer(config, options);
-  for (const auto& [name, value] : {std::pair{"finetuning_type", "lora"}, {"lora_rank", "8"}, {"lora_target", "all"}})
-    options.put_default(name, value);
+  put_lora_by_default(options);
   if (flag_of(config["disable_gradient_checkpointing"], false)) options.put_word("gradient_checkpointing", "false");
   options.put_default("gradient_checkpointing", "true");
-}
-
-/// A file for one of TRL's trainers need have no key that tells which, but its name usually does.
-void put_objective_in_name(const std::string& stem, Options& options) {
-  static const Pattern objective(R"((?:^|[_.-])(dpo|kto|orpo|cpo|simpo|ppo|grpo|rloo)(?:$|[_.-]))");
-  const std::optional<Match> found = objective.find(stem);
-  if (found && !contains(lower(stem), "sft")) options.put_default("objective", lower((*found)[1]));
 }
 
 struct Trainer {
@@ -120,7 +126,12 @@ Reading read_trainer_settings(const Node& document, const Source& source) {
     Options options(Options::Errors::reported);
     options.put_word("trainer_framework", "pytorch");
     trainer.put(document, options);
-    if (options.has("model_name_or_path")) put_objective_in_name(source.stem(), options);
+    // A file for one of TRL's trainers need have no key that tells which, but its name usually does.
+    // Axolotl has a key for a reward model.
+    const std::string named = objective_in_name(source.stem());
+    if (!named.empty() && options.has("model_name_or_path") &&
+        !(trainer.put == put_axolotl && among(named, "rm prm reward")))
+      options.put_default("objective", named);
     return describe_settings(trainer.format, options);
   }
   return {};

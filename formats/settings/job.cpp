@@ -74,6 +74,17 @@ void describe_machines(const Options& options, const JobEvidence& job, Imported&
   }
 }
 
+void describe_links(const Options& options, const JobEvidence& job, Imported& imported) {
+  if (options.is_on("nccl_p2p_disable") && job.gpus_per_machine != 1)
+    imported.set("cluster.workers.peer_to_peer", "false", "NCCL_P2P_DISABLE is set");
+  if (job.machines == 1 && !options.is_default("nnodes")) return;
+  if (!options.is_on("nccl_ib_disable") && options.word("nccl_net") != "socket") return;
+  const std::string cause = options.is_on("nccl_ib_disable") ? "NCCL_IB_DISABLE" : "NCCL_NET";
+  imported.set("cluster.network.transport", "tcp", cause + " is set");
+  imported.notes.push_back(cause +
+                           " keeps NCCL on TCP between machines. If they have RDMA, the job is faster without it.");
+}
+
 void describe_batch(const Options& options, const JobEvidence& job, Imported& imported) {
   if (job.micro_batch) {
     imported.set("training.batch_size", *job.micro_batch);
@@ -120,8 +131,10 @@ void describe_job(const Options& options, Imported& imported) {
     imported.scenario.set(block, earlier[block].is_null() ? Node::map() : earlier[block]);
   describe_batch(options, job, imported);
   describe_training(options, imported);
+  describe_method(options, imported);
   describe_model(options, imported);
   describe_machines(options, job, imported);
+  describe_links(options, job, imported);
   if (imported.kind == FileKind::settings) describe_work(options, job, imported);
   if (imported.scenario["model"].entries().empty()) imported.scenario.set("model", Node());
   if (imported.kind == FileKind::settings && imported.scenario["cluster"].entries().empty())

@@ -27,6 +27,7 @@ constexpr const char* settings[] = {
     // The machines
     "world_size num_processes", "nnodes num_nodes num_machines",
     "nproc_per_node gpus_per_node num_gpus_per_node num_gpus", "gpu_model", "cpus_per_node", "use_cpu",
+    "nccl_ib_disable", "nccl_net", "nccl_p2p_disable",
     // Arithmetic
     "trainer_framework", "bf16 bfloat16 bfloat16_enabled", "fp16 fp16_enabled", "tf32", "fp8 fp8_format", "pure_bf16",
     "mixed_precision mixed_precision_param precision", "optimizer optim optimizer_name",
@@ -53,17 +54,20 @@ constexpr const char* settings[] = {
     "virtual_pipeline_model_parallel_size num_virtual_stages_per_pipeline_rank",
     "num_layers_per_virtual_pipeline_stage", "decoder_first_pipeline_num_layers", "decoder_last_pipeline_num_layers",
     // Adapters
-    "finetuning_type adapter peft_type", "use_peft use_lora lora_enable", "lora_rank lora_r",
-    "lora_target_modules lora_target target_modules", "lora_target_linear", "load_in_4bit", "load_in_8bit",
-    "quantization_bit", "modules_to_save lora_modules_to_save additional_target",
-    "unfrozen_parameters freeze_trainable_layers", "use_dora peft_use_dora",
+    "states_method", "finetuning_type adapter peft_type tuner_type peft_method",
+    "use_peft use_lora lora_enable use_peft_lora enable_lora", "lora_rank lora_r lora_dim", "q_lora use_qlora",
+    "lora_target_modules lora_target target_modules", "lora_target_linear",
+    "load_in_4bit use_4bit use_4bit_quantization", "load_in_8bit use_8bit use_8bit_quantization",
+    "quantization_bit quantization_bits quant_bits", "gptq", "plugins",
+    "modules_to_save lora_modules_to_save additional_target", "unfrozen_parameters freeze_trainable_layers",
+    "use_dora peft_use_dora",
     // What is learnt from
-    "objective rl rlhf_type stage", "beta", "loss_type pref_loss", "sample_packing packing neat_packing",
+    "objective stage", "beta", "loss_type pref_loss", "sample_packing packing neat_packing",
     "reward_model process_reward_model",
     // Only trainers on preferences or rewards have any of these.
     "dpo_beta pref_beta rl_beta precompute_ref_log_probs num_generations kl_coef ref_model ref_model_name_or_path "
     "reward_model_path reward_funcs adv_estimator desirable_weight simpo_gamma cpo_alpha orpo_alpha num_ppo_epochs "
-    "center_rewards_coefficient n_samples_per_prompt",
+    "center_rewards_coefficient n_samples_per_prompt reward_pretrain remote_rm_url missing_eos_penalty",
     // Only trainers of language models with images have any of these.
     "vision_tower mm_projector_type tune_mm_mlp_adapter tune_mm_vision freeze_vision_tower freeze_vit vision_lora "
     "image_max_pixels video_max_pixels max_pixels image_folder processor_type",
@@ -77,11 +81,29 @@ constexpr const char* settings[] = {
     "moe_ffn_hidden_size", "moe_shared_expert_intermediate_size", "multi_latent_attention", "all_parameters",
     "trainable_parameters", "parameters_of_a_rank"};
 
+/// Rows of different switches that mean the same to us. One counts unless it is off or empty, and may hold a block.
+constexpr const char* switches[] = {
+    "rl rlhf_type",
+    "judge",
+    "lora_hint",
+    "use_galore use_q_galore use_apollo use_badam use_adam_mini use_muon use_dion use_lomo use_adalomo use_soap "
+    "use_shampoo use_mezo use_adafactor adafactor",
+    "lisa_n_layers lisa_activated_layers spectrum_top_fraction spectrum_model_name freeze_parameters "
+    "freeze_parameters_ratio freeze_parameters_regex freeze_layers freeze_n_layers num_frozen_layers freeze_llm "
+    "freeze_backbone freeze_embeddings",
+    "layers_to_transform peft_layers_to_transform lora_layers_to_transform layer_replication peft_layer_replication "
+    "rank_pattern target_parameters lora_target_parameters",
+    "teacher_model teacher_model_name_or_path teacher_model_path teacher_name_or_path teacher_name teacher_path "
+    "teacher kd_trainer kd_ratio do_distill",
+    "overrides_of_model_config config_overrides model_config_overrides",
+    "qat use_qat mixture_of_depths use_llama_pro"};
+
 constexpr size_t vagueness_of_a_default = 100;
 
 struct Spelling {
   std::string setting, name;
   size_t vagueness = 0;
+  bool is_switch = false;
 };
 
 const Spelling* spelling_of(std::string_view name) {
@@ -90,6 +112,10 @@ const Spelling* spelling_of(std::string_view name) {
     for (const char* row : settings) {
       const Names names = words_of(row);
       for (size_t i = 0; i < names.size(); ++i) spellings[canonical_name(names[i])] = {names[0], names[i], i};
+    }
+    for (const char* row : switches) {
+      const Names names = words_of(row);
+      for (const std::string& each : names) spellings[canonical_name(each)] = {names[0], each, 0, true};
     }
     return spellings;
   }();
@@ -105,12 +131,25 @@ const std::string& setting_named(std::string_view name) {
 
 }  // namespace
 
+bool is_off(std::string_view word) { return among(word, "false no off n 0 0.0 none null"); }
+
+void put_lora_by_default(Options& options) {
+  for (const auto& [name, value] : {std::pair{"finetuning_type", "lora"}, {"lora_rank", "8"}, {"lora_target", "all"}})
+    options.put_default(name, value);
+}
+
+bool Options::is_unresolved(std::string_view name) const {
+  return variables_.contains(setting_named(name)) && !has(name);
+}
+
 bool Options::knows(std::string_view name) { return spelling_of(name) != nullptr; }
 
 void Options::put(std::string_view name, const Node& value) {
   const Spelling* spelling = spelling_of(name);
-  if (spelling == nullptr || value.is_null() || value.is_map()) return;
+  if (spelling == nullptr || value.is_null() || (value.is_map() && !spelling->is_switch)) return;
   const std::string text = lower(trim(text_of(value)));
+  const bool empty = value.is_map() ? value.entries().empty() : value.is_list() && value.items().empty();
+  if (spelling->is_switch && (empty || is_off(text))) return;
   if (value.is_scalar() && (text.empty() || among(text, "auto none null ???"))) return;
   // Only the end of a path matters.
   if (const std::string end = text.substr(text.rfind('/') + 1); contains(end, "$") || contains(end, "{{")) {
@@ -167,7 +206,7 @@ std::optional<bool> Options::flag(std::string_view name) const {
 
 std::string Options::word(std::string_view name) const {
   const Value* value = find(name);
-  if (value == nullptr) return "";
+  if (value == nullptr || value->node.is_map()) return "";
   if (!value->node.is_list()) return lower(trim(value->node.text()));
   Names items;
   for (const Node& item : value->node.items()) items.push_back(text_of(item));

@@ -32,6 +32,10 @@ class Options {
 
   bool has(std::string_view name) const { return find(name) != nullptr; }
   bool is_default(std::string_view name) const;
+  /// Given as a variable whose value the file does not hold.
+  bool is_unresolved(std::string_view name) const;
+  /// The name under which a setting that is there was given, as the table spells it.
+  const std::string& spelling(std::string_view name) const { return find(name)->name; }
   size_t size() const { return values_.size(); }
   /// -1 states nothing, as trainers use it for "the rest" or "no limit".
   std::optional<Count> count(std::string_view name, Count least = 1) const;
@@ -55,12 +59,20 @@ class Options {
   std::set<std::string> variables_;
 };
 
+/// Whether a word in lower case switches its setting off.
+bool is_off(std::string_view word);
+/// As LLaMA-Factory and ms-swift do.
+void put_lora_by_default(Options& options);
+/// What the name of a script, a recipe or a file of settings says is learnt from, such as "dpo" or "sft"; else empty.
+std::string objective_in_name(const std::string& path);
+
 /// Adds the scenario's blocks, the facts and the job's size that follow from the options.
 void describe_job(const Options& options, Imported& imported);
 Imported describe_settings(const std::string& format, const Options& options);
 
 // The parts of `describe_job`.
 void describe_training(const Options& options, Imported& imported);
+void describe_method(const Options& options, Imported& imported);
 void describe_model(const Options& options, Imported& imported);
 
 }  // namespace scalecast::formats

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "core/yaml.hpp"
 #include "formats/pattern.hpp"
 #include "formats/readers.hpp"
-#include "formats/settings/options.hpp"
+#include "formats/settings/command.hpp"
 #include "formats/settings/shell.hpp"
 #include "hardware/catalog.hpp"
 
@@ -14,32 +15,7 @@ namespace scalecast::formats {
 namespace {
 
 constexpr size_t longest_script = 1 << 20;
-
-struct Flag {
-  std::string name;
-  Names values;
-};
-
-/// "--name value...", "--name=value" and "-N2", and the "name=value" of Hydra and LLaMA-Factory.
-std::vector<Flag> flags_of(const Names& words) {
-  static const Pattern long_form(R"(^--([a-z][\w.-]*)(=(.*))?$)"), short_form(R"(^-([a-z])((\d+))?$|^-[a-z])"),
-      override(R"(^\+{0,2}([a-z][\w.]*)(=(.*))$)");
-  std::vector<Flag> flags;
-  bool takes_values = false;
-  for (const std::string& word : words) {
-    std::optional<Match> found = word.starts_with("--") ? long_form.find(word) : short_form.find(word);
-    if (!found && contains(word, "=")) found = override.find(word);
-    if (found) {
-      takes_values = (*found)[2].empty();
-      flags.push_back({std::string((*found)[1]), takes_values ? Names() : Names{std::string((*found)[3])}});
-    } else if (takes_values && !word.ends_with(".py") && !contains(word, ">")) {
-      flags.back().values.push_back(word);
-    } else {
-      takes_values = false;
-    }
-  }
-  return flags;
-}
+constexpr size_t most_commands = 1000;
 
 /// What Slurm is asked for. A later flag replaces an earlier one, as srun's do those of sbatch.
 struct Allocation {
@@ -100,74 +76,123 @@ Allocation read_directives(const std::string& text) {
   Allocation allocation;
   for (const std::string& line : split(text, '\n')) {
     const std::optional<Match> found = directive.find(line);
-    for (const Names& words : shell_commands(found ? (*found)[1] : "")) {
+    for (const Names& words : read_shell(found ? (*found)[1] : "").commands) {
       for (const Flag& flag : flags_of(words)) allocation.read(flag);
     }
   }
   return allocation;
 }
 
-void put_flag(const Flag& flag, Options& options) {
-  static const std::map<std::string, std::string> of_launchers = {{"np", "world_size"},
-                                                                  {"devices", "nproc_per_node"},
-                                                                  {"training.batch_size", "local_batch_size"},
-                                                                  {"use_deepspeed", "deepspeed"}};
-  const std::string last = flag.name.substr(flag.name.rfind('.') + 1);
-  const std::string name = of_launchers.contains(flag.name) ? of_launchers.at(flag.name)
-                           : of_launchers.contains(last)    ? of_launchers.at(last)
-                                                            : last;
-  const bool is_list =
-      among(canonical_name(name), "fsdp targetmodules loratargetmodules modulestosave loramodulestosave");
-  // After a switch there may stand a variable that holds more flags.
-  const bool is_switch = flag.values.empty() || (flag.values[0] == "$" && among(name, "fp16 bf16 swiglu"));
-  std::string value = is_switch ? "true" : is_list ? join(flag.values, " ") : flag.values[0];
-  if (canonical_name(name) == "nnodes") value.erase(0, value.find(':') + 1);  // The most of an elastic range.
-  if (canonical_name(name) == "nprocpernode" && among(value, "gpu cpu")) return;
-  options.put_word(name, value);
-}
-
-bool starts_training(const std::string& word) {
-  const std::string program = word.substr(word.rfind('/') + 1);
-  return program.starts_with("python") || program.ends_with(".py") ||
-         among(program,
-               "torchrun deepspeed accelerate srun sbatch mpirun mpiexec horovodrun llamafactory-cli axolotl trl");
-}
-
-void put_command(const Names& words, Allocation& allocation, Options& options) {
-  const auto has = [&](std::string_view name) { return std::ranges::count(words, name) > 0; };
-  // Slurm's flags end where the command that it starts begins.
+/// Slurm's flags end where the command that it starts begins.
+Command started_command(const Names& words, Allocation& allocation) {
   const auto slurm = std::ranges::find_if(words, [](const std::string& word) { return among(word, "srun sbatch"); });
-  const auto started = slurm == words.end() ? words.begin() : std::find_if(slurm + 1, words.end(), starts_training);
-  if (started != words.begin() && (*slurm == "sbatch" || !allocation.nodes)) {
+  if (slurm == words.end()) return Command(words);
+  auto started = std::find_if(slurm + 1, words.end(), starts_training);
+  if (started == words.end()) {
+    // A program that is not known is the first word that is neither a flag nor its value.
+    started = std::adjacent_find(slurm, words.end(), [](const std::string& before, const std::string& word) {
+      return !word.starts_with('-') && (!before.starts_with('-') || contains(before, "="));
+    });
+    if (started != words.end()) ++started;
+  }
+  if (*slurm == "sbatch" || !allocation.nodes) {
     for (const Flag& flag : flags_of({slurm, started})) allocation.read(flag);
   }
-  Names rest(started, words.end());
-  std::ranges::replace(rest, std::string("-np"), std::string("--np"));
-  for (const Flag& flag : flags_of(rest)) {
-    put_flag(flag, options);
-    if (among(canonical_name(flag.name),
-              "tensormodelparallelsize pipelinemodelparallelsize trainiters numattentionheads") &&
-        contains(flag.name, "-"))
-      options.put_word("trainer_framework", "megatron");
-    if (canonical_name(flag.name) == "perdevicetrainbatchsize") {
-      options.put_default("optimizer", "adamw");
-      options.put_default("trainer_framework", "pytorch");
+  return Command({started, words.end()});
+}
+
+/// Those that are likeliest to train.
+std::vector<Command> training_commands(const std::vector<Names>& all, Allocation& allocation) {
+  std::vector<Command> likeliest;
+  Command::Role best = Command::Role::unknown;
+  for (const Names& words : all) {
+    Command command = started_command(words, allocation);
+    const Command::Role role = command.role();
+    if (role > best) likeliest.clear();
+    best = std::max(best, role);
+    if (role == best) likeliest.push_back(std::move(command));
+  }
+  return likeliest;
+}
+
+/// The variables that change how a job runs. `mpirun -x`, `env` and their like set them in a command.
+void put_environment(const ShellScript& script, Options& options) {
+  static const Pattern assignment(R"((?:^|[=,])((?-i:[A-Z][A-Z0-9_]*))=([^,]*))");
+  std::map<std::string, std::string> values(script.variables.begin(), script.variables.end());
+  for (const Names& words : script.commands) {
+    if (words[0] == "unset")
+      std::erase_if(values, [&](const auto& entry) { return std::ranges::count(words, entry.first) > 0; });
+    for (const std::string& word : among(words[0], "echo printf") ? Names() : words) {
+      for (auto found = assignment.find(word); found; found = assignment.find(found->after))
+        values[std::string((*found)[1])] = (*found)[2];
     }
   }
-  // Beside OpenRLHF's micro_train_batch_size, train_batch_size is the whole step's.
-  if (const auto batch = options.count("batch_size"); batch && has("--micro_train_batch_size"))
-    options.put_if_absent("global_batch_size", *batch);
-  static const Pattern of_an_objective(
-      R"((?:^|[/_.])(dpo|kto|orpo|cpo|simpo|ppo|grpo|gspo|dapo|rloo|rm|reward)(?:_\w+)?\.py$)");
-  for (size_t i = 0; i < words.size(); ++i) {
-    const std::string program = i > 0 && among(words[i - 1], "-m --module") ? words[i] + ".py" : words[i];
-    if (const auto found = of_an_objective.find(program)) options.put_word("objective", std::string((*found)[1]));
-    if (i > 0 && words[i - 1] == "trl") options.put_word("objective", words[i]);
+  // EFA does not go through InfiniBand's verbs.
+  if (values["FI_PROVIDER"] == "efa") values.erase("NCCL_IB_DISABLE");
+  for (const char* name : {"NCCL_IB_DISABLE", "NCCL_NET", "NCCL_P2P_DISABLE"}) options.put_word(name, values[name]);
+  // ms-swift and LLaMA-Factory start torchrun themselves.
+  if (std::ranges::none_of(script.commands,
+                           [](const Names& words) { return among(words[0], "swift llamafactory-cli"); }))
+    return;
+  for (const char* name : {"NPROC_PER_NODE", "NNODES"}) {
+    if (!options.has(name)) options.put_word(name, values[name]);
   }
-  if (has("horovodrun")) options.put_word("trainer_framework", "horovod");
-  if (has("torchrun") || has("accelerate") || has("deepspeed") || has("torch.distributed.run") ||
-      has("torch.distributed.launch"))
-    options.put_default("trainer_framework", "pytorch");
+}
+
+/// `options` come with those of the environment.
+Reading describe_command(const Command* command, Options options, const Allocation& allocation, bool of_slurm) {
+  if (command != nullptr && command->role() != Command::Role::unknown) command->put(options);
+  allocation.put_where_absent(options);
+  if (options.size() + options.unresolved().size() <= (options.has("trainer_framework") ? 1 : 0)) return {};
+  if (options.has("nproc_per_node") && !options.has("world_size")) options.put_default("nnodes", "1");
+  const bool megatron = options.word("trainer_framework") == "megatron";
+  if (megatron) options.put_default("optimizer", "adamw");
+  Imported imported = describe_settings(of_slurm   ? "sbatch script"
+                                        : megatron ? "Megatron script"
+                                                   : "launch script",
+                                        options);
+  if (!tells_method(imported)) {
+    imported.notes.push_back(fmt::format(
+        "{} {}. Give the trainer's own settings too, or check training.lora.", method_not_read,
+        command == nullptr ? "the script, which shows no training command" : "the command " + quote(command->name())));
+  }
+  return imported;
+}
+
+/// A scenario is one job. What another command of the script would make otherwise is a guess.
+void mark_differences(const Node& block, const std::string& prefix, const Imported& other, Imported& used) {
+  for (const Node::Entry& entry : block.entries()) {
+    const std::string key = prefix + entry.key;
+    if (entry.value.is_map()) {
+      mark_differences(entry.value, key + ".", other, used);
+    } else if (text_of(entry.value) != text_of(other.scenario.at(key))) {
+      used.comments[key] = "assumed: that of the script's last training command";
+    }
+  }
+}
+
+/// The last job, unless any is not modelled.
+Imported last_of(std::vector<Imported> jobs) {
+  Imported used = std::move(jobs.back());
+  jobs.pop_back();
+  bool differ = false;
+  for (const Imported& other : jobs) {
+    for (const Refusal& refusal : other.refusals) {
+      if (std::ranges::count(used.refusals, refusal.reason, &Refusal::reason) == 0)
+        used.refuse(refusal.reason, refusal.key);
+    }
+    differ |= to_flow_yaml(other.scenario) != to_flow_yaml(used.scenario);
+    mark_differences(used.scenario, "", other, used);
+    if (other.scenario.at("training.lora").is_null() != used.scenario.at("training.lora").is_null())
+      std::erase_if(used.facts, [](const Fact& fact) { return fact.key == "method"; });
+  }
+  if (differ) {
+    used.notes.push_back(
+        fmt::format("Conflict: the script has {} training commands, whose settings differ. The last is used; to "
+                    "predict another, give a file that holds it alone.",
+                    jobs.size() + 1));
+  }
+  return used;
 }
 
 }  // namespace
@@ -175,19 +200,28 @@ void put_command(const Names& words, Allocation& allocation, Options& options) {
 Reading read_script(const std::string& text, const Source& /*source*/) {
   if (text.size() > longest_script) return {};
   Allocation allocation = read_directives(text);
-  Options options(Options::Errors::ignored);
-  for (const Names& words : shell_commands(text, allocation.variables())) {
-    if (std::ranges::any_of(words, starts_training)) put_command(words, allocation, options);
+  const ShellScript script = read_shell(text, allocation.variables());
+  const std::vector<Command> commands = training_commands(script.commands, allocation);
+  Options environment(Options::Errors::ignored);
+  put_environment(script, environment);
+  const bool of_slurm = contains(text, "#SBATCH");
+  std::vector<Imported> jobs;
+  // A bare command is no job beside one that has settings.
+  for (const Command& command : commands) {
+    Options own(Options::Errors::ignored);
+    if (command.role() != Command::Role::unknown) command.put(own);
+    if (own.size() + own.unresolved().size() == 0) continue;
+    if (jobs.size() == most_commands)
+      throw InputError(
+          fmt::format("the script has more than {} training commands; give a file that holds one", most_commands));
+    if (Reading job = describe_command(&command, environment, allocation, of_slurm)) jobs.push_back(std::move(*job));
   }
-  allocation.put_where_absent(options);
-  if (options.size() + options.unresolved().size() <= (options.has("trainer_framework") ? 1 : 0)) return {};
-  if (options.has("nproc_per_node") && !options.has("world_size")) options.put_default("nnodes", "1");
-  const bool megatron = options.word("trainer_framework") == "megatron";
-  if (megatron) options.put_default("optimizer", "adamw");
-  Imported imported = describe_settings(contains(text, "#SBATCH") ? "sbatch script"
-                                        : megatron                ? "Megatron script"
-                                                                  : "launch script",
-                                        options);
+  if (jobs.empty()) {
+    Reading job = describe_command(commands.empty() ? nullptr : &commands.back(), environment, allocation, of_slurm);
+    if (!job) return {};
+    jobs.push_back(std::move(*job));
+  }
+  Imported imported = last_of(std::move(jobs));
   for (const auto& [what, asked, used] :
        {std::tuple{"machines", allocation.nodes, imported.evidence.job.machines},
         {"GPUs in each machine", allocation.gpus_of_a_node(), imported.evidence.job.gpus_per_machine}}) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "formats/pattern.hpp"
@@ -45,9 +46,10 @@ class Shell {
  public:
   explicit Shell(const ShellVariables& environment) : variables_(environment.begin(), environment.end()) {}
 
-  std::vector<Names> read(Text script) && {
+  ShellScript read(Text script) && {
     while (!script.empty()) read_command(script);
-    return std::move(commands_);
+    for (const std::string& name : set_in_a_branch_) variables_[name] = unknown;
+    return {std::move(commands_), {variables_.begin(), variables_.end()}};
   }
 
  private:
@@ -132,6 +134,8 @@ class Shell {
   /// the variable unknown.
   void assign(const std::string& name, std::string value) {
     const auto old = variables_.find(name);
+    if (open_branches_ == 0) set_in_a_branch_.erase(name);
+    if (open_branches_ > 0 && old == variables_.end()) set_in_a_branch_.insert(name);
     if (open_branches_ > 0 && old != variables_.end() && old->second != value) {
       if (contains(value, "--") && contains(value, old->second)) return;
       value = unknown;
@@ -232,6 +236,7 @@ class Shell {
   }
 
   std::map<std::string, std::string, std::less<>> variables_;
+  std::set<std::string> set_in_a_branch_;
   std::vector<Names> commands_;
   std::string document_end_;
   int open_branches_ = 0;
@@ -240,7 +245,7 @@ class Shell {
 
 }  // namespace
 
-std::vector<Names> shell_commands(std::string_view script, const ShellVariables& environment) {
+ShellScript read_shell(std::string_view script, const ShellVariables& environment) {
   return Shell(environment).read(script);
 }
 

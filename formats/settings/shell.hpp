@@ -9,9 +9,14 @@ namespace scalecast::formats {
 
 using ShellVariables = std::vector<std::pair<std::string, std::string>>;
 
+struct ShellScript {
+  std::vector<Names> commands;  ///< None is empty.
+  ShellVariables variables;     ///< As the script leaves them.
+};
+
 /// The words of a script's commands, as far as they can be known without running anything. Quotes, variables, arrays
 /// and arithmetic are expanded. What depends on the environment, on a command's output or on which branch is taken
 /// becomes "$". Throws an InputError if the words grow past 16 MiB.
-std::vector<Names> shell_commands(std::string_view script, const ShellVariables& environment = {});
+ShellScript read_shell(std::string_view script, const ShellVariables& environment = {});
 
 }  // namespace scalecast::formats

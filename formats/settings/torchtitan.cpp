@@ -64,6 +64,7 @@ Reading read_torchtitan(const std::string& text, const Source& source) {
                                     {"use_fsdp", "true"},
                                     {"sequence_parallel", "true"}})
     options.put_default(name, value);
+  options.put_word("states_method", "true");
   return describe_settings("torchtitan config", options);
 }
 

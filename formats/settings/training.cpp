@@ -1,4 +1,4 @@
-// How a job trains: its arithmetic, sharding, layout and adapters. Words from the file are compared and never repeated.
+// How a job trains: its arithmetic, sharding and layout. Words from the file are compared and never repeated.
 
 #include <fmt/core.h>
 
@@ -26,8 +26,6 @@ class TrainingBlock {
     recomputation();
     kernels();
     layout();
-    adapters();
-    objective();
     samples();
   }
 
@@ -75,14 +73,20 @@ class TrainingBlock {
             R"(^(?:torch.optim.|fused_?|paged_)?(?:lamb|nadam|radam|adamax|stable_adamw|schedule_free_adamw|adopt_adamw)$)"),
         one_moment(R"(^(?:torch.optim.|fused_?|paged_)?(?:lion|rmsprop)(?:_32bit)?$)");
     const std::string name = options_.word("optimizer");
+    if (options_.has("use_galore")) return refuse_optimizer("The optimizer of " + options_.spelling("use_galore"));
     if (name.empty()) return;
     if (const auto found = plain.find(name)) return set("optimizer", std::string((*found)[1]), "optimizer");
     if (in_8_bits.occurs_in(name)) return set("optimizer", "adamw_8bit");
     if (two_moments.occurs_in(name)) return assume("optimizer", "adamw", "it keeps as much state as the file's");
     if (one_moment.occurs_in(name)) return assume("optimizer", "momentum", "it keeps as much state as the file's");
+    refuse_optimizer("The optimizer");
+  }
+
+  void refuse_optimizer(const std::string& which) {
     imported_.refuse(
-        "The optimizer is not one that is modelled, and its state may be far smaller than AdamW's. To predict the job "
-        "with another, add --set training.optimizer=adamw or adamw_8bit.",
+        which +
+            " is not one that is modelled, and its state may be far smaller than AdamW's. To predict the job "
+            "with another, add --set training.optimizer=adamw or adamw_8bit.",
         "training.optimizer");
   }
 
@@ -131,6 +135,8 @@ class TrainingBlock {
       copy_count("shard_group", "mics_shard_size", 1);
     } else if (const auto of_lightning = staged.count_in(kind)) {
       zero_stage(*of_lightning);
+    } else if (file.starts_with("zero") && !contains(file, ".") && staged.occurs_in(file)) {  // As ms-swift names them.
+      zero_stage(*staged.count_in(file));
     } else if (file.ends_with(".json")) {
       if (const auto named = staged.count_in(file.substr(file.rfind('/') + 1)))
         zero_stage(*named, "assumed from the name of DeepSpeed's file");
@@ -223,47 +229,6 @@ class TrainingBlock {
     if (among(schedule, "1f1b gpipe")) set("parallel.schedule", schedule);
   }
 
-  void adapter_targets() {
-    static const Pattern of_feed_forward(R"(gate|up_proj|down_proj|mlp|\bfc|_h_to|_4h_to|\bw[123]\b)"),
-        of_attention(R"(k_proj|o_proj|out_proj|qkv|query_key_value|c_attn|\bkey\b|\b[ko]\b)");
-    const std::string names = options_.word("lora_target_modules");
-    if (options_.is_on("lora_target_linear") || among(names, "all all-linear all_linear"))
-      return set("lora.targets", "all", "lora_target_modules");
-    if (names.empty()) return imported_.set("training.lora.targets", "qv", by_default);
-    const auto has_all = [&](std::string_view matrices) {
-      return std::ranges::all_of(words_of(matrices),
-                                 [&](const std::string& matrix) { return contains(names, matrix + "_proj"); });
-    };
-    const auto [targets, matrices] = of_feed_forward.occurs_in(names) ? std::pair{"all", "q k v o gate up down"}
-                                     : of_attention.occurs_in(names)  ? std::pair{"attention", "q k v o"}
-                                                                      : std::pair{"qv", "q v"};
-    has_all(matrices) ? set("lora.targets", targets)
-                      : assume("lora.targets", targets, "the nearest to the file's list");
-  }
-
-  void modules_to_save() {
-    static const Pattern embedding(R"(embed_tokens|embed_in|word_embeddings|\bwte\b)"), head("lm_head|embed_out");
-    const std::string names = options_.word("modules_to_save");
-    const auto copies = static_cast<Lora::Copies>(embedding.occurs_in(names) + 2 * head.occurs_in(names));
-    if (copies != Lora::Copies::none) set("lora.also_trains", name_of(copies));
-  }
-
-  void objective() {
-    // TRL's trainers add a beta to the settings of Hugging Face's.
-    const bool implied = options_.has("dpo_beta") || options_.has("max_completion_length") ||
-                         (options_.has("beta") && options_.has("micro_batch_size")) ||
-                         (options_.has("reward_model") && options_.word("reward_model") != "false") ||
-                         among(options_.word("loss_type"), "sigmoid hinge ipo kto_pair simpo orpo grpo dr_grpo dapo");
-    const std::string named = options_.word("objective");
-    const bool listed = among(
-        named, "dpo online_dpo ipo kto bco orpo cpo simpo rm prm reward ppo grpo gdpo gspo dapo rloo xpo nash_md");
-    if (!listed && (!implied || among(named, "sft pt supervised"))) return;
-    set("objective", among(named, "dpo kto reward ppo grpo") ? named : "preferences");
-    imported_.refuse(fmt::format("{} If this job is supervised after all, add --set training.objective=supervised.",
-                                 preferences_not_modelled),
-                     "training.objective");
-  }
-
   void samples() {
     if (among(options_.word("sample_packing"), "true yes on 1")) imported_.set("data.packing", "true");
     static const Pattern sees(
@@ -271,31 +236,6 @@ class TrainingBlock {
     const std::string path = options_.word("model_name_or_path");
     if (options_.has("vision_tower") || sees.occurs_in(path.substr(path.rfind('/') + 1)))
       refuse_images(imported_, "These are the settings of a model that takes images, part of which may be frozen.");
-  }
-
-  void adapters() {
-    const std::string kind = options_.word("finetuning_type");
-    const bool lora = kind.empty() ? options_.flag("use_peft").value_or(options_.count("lora_rank", 0) > 0)
-                                   : contains(kind, "lora") || kind == "dora";
-    if (!lora && ((!kind.empty() && kind != "full") || options_.has("unfrozen_parameters"))) {
-      imported_.refuse(
-          "Of the ways to train only some weights, LoRA alone is modelled. Take that setting out of a copy of the file "
-          "to predict the training of all weights.");
-    }
-    if (lora && (kind == "dora" || options_.is_on("use_dora"))) {
-      imported_.refuse(
-          "DoRA is not modelled, and costs more time and memory than LoRA. Take that setting out of a copy of the file "
-          "to predict plain LoRA.");
-    }
-    if (!lora) return;
-    copy_count("lora.rank", "lora_rank", 1);
-    adapter_targets();
-    modules_to_save();
-    const Count bits = options_.count("quantization_bit", 0).value_or(0);
-    if (options_.is_on("load_in_8bit") || bits == 8) return set("lora.base_precision", "int8");
-    if (options_.is_on("load_in_4bit") || bits == 4 || kind == "qlora") return set("lora.base_precision", "nf4");
-    if (mentions("model_name_or_path", "bnb-4bit")) set("lora.base_precision", "nf4");
-    if (mentions("model_name_or_path", "bnb-8bit")) set("lora.base_precision", "int8");
   }
 
   const Options& options_;

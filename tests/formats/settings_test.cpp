@@ -136,8 +136,9 @@ TEST(Scripts, AreNeverRun) {
 }
 
 TEST(Scripts, BranchesThatDisagreeLeaveAValueUnknown) {
-  EXPECT_EQ(formats::shell_commands("if a; then X=1; Y=3; else X=2; Y=3; fi\ncat <<END\nY=4\nEND\nrun $X $Y").back(),
-            (Names{"run", "$", "3"}));
+  EXPECT_EQ(
+      formats::read_shell("if a; then X=1; Y=3; else X=2; Y=3; fi\ncat <<END\nY=4\nEND\nrun $X $Y").commands.back(),
+      (Names{"run", "$", "3"}));
 }
 
 /// An expression over `a` and `b`, and its value.
@@ -155,7 +156,8 @@ TEST(Scripts, ArithmeticIsThatOfWholeNumbers) {
   std::mt19937 random(3);
   for (int round = 0; round < 200; ++round) {
     const auto [text, value] = random_arithmetic(random, 1 + round % 3);
-    EXPECT_EQ(formats::shell_commands("a=6; export b='35'\nrun $((" + text + "))").back().back(), std::to_string(value))
+    EXPECT_EQ(formats::read_shell("a=6; export b='35'\nrun $((" + text + "))").commands.back().back(),
+              std::to_string(value))
         << text;
   }
 }
