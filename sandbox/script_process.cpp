@@ -1,6 +1,7 @@
 #include "sandbox/script_process.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -24,6 +25,7 @@ namespace scalecast::sandbox {
 namespace {
 
 constexpr timespec tick_length{0, 100'000'000};
+constexpr std::chrono::microseconds alert_time(100);
 
 std::vector<pid_t> own_children() {
   std::vector<pid_t> children;
@@ -128,10 +130,17 @@ std::optional<int> supervise(pid_t script, const Descendants& descendants, Trace
     while (Clock::now() < tick_end) {
       interruption = descendants.pause();
       if (interruption != 0) return {};
-      int status = 0;
-      for (pid_t id = 0; Clock::now() < tick_end && (id = ::waitpid(-1, &status, __WALL | WNOHANG)) > 0;) {
+      // Calls come in bursts, as when Python imports, and waking from sleep takes longer than serving one.
+      for (Clock::time_point last_news = Clock::now(); Clock::now() < std::min(tick_end, last_news + alert_time);) {
+        int status = 0;
+        const pid_t id = ::waitpid(-1, &status, __WALL | WNOHANG);
+        if (id <= 0) {
+          ::sched_yield();
+          continue;
+        }
         if (tracer != nullptr) tracer->handle(id, status);
         if (id == script && !WIFSTOPPED(status)) return status;
+        last_news = Clock::now();
       }
     }
     std::raise(SIGCHLD);  // The tick may have ended with news unread.
