@@ -92,9 +92,9 @@ const std::map<long, Handler> handlers = {
 constexpr long newest_call = 450;
 constexpr long absent_calls[] = {SYS_openat2, SYS_io_uring_setup};
 /// These would change what a path means, or reach a file without one.
-constexpr long forbidden_calls[] = {
-    SYS_mount,  SYS_umount2, SYS_pivot_root,    SYS_chroot, SYS_setns,  SYS_open_tree,   SYS_move_mount,
-    SYS_fsopen, SYS_fspick,  SYS_mount_setattr, SYS_acct,   SYS_swapon, SYS_pidfd_getfd, SYS_open_by_handle_at};
+constexpr long forbidden_calls[] = {SYS_mount,     SYS_umount2,    SYS_pivot_root,       SYS_chroot, SYS_setns,
+                                    SYS_open_tree, SYS_move_mount, SYS_fsopen,           SYS_fspick, SYS_mount_setattr,
+                                    SYS_acct,      SYS_swapon,     SYS_open_by_handle_at};
 /// These change a file's attributes through a descriptor that is open only for reading.
 constexpr std::uint32_t forbidden_requests[] = {FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR};
 

@@ -15,6 +15,7 @@ from .keras_trace import Trace, backend_variable, wait_for_devices
 
 BUDGET_SECONDS, MOST_ROUNDS = 3.0, 20
 LOADER_SECONDS, MOST_BATCHES = 2.0, 200
+LONGEST_WAIT_SECONDS = 60.0
 
 
 def _finishing(function: Callable[..., Any], compiled: bool, *given: Any) -> Callable[[], None]:
@@ -86,6 +87,18 @@ def seconds_of_each(runs: dict[str, Callable[[], None]]) -> dict[str, float]:
 
 def seconds_for_a_batch(dataset: Any) -> float:
     """What the pipeline takes when nothing else runs, once its buffers are full."""
+    # A Python generator serves one reader at a time, and the script's own may still be filling its buffer from it.
+    deadline = time.perf_counter() + LONGEST_WAIT_SECONDS
+    while True:
+        try:
+            return _seconds_between_batches(dataset)
+        except tf.errors.InvalidArgumentError as error:
+            if "generator already executing" not in error.message or time.perf_counter() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def _seconds_between_batches(dataset: Any) -> float:
     ends: list[float] = []
     for _ in itertools.islice(dataset, MOST_BATCHES):
         ends.append(time.perf_counter())
