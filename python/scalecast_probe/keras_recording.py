@@ -16,6 +16,7 @@ from .recording import PRECISIONS, CannotMeasure, Recording, nearest_optimizer
 from .steps import PHASES, Steps, typical
 
 STARVED = 0.85  # A pipeline that takes this share of the step by itself is what the step waits for.
+LEAST_LOADING_SECONDS = 1e-3  # For a batch. Below it, we would time mostly our own taking of it from Python.
 
 
 class Observed:
@@ -96,6 +97,7 @@ def _split(seen: Observed, steps: Steps, recording: Recording) -> None:
     if keeps_up:  # Taking a batch that is ready costs the same for any size.
         timed["host"] += timed["input"]
         timed["input"] = 0.0
+        recording.loader_rate = recording.batch / loader if loader > LEAST_LOADING_SECONDS else None
     may_wait = seen.loads_in_graph and not keeps_up
     hidden_wait = min(max(timed["graph"] - sum(parts.values()), 0.0), loader) if may_wait else 0.0
     # A pipeline that does not work ahead adds its whole time to the step's, so that the step waits as long as it loads.

@@ -56,6 +56,14 @@ def test_a_slow_generator_is_the_bottleneck(tmp_path):
     assert simulated(tmp_path)["bottleneck"]["kind"] == "input"
 
 
+def test_a_pipeline_that_keeps_up_still_gives_its_limit(tmp_path):
+    job = measured(tmp_path, PYTHON, LOOPS, "input_that_keeps_up")
+    assert (
+        job["split_seconds"]["input"] == 0 and job["samples_per_second"] < job["loader_samples_per_second"] <= 8 / 0.02
+    )
+    assert "samples_per_second_per_process" in (tmp_path / "job.yaml").read_text()
+
+
 def test_an_earlier_checkpoint_is_left_as_it_was(tmp_path):
     (tmp_path / "best.keras").write_text("a week of training")
     os.utime(tmp_path / "best.keras", (0, 0))

@@ -61,6 +61,18 @@ def accumulates():
     model.fit(numpy.ones((8000, 20)), numpy.ones(8000), batch_size=8, callbacks=[waiting], verbose=0)
 
 
+def input_that_keeps_up():
+    def load(_):
+        time.sleep(0.02)
+        return numpy.ones((8, 20), "float32")
+
+    def batch(number):
+        return tf.ensure_shape(tf.numpy_function(load, [number], tf.float32), (8, 20)), tf.ones((8, 1))
+
+    waiting = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: time.sleep(0.1))
+    small().fit(tf.data.Dataset.range(1000).map(batch).prefetch(2), callbacks=[waiting], verbose=0)
+
+
 def slow_input():
     def batches():
         while True:
