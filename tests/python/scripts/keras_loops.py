@@ -69,7 +69,7 @@ def input_that_keeps_up():
     def batch(number):
         return tf.ensure_shape(tf.numpy_function(load, [number], tf.float32), (8, 20)), tf.ones((8, 1))
 
-    waiting = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: time.sleep(0.1))
+    waiting = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: time.sleep(0.1))
     small().fit(tf.data.Dataset.range(1000).map(batch).prefetch(2), callbacks=[waiting], verbose=0)
 
 
