@@ -74,6 +74,9 @@ void Tracer::handle(pid_t id, int status) {
       begin_call(id, thread);
     } else if (signal == end_of_call && thread.call) {
       continue_call(thread);
+    } else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) {
+      unsigned long child = 0;  // It holds its parent's files, and we may hear of the parent's end before its start.
+      if (::ptrace(PTRACE_GETEVENTMSG, id, nullptr, &child) == 0) threads_[static_cast<pid_t>(child)];
     } else if (event == PTRACE_EVENT_EXEC) {
       thread = {};
       unsigned long former = id;  // Whichever thread starts a program takes its process's number.
